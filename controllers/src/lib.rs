@@ -1,0 +1,1 @@
+//! Everything that watches or writes the cluster.

@@ -1,0 +1,1 @@
+//! Portico's API types.

@@ -1,0 +1,1 @@
+//! DNS providers, and the planner that decides ownership and changes.

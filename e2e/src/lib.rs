@@ -1,0 +1,1 @@
+//! The dev cluster's stand-ins, and the tests that run in it.

@@ -1,0 +1,1 @@
+//! Tests of `portico-e2e`.

@@ -1,0 +1,1 @@
+//! Gateway API objects in, a proxy-neutral model and statuses out.

@@ -1,0 +1,1 @@
+//! The routing model as Envoy resources, and the delta ADS server.
