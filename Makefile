@@ -1,0 +1,3 @@
+.PHONY: tools
+tools:
+	@e2e/tools/install
