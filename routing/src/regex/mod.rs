@@ -1,0 +1,237 @@
+//! Decides whether Envoy will compile a regular expression.
+//!
+//! Envoy uses RE2, whose syntax differs from that of Rust's `regex` crate in both directions, and one refused pattern
+//! makes it refuse a whole route table. So this module recognises RE2's grammar itself. It builds no tree: all that it
+//! keeps of each piece is how large a program the piece compiles to and how often it repeats.
+
+mod class;
+mod unicode;
+
+use class::{Escape, escape};
+
+/// The most instructions that a pattern may need, by an estimate that is never below RE2's own count. RE2's memory
+/// budget ends near 699,000.
+pub const MAX_PROGRAM_SIZE: u64 = 400_000;
+
+/// RE2's bound on a repeat count, and on the product of nested counts.
+const MAX_REPEAT: u64 = 1000;
+
+/// Checks that RE2 accepts `pattern`. The error names the cause and quotes the piece at fault.
+///
+/// Pass exactly the text that Envoy will get: a valid pattern such as `\Qa` is no longer valid inside parentheses.
+pub fn validate(pattern: &str) -> Result<(), String> {
+    if pattern.is_empty() {
+        return Err("the expression is empty".into());
+    }
+    let mut parser = Parser { rest: pattern, group: Group::default(), outer: Vec::new() };
+    let mut after_repeat = false;
+    while !parser.rest.is_empty() {
+        after_repeat = parser.step(after_repeat)?;
+    }
+    if !parser.outer.is_empty() {
+        return Err("a `(` is never closed".into());
+    }
+    if parser.group.total().size > MAX_PROGRAM_SIZE {
+        return Err(format!(
+            "the expression is too large: its repeats and classes expand to more than {MAX_PROGRAM_SIZE} instructions"
+        ));
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    /// An upper bound on the instructions.
+    size: u64,
+    /// The largest product of nested repeat counts.
+    repeats: u64,
+}
+
+#[derive(Default)]
+struct Group {
+    earlier: Cost,
+    /// What a repeat operator would apply to.
+    last: Option<Cost>,
+    ignore_case: bool,
+}
+
+impl Group {
+    fn total(&self) -> Cost {
+        let last = self.last.unwrap_or_default();
+        Cost { size: self.earlier.size.saturating_add(last.size), repeats: self.earlier.repeats.max(last.repeats) }
+    }
+
+    fn push(&mut self, cost: Cost) {
+        self.earlier = self.total();
+        self.last = Some(cost);
+    }
+
+    fn push_atom(&mut self, size: u64) {
+        self.push(Cost { size, repeats: 1 });
+    }
+
+    fn push_literal(&mut self, code: u32) {
+        self.push_atom(class::literal_size(code, self.ignore_case));
+    }
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    group: Group,
+    outer: Vec<Group>,
+}
+
+impl Parser<'_> {
+    /// Consumes one token, and says whether it was a repeat operator.
+    fn step(&mut self, after_repeat: bool) -> Result<bool, String> {
+        let start = self.rest;
+        if let Some((min, max)) = repeat_operator(&mut self.rest) {
+            eat(&mut self.rest, "?");
+            let operator = consumed(start, self.rest);
+            if after_repeat {
+                return Err(format!("`{operator}` follows another repeat; RE2 has no possessive or stacked repeats"));
+            }
+            self.repeat(operator, min, max)?;
+            return Ok(true);
+        }
+        match next(&mut self.rest) {
+            Some('(') => self.open(start)?,
+            Some(')') => {
+                let outer = self.outer.pop().ok_or("a `)` closes no group")?;
+                let inner = std::mem::replace(&mut self.group, outer).total();
+                self.group.push(Cost { size: inner.size.saturating_add(3), repeats: inner.repeats.max(1) });
+            }
+            Some('|') => {
+                self.group.push_atom(2);
+                self.group.earlier = self.group.total();
+                self.group.last = None;
+            }
+            Some('^' | '$') => self.group.push_atom(1),
+            Some('.') => self.group.push_atom(class::ANY_SIZE),
+            Some('[') => {
+                let size = class::bracketed(&mut self.rest, self.group.ignore_case)?;
+                self.group.push_atom(size);
+            }
+            Some('\\') => self.backslash()?,
+            Some(literal) => self.group.push_literal(literal.into()),
+            None => {}
+        }
+        Ok(false)
+    }
+
+    fn repeat(&mut self, operator: &str, min: u64, max: Option<u64>) -> Result<(), String> {
+        let count = max.unwrap_or(min);
+        if count < min {
+            return Err(format!("the repeat `{operator}` has its minimum above its maximum"));
+        }
+        if count > MAX_REPEAT {
+            return Err(format!("the repeat `{operator}` is above RE2's limit of {MAX_REPEAT}"));
+        }
+        let last = self.group.last.as_mut().ok_or_else(|| format!("`{operator}` has nothing to repeat"))?;
+        last.repeats *= count.max(1);
+        last.size = last.size.saturating_add(2).saturating_mul(count.max(1));
+        if last.repeats > MAX_REPEAT {
+            return Err(format!("`{operator}` times the repeats inside it is above RE2's limit of {MAX_REPEAT}"));
+        }
+        Ok(())
+    }
+
+    /// Reads what follows a `(`: a plain group, a named one, or flags with or without a group.
+    fn open(&mut self, start: &str) -> Result<(), String> {
+        let mut ignore_case = self.group.ignore_case;
+        if ["?=", "?!", "?<=", "?<!"].iter().any(|prefix| eat(&mut self.rest, prefix)) {
+            return Err(format!("RE2 has no look-ahead or look-behind (`{}`)", consumed(start, self.rest)));
+        } else if eat(&mut self.rest, "?P<") || eat(&mut self.rest, "?<") {
+            let (name, rest) = self.rest.split_once('>').ok_or("a group's name has no closing `>`")?;
+            if !unicode::is_group_name(name) {
+                return Err(format!("`{name}` cannot name a group: use letters, digits and `_`"));
+            }
+            self.rest = rest;
+        } else if eat(&mut self.rest, "?") {
+            let (mut clearing, mut dangling_minus) = (false, false);
+            loop {
+                match next(&mut self.rest) {
+                    Some(flag @ ('i' | 'm' | 's' | 'U')) => {
+                        dangling_minus = false;
+                        if flag == 'i' {
+                            ignore_case = !clearing;
+                        }
+                    }
+                    Some('-') if !clearing => (clearing, dangling_minus) = (true, true),
+                    Some(':') if !dangling_minus => break,
+                    Some(')') if !dangling_minus => {
+                        self.group.ignore_case = ignore_case;
+                        return Ok(());
+                    }
+                    _ => {
+                        let piece = consumed(start, self.rest);
+                        return Err(format!("RE2 has no `{piece}`; its flags are i, m, s and U"));
+                    }
+                }
+            }
+        }
+        self.outer.push(std::mem::replace(&mut self.group, Group { ignore_case, ..Group::default() }));
+        Ok(())
+    }
+
+    fn backslash(&mut self) -> Result<(), String> {
+        if ["A", "z", "b", "B", "C"].iter().any(|letter| eat(&mut self.rest, letter)) {
+            self.group.push_atom(1);
+        } else if eat(&mut self.rest, "Q") {
+            let (quoted, rest) = self.rest.split_once("\\E").unwrap_or((self.rest, ""));
+            quoted.chars().for_each(|literal| self.group.push_literal(literal.into()));
+            self.rest = rest;
+        } else {
+            match escape(&mut self.rest, self.group.ignore_case)? {
+                Escape::Character(code) => self.group.push_literal(code),
+                Escape::Class { size } => self.group.push_atom(size),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Consumes `*`, `+`, `?` or a count in braces. Braces around anything else are ordinary characters to RE2.
+fn repeat_operator(rest: &mut &str) -> Option<(u64, Option<u64>)> {
+    let mut ahead = *rest;
+    let bounds = match next(&mut ahead)? {
+        '*' => (0, None),
+        '+' => (1, None),
+        '?' => (0, Some(1)),
+        '{' => {
+            let min = count(&mut ahead)?;
+            let max = match eat(&mut ahead, ",") {
+                false => Some(min),
+                true if ahead.starts_with('}') => None,
+                true => Some(count(&mut ahead)?),
+            };
+            eat(&mut ahead, "}").then_some((min, max))?
+        }
+        _ => return None,
+    };
+    *rest = ahead;
+    Some(bounds)
+}
+
+/// A number of at most nine digits without leading zeros.
+fn count(rest: &mut &str) -> Option<u64> {
+    let (digits, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+    *rest = after;
+    if digits.len() > 9 || (digits.len() > 1 && digits.starts_with('0')) { None } else { digits.parse().ok() }
+}
+
+fn next(rest: &mut &str) -> Option<char> {
+    let mut characters = rest.chars();
+    let first = characters.next();
+    *rest = characters.as_str();
+    first
+}
+
+fn eat(rest: &mut &str, prefix: &str) -> bool {
+    rest.strip_prefix(prefix).map(|after| *rest = after).is_some()
+}
+
+/// The text between two positions in one pattern.
+fn consumed<'a>(start: &'a str, rest: &str) -> &'a str {
+    &start[..start.len() - rest.len()]
+}
