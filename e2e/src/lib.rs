@@ -1,1 +1,3 @@
 //! The dev cluster's stand-ins, and the tests that run in it.
+
+pub mod load_balancer;
