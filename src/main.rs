@@ -1,1 +1,53 @@
-fn main() {}
+//! The `portico` binary.
+
+mod commands;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Let a terminating proxy finish its work; runs beside Envoy in its Pod
+    #[command(hide = true)]
+    Drain(commands::drain::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Drain(args) => commands::drain::run(args).await,
+        }
+    }
+
+    /// Commands that mostly wait get by on one worker, however large the machine, which keeps their memory small.
+    fn needs_all_cores(&self) -> bool {
+        !matches!(self, Self::Drain(_))
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if !command.needs_all_cores() {
+        builder.worker_threads(1);
+    }
+    let result = builder.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(command.run());
+        // A blocked read of standard input or a slow name lookup must not keep the process alive.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,1 +1,4 @@
 //! Everything that watches or writes the cluster.
+
+pub mod drain;
+pub mod runtime;

@@ -1,1 +1,27 @@
 //! Portico's API types.
+
+mod condition;
+mod control_plane;
+mod parameters;
+mod resources;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+pub use condition::{Condition, ConditionStatus};
+pub use control_plane::*;
+pub use parameters::*;
+pub use resources::Resources;
+
+pub const GROUP: &str = "portico.dev";
+/// The controller name of an installation that was given no other.
+pub const CONTROLLER_NAME: &str = "portico.dev/gateway-controller";
+
+pub fn default_controller_name() -> String {
+    CONTROLLER_NAME.to_owned()
+}
+
+/// The definitions of all of Portico's kinds.
+pub fn definitions() -> Vec<CustomResourceDefinition> {
+    vec![ControlPlane::crd(), ControlPlaneRevision::crd(), GatewayParameters::crd()]
+}

@@ -1,1 +1,3 @@
 //! The routing model as Envoy resources, and the delta ADS server.
+
+pub mod bootstrap;

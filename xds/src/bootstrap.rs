@@ -1,0 +1,190 @@
+//! Envoy's bootstrap configuration, as JSON.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+/// Serves [`READINESS_PATH`] and [`METRICS_PATH`] in a proxy Pod.
+pub const STATUS_PORT: u16 = 19001;
+pub const READINESS_PATH: &str = "/ready";
+pub const METRICS_PATH: &str = "/stats/prometheus";
+/// The prefix of the status listener's statistics, which say nothing about users' traffic.
+pub const STATUS_STAT_PREFIX: &str = "portico_status";
+
+const XDS_CLUSTER: &str = "portico_xds";
+const ADMIN_CLUSTER: &str = "portico_admin";
+const CERTIFICATE_SECRET: &str = "xds-certificate";
+const TRUST_SECRET: &str = "xds-trust";
+/// Regular expressions are checked before they are sent; Envoy's own limit of 100 would refuse ordinary ones.
+const MAX_REGEX_PROGRAM_SIZE: u32 = 1_000_000;
+const MAX_DOWNSTREAM_CONNECTIONS: u32 = 100_000;
+
+/// A proxy in a Pod. Its `node.id` comes from Envoy's `--service-node`.
+pub struct Pod<'a> {
+    /// The Gateway, as `<namespace>/<name>`.
+    pub gateway: &'a str,
+    /// The control plane's DNS name, which its certificate must hold.
+    pub xds_host: &'a str,
+    pub xds_port: u16,
+    /// Holds `tls.crt`, `tls.key`, `ca.crt` and the [`sds_files`].
+    pub tls_dir: &'a str,
+    pub admin_socket: &'a str,
+    /// The address of the status listener.
+    pub status_address: &'a str,
+}
+
+pub fn for_pod(pod: &Pod<'_>) -> Value {
+    let from_file = |name: &str| {
+        let file = json!({"path": format!("{}/{name}.json", pod.tls_dir)});
+        json!({"name": name, "sds_config": {"path_config_source": file, "resource_api_version": "V3"}})
+    };
+    let address = json!({"socket_address": {"address": pod.xds_host, "port_value": pod.xds_port}});
+    let mut xds = xds_cluster("STRICT_DNS", address);
+    xds["dns_lookup_family"] = json!("V4_PREFERRED");
+    xds["dns_refresh_rate"] = json!("30s");
+    xds["dns_failure_refresh_rate"] = json!({"base_interval": "0.25s", "max_interval": "3s"});
+    xds["transport_socket"] = json!({
+        "name": "envoy.transport_sockets.tls",
+        "typed_config": {
+            "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext",
+            "sni": pod.xds_host,
+            "max_session_keys": 0,
+            "common_tls_context": {
+                "alpn_protocols": ["h2"],
+                "tls_params": {"tls_minimum_protocol_version": "TLSv1_3", "tls_maximum_protocol_version": "TLSv1_3"},
+                "tls_certificate_sds_secret_configs": [from_file(CERTIFICATE_SECRET)],
+                "combined_validation_context": {
+                    "default_validation_context": {
+                        "match_typed_subject_alt_names": [{"san_type": "DNS", "matcher": {"exact": pod.xds_host}}],
+                    },
+                    "validation_context_sds_secret_config": from_file(TRUST_SECRET),
+                },
+            },
+        },
+    });
+    let admin = cluster(ADMIN_CLUSTER, "STATIC", json!({"pipe": {"path": pod.admin_socket}}));
+
+    let mut bootstrap = common(json!({"cluster": pod.gateway}), json!(pod.admin_socket));
+    bootstrap["static_resources"] =
+        json!({"clusters": [xds, admin], "listeners": [status_listener(pod.status_address)]});
+    bootstrap
+}
+
+/// Files for [`Pod::tls_dir`], by name. Envoy re-reads certificates only when it learns of them through SDS.
+pub fn sds_files(tls_dir: &str) -> [(String, String); 2] {
+    let file = |name: &str| json!({"filename": format!("{tls_dir}/{name}")});
+    let watched = json!({"path": tls_dir});
+    let certificate =
+        json!({"certificate_chain": file("tls.crt"), "private_key": file("tls.key"), "watched_directory": watched});
+    let trust = json!({"trusted_ca": file("ca.crt"), "watched_directory": watched});
+    [(CERTIFICATE_SECRET, "tls_certificate", certificate), (TRUST_SECRET, "validation_context", trust)].map(
+        |(name, field, value)| {
+            let type_url = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
+            (
+                format!("{name}.json"),
+                json!({"resources": [{"@type": type_url, "name": name, field: value}]}).to_string(),
+            )
+        },
+    )
+}
+
+/// A proxy beside its control plane: plain ADS over a Unix socket, and no TCP port of its own.
+pub fn for_local(gateway: &str, node_id: &str, xds_socket: &Path, admin_socket: &Path) -> Value {
+    let mut bootstrap = common(json!({"cluster": gateway, "id": node_id}), json!(admin_socket.to_string_lossy()));
+    let xds = xds_cluster("STATIC", json!({"pipe": {"path": xds_socket.to_string_lossy()}}));
+    bootstrap["static_resources"] = json!({"clusters": [xds]});
+    bootstrap
+}
+
+fn common(node: Value, admin_socket: Value) -> Value {
+    // Without a timeout Envoy waits for its configuration, where by default it would start empty after 15 s.
+    let from_ads = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
+    json!({
+        "node": node,
+        "admin": {"address": {"pipe": {"path": admin_socket, "mode": 0o660}}, "ignore_global_conn_limit": true},
+        "dynamic_resources": {
+            "ads_config": {
+                "api_type": "DELTA_GRPC",
+                "transport_api_version": "V3",
+                "set_node_on_first_message_only": true,
+                "grpc_services": [{"envoy_grpc": {
+                    "cluster_name": XDS_CLUSTER,
+                    "retry_policy": {"retry_back_off": {"base_interval": "0.1s", "max_interval": "2s"}},
+                }}],
+            },
+            "cds_config": from_ads,
+            "lds_config": from_ads,
+        },
+        "cluster_manager": {"enable_deferred_cluster_creation": true},
+        "deferred_stat_options": {"enable_deferred_creation_stats": true},
+        "layered_runtime": {"layers": [{"name": "portico", "static_layer": {
+            "re2.max_program_size.error_level": MAX_REGEX_PROGRAM_SIZE,
+            "re2.max_program_size.warn_level": MAX_REGEX_PROGRAM_SIZE,
+        }}]},
+        "overload_manager": {"resource_monitors": [{
+            "name": "envoy.resource_monitors.global_downstream_max_connections",
+            "typed_config": {
+                "@type": "type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
+                "max_active_downstream_connections": MAX_DOWNSTREAM_CONNECTIONS,
+            },
+        }]},
+    })
+}
+
+fn cluster(name: &str, discovery: &str, address: Value) -> Value {
+    json!({
+        "name": name,
+        "type": discovery,
+        "connect_timeout": "2s",
+        "load_assignment": {"cluster_name": name, "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}]},
+    })
+}
+
+fn xds_cluster(discovery: &str, address: Value) -> Value {
+    let mut cluster = cluster(XDS_CLUSTER, discovery, address);
+    // Pings find a control plane that vanished without closing its connections.
+    cluster["typed_extension_protocol_options"] = json!({
+        "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
+            "@type": "type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions",
+            "explicit_http_config": {
+                "http2_protocol_options": {"connection_keepalive": {"interval": "30s", "timeout": "20s"}},
+            },
+        },
+    });
+    cluster
+}
+
+/// Envoy opens its listeners, this one too, only once the first configuration is complete. Readiness is answered by a
+/// worker and not by the admin interface, whose thread may be busy with a large update.
+fn status_listener(address: &str) -> Value {
+    let header = |name: &str, value: &str| json!([{"name": name, "string_match": {"exact": value}}]);
+    let manager = json!({
+        "@type": "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
+        "stat_prefix": STATUS_STAT_PREFIX,
+        "route_config": {"virtual_hosts": [{
+            "name": "status",
+            "domains": ["*"],
+            "routes": [{
+                "match": {"path": METRICS_PATH, "headers": header(":method", "GET")},
+                "route": {"cluster": ADMIN_CLUSTER},
+            }],
+        }]},
+        "http_filters": [
+            {"name": "envoy.filters.http.health_check", "typed_config": {
+                "@type": "type.googleapis.com/envoy.extensions.filters.http.health_check.v3.HealthCheck",
+                "pass_through_mode": false,
+                "headers": header(":path", READINESS_PATH),
+            }},
+            {"name": "envoy.filters.http.router", "typed_config": {
+                "@type": "type.googleapis.com/envoy.extensions.filters.http.router.v3.Router",
+            }},
+        ],
+    });
+    json!({
+        "name": STATUS_STAT_PREFIX,
+        "stat_prefix": STATUS_STAT_PREFIX,
+        "address": {"socket_address": {"address": address, "port_value": STATUS_PORT}},
+        "ignore_global_conn_limit": true,
+        "filter_chains": [{"filters": [{"name": "envoy.filters.network.http_connection_manager", "typed_config": manager}]}],
+    })
+}
