@@ -1,3 +1,36 @@
-.PHONY: tools
+# docs/development.md describes each target.
+
+IMAGE ?= localhost/portico:latest
+ENGINE ?= $(firstword $(foreach engine,podman docker,$(shell command -v $(engine))))
+
+.PHONY: demo test lint tools cluster-up cluster-down conformance generate image
+.NOTPARALLEL:
+
+demo: tools
+	@e2e/demo
+
+test: lint
+	@e2e/test
+
+lint: tools
+	@e2e/lint
+
 tools:
 	@e2e/tools/install
+
+cluster-up: tools
+	@e2e/cluster up
+	@e2e/cluster install
+
+cluster-down:
+	@e2e/cluster down
+
+conformance: cluster-up
+	@e2e/conformance/run $(TESTS)
+
+generate:
+	UPDATE_GENERATED=1 cargo test --workspace --test crds generated
+
+image:
+	$(if $(ENGINE),,$(error building the image needs podman or docker))
+	$(ENGINE) build --file Containerfile --tag $(IMAGE) .

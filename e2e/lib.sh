@@ -25,3 +25,10 @@ wait_for() {
     sleep 0.2
   done
 }
+
+# build BINARY PROFILE: prints the path of the result.
+build() {
+  has cargo || die "cargo is missing: install Rust from rustup.rs"
+  (cd "$ROOT" && cargo build --workspace --bin "$1" --profile "$2") >&2 || exit
+  echo "$TARGET/${2/#dev/debug}/$1"
+}
