@@ -2,16 +2,18 @@
 
 mod condition;
 mod control_plane;
+mod dns;
 mod parameters;
-mod resources;
+mod pod;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
 pub use condition::{Condition, ConditionStatus};
 pub use control_plane::*;
+pub use dns::*;
 pub use parameters::*;
-pub use resources::Resources;
+pub use pod::*;
 
 pub const GROUP: &str = "portico.dev";
 /// The controller name of an installation that was given no other.
@@ -23,5 +25,5 @@ pub fn default_controller_name() -> String {
 
 /// The definitions of all of Portico's kinds.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![ControlPlane::crd(), ControlPlaneRevision::crd(), GatewayParameters::crd()]
+    vec![ControlPlane::crd(), ControlPlaneRevision::crd(), GatewayParameters::crd(), DNSZone::crd(), DNSRecord::crd()]
 }

@@ -1,14 +1,24 @@
 //! DNS providers, and the planner that decides ownership and changes.
 
 mod backoff;
+mod listing;
+mod marker;
 mod name;
+mod plan;
 mod provider;
 pub mod providers;
 mod record;
+pub mod server;
+mod sync;
+mod wire;
 
 pub use backoff::Backoff;
+pub use listing::Listing;
+pub use marker::{InvalidOwnerId, Marker, OwnerId};
 pub use name::{InvalidName, Name};
+pub use plan::{Claim, Intent, Plan, Refusal, Update, Verdict, ZoneOptions, plan};
 pub use provider::{
     Applied, Batching, Change, Connection, Credentials, ErrorKind, HttpSettings, Provider, ProviderError,
 };
 pub use record::{RecordData, RecordSet, RecordType, txt_strings};
+pub use sync::{Calls, Outcome, Report, Written, ZoneSync};

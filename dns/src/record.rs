@@ -44,6 +44,12 @@ impl RecordType {
     pub fn directs_traffic(&self) -> bool {
         matches!(self, Self::A | Self::Aaaa | Self::Cname)
     }
+
+    /// Whether sets of the two types cannot share a name. A CNAME tolerates only its own DNSSEC records.
+    pub fn excludes(&self, other: &Self) -> bool {
+        let is_dnssec = |kind: &Self| matches!(kind.as_str(), "RRSIG" | "NSEC");
+        self == other || ((*self == Self::Cname || *other == Self::Cname) && !is_dnssec(self) && !is_dnssec(other))
+    }
 }
 
 impl fmt::Display for RecordType {

@@ -1,0 +1,217 @@
+//! Settles the claims to one name.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Claim, Intent, Plan, Refusal, Update, Verdict, ZoneOptions,
+    site::{Site, is_external_dns, occlusion},
+    steps::{Goal, steps, withdraw_from_tie},
+};
+use crate::{Listing, Name, Provider, RecordData, RecordSet, RecordType};
+
+/// A claim, and its place among the plan's verdicts.
+type Entry<'a> = (usize, &'a Claim);
+
+pub(super) struct Contest<'a> {
+    listing: &'a Listing,
+    options: &'a ZoneOptions,
+    provider: &'a dyn Provider,
+    /// The winning claim of each wildcard settled so far.
+    wildcards: BTreeMap<&'a Name, &'a Claim>,
+    pub plan: Plan,
+}
+
+impl<'a> Contest<'a> {
+    pub fn new(listing: &'a Listing, options: &'a ZoneOptions, provider: &'a dyn Provider, plan: Plan) -> Self {
+        Self { listing, options, provider, wildcards: BTreeMap::new(), plan }
+    }
+
+    /// `claims` come oldest first.
+    pub fn settle(&mut self, name: &'a Name, claims: &[Entry<'a>]) {
+        let site = Site::survey(name, self.listing, self.options);
+        let mut eligible = Vec::new();
+        for &(index, claim) in claims.iter().filter(|(_, claim)| claim.intent == Intent::Publish) {
+            match self.admit(claim, &site, claims) {
+                Ok(()) => eligible.push((index, claim)),
+                Err(refusal) => self.rule(index, Verdict::Refused(refusal)),
+            }
+        }
+        let won = self.award(&site, &eligible);
+        if let (Some(_), Some(&(_, winner)), true) = (&won, eligible.first(), name.is_wildcard()) {
+            self.wildcards.insert(name, winner);
+        }
+
+        // A tenant can give up only what is held for it.
+        let marked_for = site.marker.as_ref().map(|marker| marker.namespace.as_str());
+        let holders = || claims.iter().filter(|(_, claim)| Some(claim.namespace.as_str()) == marked_for);
+        let mut released = Vec::new();
+        for &(index, claim) in holders().filter(|(_, claim)| claim.intent == Intent::Release) {
+            self.rule(index, Verdict::Release);
+            released.push(claim);
+        }
+        let goal = won.or_else(|| {
+            let marker = site.marker.as_ref()?;
+            let staying: Vec<&Claim> = holders().map(|it| it.1).filter(|it| it.intent != Intent::Release).collect();
+            let only_unmanaged = released.is_empty() && staying.iter().all(|it| it.intent == Intent::Unmanaged);
+            if only_unmanaged && !staying.is_empty() {
+                return None;
+            }
+            let is_released = |set: &RecordSet| {
+                let same_claimant = |claim: &&&Claim| released.iter().any(|gone| gone.claimant == claim.claimant);
+                let mut heirs = staying.iter().filter(same_claimant);
+                !released.is_empty() && !heirs.any(|claim| stands_for(claim, set))
+            };
+            let sets = site.owned.iter().filter(|set| !is_released(set)).map(|&set| set.clone()).collect();
+            Some(Goal { namespace: marker.namespace.clone(), sets, granted: marker.granted, seize: false })
+        });
+
+        let (goal, changes, acquires) = match goal {
+            Some(goal) => {
+                let changes = steps(&site, &goal, self.options, self.provider);
+                let acquires = !goal.sets.is_empty() && site.holder() != Some(&goal.namespace);
+                (goal.sets, changes, acquires)
+            }
+            None => (Vec::new(), withdraw_from_tie(&site, self.options).into_iter().collect(), false),
+        };
+        if !changes.is_empty() {
+            self.plan.updates.insert(name.clone(), Update { goal, changes, acquires });
+        }
+    }
+
+    fn rule(&mut self, index: usize, verdict: Verdict) {
+        if let Some(slot) = self.plan.verdicts.get_mut(index) {
+            *slot = verdict;
+        }
+    }
+
+    /// Whether the claim's tenant may have the name at all.
+    fn admit(&self, claim: &Claim, site: &Site<'_>, claims: &[Entry<'_>]) -> Result<(), Refusal> {
+        let name = site.name;
+        if let Some(cause) = occlusion(name, self.listing, &self.options.domain) {
+            return Err(Refusal::InUse(cause));
+        }
+        match self.options.take_over.get(name) {
+            Some(namespace) if *namespace == claim.namespace => return Ok(()),
+            Some(namespace) => return Err(Refusal::InUse(format!("the zone gives {name} to namespace {namespace}"))),
+            None => {}
+        }
+        let take_over = "an administrator can hand it over with the DNSZone's spec.takeOver";
+        if let Some(cause) = site.foreign_owner() {
+            return Err(Refusal::InUse(format!("{cause}; {take_over}")));
+        }
+        match site.holder() {
+            Some(holder) if holder == claim.namespace => return Ok(()),
+            Some(holder) => {
+                let has = |intent| claims.iter().any(|(_, it)| it.namespace == holder && it.intent == intent);
+                let granted = site.marker.as_ref().is_some_and(|marker| marker.granted);
+                let contestable =
+                    if has(Intent::Publish) { !granted } else { has(Intent::Release) || has(Intent::Denied) };
+                if !contestable && !site.owned.is_empty() {
+                    return Err(Refusal::InUse(format!("{name} is held for namespace {holder}; {take_over}")));
+                }
+            }
+            None => {}
+        }
+        match self.wildcard_in_the_way(claim) {
+            Some(wildcard) => Err(Refusal::UnderWildcard(format!(
+                "{name} would take traffic from the wildcard {wildcard}, which is not this namespace's; \
+                 an administrator can allow that with the DNSZone's spec.wildcardPolicy"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The wildcard of somebody else's that answers for the claim's name.
+    fn wildcard_in_the_way(&self, claim: &Claim) -> Option<Name> {
+        if self.options.share_wildcards {
+            return None;
+        }
+        let ancestors = claim.name.ancestors().skip(usize::from(claim.name.is_wildcard()));
+        for ancestor in ancestors.take_while(|ancestor| ancestor.is_within(&self.options.domain)) {
+            let wildcard = ancestor.child("*");
+            let is_published = self.listing.at(&wildcard).iter().any(|set| set.record_type.directs_traffic());
+            let allowed = match self.wildcards.get(&wildcard) {
+                Some(winner) => winner.namespace == claim.namespace || (!is_published && claim.rank() < winner.rank()),
+                None if is_published => {
+                    Site::survey(&wildcard, self.listing, self.options).holder() == Some(&claim.namespace)
+                }
+                // No wildcard answers for what lies below a name that exists.
+                None if !self.listing.at(&ancestor).is_empty() => true,
+                None => continue,
+            };
+            return (!allowed).then_some(wildcard);
+        }
+        None
+    }
+
+    /// Gives the name to the oldest claimant. `None` when it has nothing that can be published.
+    fn award(&mut self, site: &Site<'_>, eligible: &[Entry<'_>]) -> Option<Goal> {
+        let &(_, winner) = eligible.first()?;
+        let listed = self.options.take_over.contains_key(site.name);
+        let incumbent = site.holder() == Some(&winner.namespace);
+        let seize = listed && (!incumbent || site.foreign_traffic().next().is_some());
+        let mut sets: Vec<RecordSet> = Vec::new();
+        let mut taken: Vec<&Claim> = Vec::new();
+        let mut failed: Vec<&Claim> = Vec::new();
+        for &(index, claim) in eligible {
+            let older = if (&claim.namespace, &claim.claimant) == (&winner.namespace, &winner.claimant) {
+                taken.iter().copied().find(|other| other.record_type.excludes(&claim.record_type))
+            } else {
+                Some(winner)
+            };
+            if let Some(Claim { namespace, id, .. }) = older {
+                let cause = format!("{} belongs to the older DNSRecord {namespace}/{id}", site.name);
+                self.rule(index, Verdict::Refused(Refusal::InUse(cause)));
+                continue;
+            }
+            taken.push(claim);
+            let rendered = claim.render(&self.options.domain, self.provider);
+            match rendered.and_then(|new| check_room(site, &new, seize).map(|()| new)) {
+                Ok(new) => {
+                    sets.extend(new);
+                    self.rule(index, Verdict::Publish);
+                }
+                Err(refusal) => {
+                    failed.push(claim);
+                    self.rule(index, Verdict::Refused(refusal));
+                }
+            }
+        }
+        if sets.is_empty() {
+            return None;
+        }
+        if incumbent {
+            // A mistake in a claim must not delete what it published while it was right.
+            let kept = site.owned.iter().filter(|set| failed.iter().any(|claim| stands_for(claim, set)));
+            sets.extend(kept.map(|&set| set.clone()));
+        }
+        let granted = listed || (incumbent && site.marker.as_ref().is_some_and(|marker| marker.granted));
+        Some(Goal { namespace: winner.namespace.clone(), sets, granted, seize })
+    }
+}
+
+fn stands_for(claim: &Claim, set: &RecordSet) -> bool {
+    match set.data {
+        RecordData::Alias { .. } => claim.record_type == RecordType::Cname,
+        RecordData::Values { .. } | RecordData::Opaque => claim.record_type == set.record_type,
+    }
+}
+
+/// Refuses `new` if it cannot stand beside a foreign set that is to stay.
+fn check_room(site: &Site<'_>, new: &[RecordSet], seize: bool) -> Result<(), Refusal> {
+    let goes = |set: &RecordSet| {
+        let replaceable = set.record_type.directs_traffic()
+            || (set.record_type == RecordType::Txt && set.values().all(is_external_dns));
+        seize && replaceable && set.data != RecordData::Opaque
+    };
+    let clashes = |set: &RecordSet| {
+        (seize && set.record_type.directs_traffic()) || new.iter().any(|it| it.record_type.excludes(&set.record_type))
+    };
+    match site.foreign.iter().find(|set| !goes(set) && clashes(set)) {
+        Some(set) => Err(Refusal::InUse(format!(
+            "{} has a record of type {} that Portico does not own and that leaves no room for this one",
+            set.name, set.record_type
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,62 @@
+//! What one pass over a zone found and did.
+
+use std::time::Duration;
+
+use crate::{Marker, Name, ProviderError, Refusal};
+
+/// Where one claim stands.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    /// The zone holds the claim's records, and the provider has confirmed them.
+    Published,
+    /// The change is submitted, or waits its turn.
+    Pending,
+    /// The zone holds nothing for the claim, or the claim asks for nothing.
+    Absent,
+    Refused(Refusal),
+    /// What a dry run would have done.
+    Planned(Vec<String>),
+    Failed(ProviderError),
+    /// The zone has never been read, so nothing is known.
+    Unread(ProviderError),
+}
+
+/// A change that was made.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Written {
+    pub name: Name,
+    pub description: Vec<String>,
+    /// It undid what somebody else had done to our records.
+    pub repaired_drift: bool,
+}
+
+/// Calls to the provider.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Calls {
+    pub lists: u64,
+    pub writes: u64,
+    pub confirmations: u64,
+    pub failures: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Report {
+    /// One for each claim, in the order given.
+    pub outcomes: Vec<Outcome>,
+    pub written: Vec<Written>,
+    /// The changes that are still to be made.
+    pub planned: Vec<String>,
+    pub orphans: Vec<Marker>,
+    /// What keeps the whole zone from working.
+    pub error: Option<ProviderError>,
+    pub calls: Calls,
+    /// When the next pass is due, unless the claims change sooner.
+    pub retry_after: Duration,
+}
+
+impl Report {
+    /// Whether nothing is left to write or to confirm.
+    pub fn is_settled(&self) -> bool {
+        self.error.is_none() && self.planned.is_empty() && !self.outcomes.contains(&Outcome::Pending)
+    }
+}
