@@ -1,6 +1,8 @@
 //! The `portico` binary.
 
 mod commands;
+mod input;
+mod offline;
 
 use std::process::ExitCode;
 
@@ -15,6 +17,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print the objects that install Portico, for `kubectl apply --server-side -f -`
+    Manifests(commands::manifests::Args),
+    /// Run the operator, which gives Gateways their proxies, addresses and DNS names
+    Operator(commands::operator::Args),
+    /// Print the status that each object in the files would get; needs no cluster
+    Check(commands::check::Args),
     /// Let a terminating proxy finish its work; runs beside Envoy in its Pod
     #[command(hide = true)]
     Drain(commands::drain::Args),
@@ -23,13 +31,16 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Manifests(args) => commands::manifests::run(&args),
+            Self::Operator(args) => commands::operator::run(args).await,
+            Self::Check(args) => commands::check::run(args).await,
             Self::Drain(args) => commands::drain::run(args).await,
         }
     }
 
     /// Commands that mostly wait get by on one worker, however large the machine, which keeps their memory small.
     fn needs_all_cores(&self) -> bool {
-        !matches!(self, Self::Drain(_))
+        !matches!(self, Self::Operator(_) | Self::Drain(_))
     }
 }
 

@@ -1,4 +1,7 @@
 //! Everything that watches or writes the cluster.
 
+pub mod dns;
 pub mod drain;
+pub mod install;
+pub mod operator;
 pub mod runtime;

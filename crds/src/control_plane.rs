@@ -1,12 +1,11 @@
 //! `ControlPlane` and `ControlPlaneRevision`.
 
-use k8s_openapi::api::core::v1::Toleration;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-use crate::{Condition, Resources};
+use crate::{Condition, Resources, Toleration};
 
 /// The xDS control plane that an installation should run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Resources};
+use crate::{Condition, DnsParameters, Resources};
 
 /// Settings for the Gateways of a class, or for one Gateway.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -27,6 +27,9 @@ pub struct GatewayParametersSpec {
     /// The Envoy Pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub proxy: Option<ProxyParameters>,
+    /// How hostnames are published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dns: Option<DnsParameters>,
     /// What the Gateways of a class may decide for themselves. Only a class's parameters may set this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allowed_overrides: Option<AllowedOverrides>,
@@ -89,7 +92,7 @@ pub struct Drain {
 #[serde(rename_all = "camelCase")]
 pub struct AllowedOverrides {
     /// Fields that a Gateway's own parameters may set. The default is `proxy.replicas`, `proxy.autoscaling`,
-    /// `proxy.resources`, `proxy.drain` and `service.type` (the `networking.istio.io/service-type` annotation).
+    /// `proxy.resources`, `proxy.drain`, `dns.*` and `service.type` (the `networking.istio.io/service-type` annotation).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub fields: Option<Vec<String>>,

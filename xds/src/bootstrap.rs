@@ -64,7 +64,9 @@ pub fn for_pod(pod: &Pod<'_>) -> Value {
     });
     let admin = cluster(ADMIN_CLUSTER, "STATIC", json!({"pipe": {"path": pod.admin_socket}}));
 
-    let mut bootstrap = common(json!({"cluster": pod.gateway}), json!(pod.admin_socket));
+    // The socket's volume is private to the Pod, whose containers may run as different users.
+    let shared_socket = json!({"path": pod.admin_socket, "mode": 0o666});
+    let mut bootstrap = common(json!({"cluster": pod.gateway}), shared_socket);
     bootstrap["static_resources"] =
         json!({"clusters": [xds, admin], "listeners": [status_listener(pod.status_address)]});
     bootstrap
@@ -90,7 +92,8 @@ pub fn sds_files(tls_dir: &str) -> [(String, String); 2] {
 
 /// A proxy beside its control plane: plain ADS over a Unix socket, and no TCP port of its own.
 pub fn for_local(gateway: &str, node_id: &str, xds_socket: &Path, admin_socket: &Path) -> Value {
-    let mut bootstrap = common(json!({"cluster": gateway, "id": node_id}), json!(admin_socket.to_string_lossy()));
+    let private_socket = json!({"path": admin_socket.to_string_lossy(), "mode": 0o600});
+    let mut bootstrap = common(json!({"cluster": gateway, "id": node_id}), private_socket);
     let xds = xds_cluster("STATIC", json!({"pipe": {"path": xds_socket.to_string_lossy()}}));
     bootstrap["static_resources"] = json!({"clusters": [xds]});
     bootstrap
@@ -101,7 +104,7 @@ fn common(node: Value, admin_socket: Value) -> Value {
     let from_ads = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
     json!({
         "node": node,
-        "admin": {"address": {"pipe": {"path": admin_socket, "mode": 0o660}}, "ignore_global_conn_limit": true},
+        "admin": {"address": {"pipe": admin_socket}, "ignore_global_conn_limit": true},
         "dynamic_resources": {
             "ads_config": {
                 "api_type": "DELTA_GRPC",

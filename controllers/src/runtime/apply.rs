@@ -43,6 +43,10 @@ impl Writer {
         Self { client, manager: manager.into() }
     }
 
+    pub fn manager(&self) -> &str {
+        &self.manager
+    }
+
     /// Server-side apply, taking over conflicting fields. `object` needs no type, name or namespace.
     pub async fn apply(&self, resource: &ApiResource, key: &Key, object: Value) -> kube::Result<DynamicObject> {
         let patch = Patch::Apply(identified(resource, key, object));

@@ -239,6 +239,10 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
         lock(&self.0.listeners).push(Box::new(listener));
     }
 
+    pub fn on_any_change(&self, listener: impl Fn() + Send + 'static) {
+        self.on_change(move |_, _, _| listener());
+    }
+
     /// Resolves once the first list is complete.
     pub async fn synced(&self) {
         self.0.synced.cancelled().await;

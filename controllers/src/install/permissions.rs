@@ -1,0 +1,95 @@
+//! Every permission that Portico has or hands out. All ways of installing it are generated from this table.
+
+/// Whom a rule is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Operator,
+    ControlPlane,
+    DnsServer,
+    /// Users with the built-in `view` role, and so also `edit` and `admin`.
+    Viewers,
+    /// Users with the built-in `edit` or `admin` role.
+    Editors,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Cluster,
+    OwnNamespace,
+}
+
+pub struct Rule {
+    pub holder: Holder,
+    pub scope: Scope,
+    pub group: &'static str,
+    pub resources: Words,
+    pub verbs: Words,
+}
+
+type Words = &'static [&'static str];
+
+use Holder::{ControlPlane, DnsServer, Editors, Operator, Viewers};
+use Scope::{Cluster, OwnNamespace};
+
+const GATEWAY_API: &str = portico_routing::GATEWAY_GROUP;
+const PORTICO: &str = portico_crds::GROUP;
+
+const READ: Words = &["get", "list", "watch"];
+const PATCH: Words = &["patch"];
+const MANAGE: Words = &["get", "list", "watch", "create", "patch", "delete"];
+const MANAGE_AND_REPLACE: Words = &["get", "list", "watch", "create", "update", "patch", "delete"];
+const EDIT: Words = &["create", "update", "patch", "delete", "deletecollection"];
+
+const ROUTES: Words = &["httproutes", "grpcroutes", "tlsroutes", "tcproutes", "udproutes"];
+const ROUTE_STATUSES: Words =
+    &["httproutes/status", "grpcroutes/status", "tlsroutes/status", "tcproutes/status", "udproutes/status"];
+const BESIDE_ROUTES: Words = &["gateways", "listenersets", "referencegrants", "backendtlspolicies"];
+
+const fn rule(holder: Holder, scope: Scope, group: &'static str, resources: Words, verbs: Words) -> Rule {
+    Rule { holder, scope, group, resources, verbs }
+}
+
+#[rustfmt::skip]
+pub const RULES: &[Rule] = &[
+    rule(Operator, Cluster, "apiextensions.k8s.io", &["customresourcedefinitions"], &["get", "list", "watch", "create"]),
+    rule(Operator, Cluster, GATEWAY_API, &["gatewayclasses", "gateways"], &["get", "list", "watch", "patch"]),
+    rule(Operator, Cluster, GATEWAY_API, &["gatewayclasses/status", "gateways/status"], PATCH),
+    rule(Operator, Cluster, GATEWAY_API, &["listenersets"], READ),
+    rule(Operator, Cluster, GATEWAY_API, ROUTES, READ),
+    rule(Operator, Cluster, PORTICO, &["gatewayparameters"], READ),
+    rule(Operator, Cluster, PORTICO, &["controlplanes", "controlplanerevisions"], MANAGE_AND_REPLACE),
+    rule(Operator, Cluster, PORTICO, &["gatewayparameters/status", "controlplanes/status", "controlplanerevisions/status"], PATCH),
+    rule(Operator, Cluster, PORTICO, &["dnszones", "dnsrecords"], MANAGE_AND_REPLACE),
+    rule(Operator, Cluster, PORTICO, &["dnszones/status", "dnsrecords/status"], PATCH),
+    rule(Operator, Cluster, "", &["namespaces", "nodes", "events"], READ),
+    rule(Operator, Cluster, "", &["services", "serviceaccounts", "secrets"], MANAGE),
+    rule(Operator, Cluster, "apps", &["deployments"], MANAGE),
+    rule(Operator, Cluster, "autoscaling", &["horizontalpodautoscalers"], MANAGE),
+    rule(Operator, Cluster, "policy", &["poddisruptionbudgets"], MANAGE),
+    rule(Operator, Cluster, "events.k8s.io", &["events"], &["create"]),
+    rule(Operator, OwnNamespace, "coordination.k8s.io", &["leases"], &["get", "create", "update"]),
+    rule(Operator, OwnNamespace, "", &["secrets"], &["update"]),
+    rule(Operator, OwnNamespace, "", &["configmaps"], MANAGE_AND_REPLACE),
+
+    rule(ControlPlane, Cluster, "apiextensions.k8s.io", &["customresourcedefinitions"], READ),
+    rule(ControlPlane, Cluster, GATEWAY_API, &["gatewayclasses"], READ),
+    rule(ControlPlane, Cluster, GATEWAY_API, BESIDE_ROUTES, READ),
+    rule(ControlPlane, Cluster, GATEWAY_API, ROUTES, READ),
+    rule(ControlPlane, Cluster, GATEWAY_API, &["gateways/status", "listenersets/status", "backendtlspolicies/status"], PATCH),
+    rule(ControlPlane, Cluster, GATEWAY_API, ROUTE_STATUSES, PATCH),
+    rule(ControlPlane, Cluster, PORTICO, &["gatewayparameters", "dnsrecords"], READ),
+    rule(ControlPlane, Cluster, "", &["namespaces", "services", "secrets", "configmaps"], READ),
+    rule(ControlPlane, Cluster, "discovery.k8s.io", &["endpointslices"], READ),
+    rule(ControlPlane, Cluster, "multicluster.x-k8s.io", &["serviceimports"], READ),
+    rule(ControlPlane, Cluster, "events.k8s.io", &["events"], &["create"]),
+    rule(ControlPlane, OwnNamespace, "coordination.k8s.io", &["leases"], MANAGE_AND_REPLACE),
+
+    rule(DnsServer, OwnNamespace, "", &["configmaps"], READ),
+
+    rule(Viewers, Cluster, GATEWAY_API, BESIDE_ROUTES, READ),
+    rule(Viewers, Cluster, GATEWAY_API, ROUTES, READ),
+    rule(Viewers, Cluster, PORTICO, &["gatewayparameters", "dnsrecords"], READ),
+    rule(Editors, Cluster, GATEWAY_API, BESIDE_ROUTES, EDIT),
+    rule(Editors, Cluster, GATEWAY_API, ROUTES, EDIT),
+    rule(Editors, Cluster, PORTICO, &["gatewayparameters"], EDIT),
+];

@@ -1,0 +1,54 @@
+//! `portico operator`: one module per controller, around a shared [`Context`].
+
+pub mod address;
+mod certificates;
+mod class;
+mod context;
+mod control_plane;
+pub mod features;
+pub mod gateway_api;
+mod labeler;
+pub mod objects;
+pub mod owned;
+pub mod parameters;
+pub mod pki;
+pub mod pod;
+mod proxy;
+pub mod revision;
+mod settings;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+pub use context::Context;
+pub use settings::{Installation, Settings};
+
+use crate::runtime::Runtime;
+
+const LEASE: &str = "portico-operator";
+
+pub async fn run(settings: Settings) -> anyhow::Result<()> {
+    let runtime = Runtime::start("operator", &settings.runtime).await?;
+    let (activate, active) = watch::channel(false);
+    let context = Arc::new(Context::new(&runtime, settings, active));
+
+    gateway_api::start(&context);
+    class::start(&context);
+    parameters::start(&context);
+    control_plane::start(&context);
+    certificates::start(&context);
+    revision::start(&context);
+    labeler::start(&context);
+    proxy::start(&context, address::start(&context));
+
+    runtime.spawn("leadership", async move {
+        context.synced().await;
+        let mut leading = context.runtime.elect(LEASE);
+        while leading.changed().await.is_ok() {
+            activate.send_replace(*leading.borrow_and_update());
+        }
+        Ok(())
+    });
+    runtime.run().await
+}

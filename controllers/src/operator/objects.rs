@@ -1,0 +1,163 @@
+//! The Gateway API objects and Nodes that the operator holds in memory.
+
+use std::sync::LazyLock;
+
+use k8s_openapi::api::core::v1::NodeStatus;
+use kube::api::{ApiResource, DynamicObject};
+use portico_crds::Condition;
+use portico_routing::{GATEWAY_GROUP, api};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tracing::warn;
+
+use crate::runtime::{Key, api_resource, names};
+
+pub const SERVICE_TYPE_ANNOTATION: &str = "networking.istio.io/service-type";
+
+pub static GATEWAY: LazyLock<ApiResource> = LazyLock::new(|| api_resource(GATEWAY_GROUP, "v1", "Gateway", "gateways"));
+pub static GATEWAY_CLASS: LazyLock<ApiResource> =
+    LazyLock::new(|| api_resource(GATEWAY_GROUP, "v1", "GatewayClass", "gatewayclasses"));
+pub static LISTENER_SET: LazyLock<ApiResource> =
+    LazyLock::new(|| api_resource(GATEWAY_GROUP, "v1", "ListenerSet", "listenersets"));
+
+#[derive(Debug, PartialEq)]
+pub struct Gateway {
+    pub key: Key,
+    pub uid: String,
+    pub deleting: bool,
+    pub revision: Option<String>,
+    pub service_type: Option<String>,
+    pub api: api::Gateway,
+    pub status: GatewayStatus,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GatewayStatus {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<Address>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Address {
+    /// `IPAddress` or `Hostname`.
+    pub r#type: String,
+    pub value: String,
+}
+
+impl Gateway {
+    pub(super) fn reduce(object: DynamicObject) -> Option<Self> {
+        let metadata = &object.metadata;
+        Some(Self {
+            key: Key::of(metadata),
+            uid: metadata.uid.clone()?,
+            deleting: metadata.deletion_timestamp.is_some(),
+            revision: metadata.labels.as_ref().and_then(|labels| labels.get(names::REVISION_LABEL).cloned()),
+            service_type: metadata.annotations.as_ref().and_then(|all| all.get(SERVICE_TYPE_ANNOTATION).cloned()),
+            api: api::Gateway {
+                metadata: read(&object, &serde_json::to_value(metadata).ok()?)?,
+                spec: read(&object, &object.data["spec"])?,
+            },
+            status: GatewayStatus::deserialize(&object.data["status"]).unwrap_or_default(),
+        })
+    }
+
+    pub fn generation(&self) -> Option<i64> {
+        self.api.metadata.generation
+    }
+
+    pub fn class_name(&self) -> &str {
+        &self.api.spec.gateway_class_name
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Class {
+    pub key: Key,
+    pub uid: String,
+    pub generation: Option<i64>,
+    pub finalizers: Vec<String>,
+    pub spec: api::GatewayClassSpec,
+    pub status: ClassStatus,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClassStatus {
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub supported_features: Vec<Feature>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Feature {
+    pub name: String,
+}
+
+impl Class {
+    pub(super) fn reduce(object: DynamicObject) -> Option<Self> {
+        Some(Self {
+            key: Key::of(&object.metadata),
+            spec: read(&object, &object.data["spec"])?,
+            status: ClassStatus::deserialize(&object.data["status"]).unwrap_or_default(),
+            generation: object.metadata.generation,
+            uid: object.metadata.uid?,
+            finalizers: object.metadata.finalizers.unwrap_or_default(),
+        })
+    }
+}
+
+/// A Node, without all that changes at each heartbeat.
+#[derive(Debug, PartialEq)]
+pub struct Node {
+    /// Its external IPs, or else its internal ones; none while it is not ready.
+    pub addresses: Vec<String>,
+}
+
+impl Node {
+    pub(super) fn reduce(object: DynamicObject) -> Option<Self> {
+        let status = NodeStatus::deserialize(&object.data["status"]).unwrap_or_default();
+        let ready = status.conditions.iter().flatten().any(|is| is.type_ == "Ready" && is.status == "True");
+        let of_type = |type_: &str| -> Vec<String> {
+            let listed = status.addresses.iter().flatten().filter(|address| ready && address.type_ == type_);
+            listed.map(|address| address.address.clone()).collect()
+        };
+        let external = of_type("ExternalIP");
+        Some(Self { addresses: if external.is_empty() { of_type("InternalIP") } else { external } })
+    }
+}
+
+/// A CustomResourceDefinition, without its schema.
+#[derive(Debug, PartialEq)]
+pub struct Definition {
+    pub name: String,
+    pub uid: Option<String>,
+    pub generation: Option<i64>,
+    pub bundle_version: Option<String>,
+    pub channel: Option<String>,
+}
+
+impl Definition {
+    pub fn of(metadata: &kube::api::ObjectMeta) -> Option<Self> {
+        let name = metadata.name.clone()?;
+        let annotation = |key: &str| metadata.annotations.as_ref()?.get(&format!("{GATEWAY_GROUP}/{key}")).cloned();
+        Some(Self {
+            name,
+            uid: metadata.uid.clone(),
+            generation: metadata.generation,
+            bundle_version: annotation("bundle-version"),
+            channel: annotation("channel"),
+        })
+    }
+
+    pub fn is_gateway_api(&self) -> bool {
+        self.name.split_once('.').is_some_and(|(_, group)| group == GATEWAY_GROUP)
+    }
+}
+
+fn read<'a, T: Deserialize<'a>>(object: &DynamicObject, part: &'a Value) -> Option<T> {
+    T::deserialize(part).inspect_err(|error| warn!(object = %Key::of(&object.metadata), %error, "cannot read")).ok()
+}

@@ -1,0 +1,9 @@
+//! `portico operator`.
+
+use std::process::ExitCode;
+
+pub use portico_controllers::operator::Settings as Args;
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    portico_controllers::operator::run(args).await.map(|()| ExitCode::SUCCESS)
+}
