@@ -1,4 +1,21 @@
 //! Gateway API objects in, a proxy-neutral model and statuses out.
+//!
+//! Everything here is synchronous, deterministic and free of I/O. A user's mistake is a status value, never an error.
+//! [`api`] has the input, [`Engine`] does the work, and [`model`] and [`status`] have the output.
 
+pub mod api;
 pub mod certificate;
+mod compile;
+mod engine;
+pub mod hostname;
+mod index;
+mod key;
+pub mod listeners;
+pub mod model;
 pub mod regex;
+pub mod status;
+mod store;
+
+pub use compile::literal_regex;
+pub use engine::{Engine, Health, Rejection};
+pub use key::{GATEWAY_GROUP, Key, Kind, ObjectId, PORTICO_GROUP};

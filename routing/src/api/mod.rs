@@ -1,0 +1,31 @@
+//! The objects that routing reads, as compact types that deserialize from the Kubernetes API's JSON.
+//!
+//! Enumerations stay strings, so that a value from a newer CRD becomes a status and not a parse error. The Gateway API
+//! specs are complete for v1.6, experimental fields included, and apply the CRDs' defaults. Metadata and the core
+//! kinds hold only what routing needs.
+
+mod backend;
+mod filter;
+mod gateway;
+mod meta;
+mod object;
+mod policy;
+mod route;
+mod secret;
+
+pub use backend::*;
+pub use filter::*;
+pub use gateway::*;
+pub use meta::*;
+pub use object::*;
+pub use policy::*;
+pub use route::*;
+pub use secret::*;
+
+/// Declares functions for `#[serde(default = "…")]`.
+macro_rules! defaults {
+    ($($name:ident: $type:ty = $value:expr;)*) => {
+        $(fn $name() -> $type { $value.into() })*
+    };
+}
+use defaults;

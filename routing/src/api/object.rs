@@ -1,0 +1,65 @@
+//! Any object that routing reads.
+
+use serde::{Deserialize, Deserializer};
+
+use super::secret::{ConfigMap, Secret};
+use super::{
+    BackendTlsPolicy, Credentials, EndpointSlice, Gateway, GatewayClass, GatewayParameters, ListenerSet, Namespace,
+    ReferenceGrant, Route, Service,
+};
+use crate::key::{Key, Kind, ObjectId};
+
+/// Where several kinds share a type, the variant names the kind.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Object {
+    GatewayClass(Box<GatewayClass>),
+    Gateway(Box<Gateway>),
+    ListenerSet(Box<ListenerSet>),
+    Route(Kind, Box<Route>),
+    ReferenceGrant(Box<ReferenceGrant>),
+    BackendTlsPolicy(Box<BackendTlsPolicy>),
+    GatewayParameters(Box<GatewayParameters>),
+    Namespace(Box<Namespace>),
+    Service(Kind, Box<Service>),
+    EndpointSlice(Box<EndpointSlice>),
+    Credentials(Kind, Box<Credentials>),
+}
+
+impl Object {
+    /// Reads a whole manifest of the given kind.
+    pub fn read<'de, D: Deserializer<'de>>(kind: Kind, manifest: D) -> Result<Self, D::Error> {
+        Ok(match kind {
+            Kind::GatewayClass => Self::GatewayClass(Box::deserialize(manifest)?),
+            Kind::Gateway => Self::Gateway(Box::deserialize(manifest)?),
+            Kind::ListenerSet => Self::ListenerSet(Box::deserialize(manifest)?),
+            Kind::HttpRoute | Kind::GrpcRoute | Kind::TlsRoute | Kind::TcpRoute | Kind::UdpRoute => {
+                Self::Route(kind, Box::deserialize(manifest)?)
+            }
+            Kind::ReferenceGrant => Self::ReferenceGrant(Box::deserialize(manifest)?),
+            Kind::BackendTlsPolicy => Self::BackendTlsPolicy(Box::deserialize(manifest)?),
+            Kind::GatewayParameters => Self::GatewayParameters(Box::deserialize(manifest)?),
+            Kind::Namespace => Self::Namespace(Box::deserialize(manifest)?),
+            Kind::Service | Kind::ServiceImport => Self::Service(kind, Box::deserialize(manifest)?),
+            Kind::EndpointSlice => Self::EndpointSlice(Box::deserialize(manifest)?),
+            Kind::Secret => Self::Credentials(kind, Box::new(Secret::deserialize(manifest)?.into())),
+            Kind::ConfigMap => Self::Credentials(kind, Box::new(ConfigMap::deserialize(manifest)?.into())),
+        })
+    }
+
+    pub fn id(&self) -> ObjectId {
+        let (kind, key) = match self {
+            Self::GatewayClass(class) => (Kind::GatewayClass, Key::global(&class.metadata.name)),
+            Self::Gateway(gateway) => (Kind::Gateway, gateway.metadata.key()),
+            Self::ListenerSet(set) => (Kind::ListenerSet, set.metadata.key()),
+            Self::Route(kind, route) => (*kind, route.metadata.key()),
+            Self::ReferenceGrant(grant) => (Kind::ReferenceGrant, grant.metadata.key()),
+            Self::BackendTlsPolicy(policy) => (Kind::BackendTlsPolicy, policy.metadata.key()),
+            Self::GatewayParameters(parameters) => (Kind::GatewayParameters, parameters.metadata.key()),
+            Self::Namespace(namespace) => (Kind::Namespace, Key::global(&namespace.metadata.name)),
+            Self::Service(kind, service) => (*kind, service.metadata.key()),
+            Self::EndpointSlice(slice) => (Kind::EndpointSlice, slice.key()),
+            Self::Credentials(kind, credentials) => (*kind, credentials.metadata.key()),
+        };
+        ObjectId::new(kind, key)
+    }
+}

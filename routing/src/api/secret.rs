@@ -1,0 +1,69 @@
+//! Secrets and ConfigMaps, reduced on arrival to the certificates that they hold.
+
+use std::sync::Arc;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+
+use super::{Labels, Metadata};
+use crate::certificate::{KeyPair, parse_ca_bundle};
+
+/// A Secret or a ConfigMap. Each part is what it holds, or why it holds nothing usable.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Credentials {
+    pub metadata: Metadata,
+    pub key_pair: Result<Arc<KeyPair>, String>,
+    pub ca_bundle: Result<Arc<str>, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Secret {
+    metadata: Metadata,
+    #[serde(default)]
+    data: Labels,
+    #[serde(default)]
+    string_data: Labels,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ConfigMap {
+    metadata: Metadata,
+    #[serde(default)]
+    data: Labels,
+    #[serde(default)]
+    binary_data: Labels,
+}
+
+impl From<Secret> for Credentials {
+    fn from(secret: Secret) -> Self {
+        let entry = |name| entry(&secret.string_data, &secret.data, name);
+        let key_pair = entry("tls.crt").and_then(|chain| KeyPair::parse(&chain, &entry("tls.key")?)).map(Arc::new);
+        Self { key_pair, ca_bundle: ca_bundle(entry("ca.crt")), metadata: secret.metadata }
+    }
+}
+
+impl From<ConfigMap> for Credentials {
+    fn from(map: ConfigMap) -> Self {
+        Self {
+            key_pair: Err("a ConfigMap cannot hold a private key".into()),
+            ca_bundle: ca_bundle(entry(&map.data, &map.binary_data, "ca.crt")),
+            metadata: map.metadata,
+        }
+    }
+}
+
+fn ca_bundle(entry: Result<Vec<u8>, String>) -> Result<Arc<str>, String> {
+    parse_ca_bundle(&entry?).map(Arc::from)
+}
+
+fn entry(plain: &Labels, encoded: &Labels, name: &str) -> Result<Vec<u8>, String> {
+    if let Some(text) = plain.get(name) {
+        return Ok(text.clone().into_bytes());
+    }
+    let text = encoded.get(name).ok_or_else(|| format!("it has no key {name}"))?;
+    let unwrapped: Vec<u8> = text.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    STANDARD.decode(unwrapped).map_err(|_| format!("{name} is not valid base64"))
+}

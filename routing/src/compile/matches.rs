@@ -1,0 +1,96 @@
+//! The conditions of HTTP and gRPC rules.
+
+use super::text;
+use crate::api::{self, GrpcMethod, MethodMatch, ValueMatch};
+use crate::key::Kind;
+use crate::model::{Match, PathMatch, PathSpecificity, TextMatch};
+use crate::status::Problem;
+
+const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
+
+pub fn compile(kind: Kind, spec: &api::Match) -> Result<Match, Problem> {
+    let (mut path, mut specificity) = path(&spec.path).map_err(|problem| problem.at("path"))?;
+    let mut method = None;
+    match (kind, spec.method.as_deref()) {
+        (_, None) => {}
+        (Kind::HttpRoute, Some(MethodMatch::Http(name))) => {
+            let known = METHODS.into_iter().find(|known| known == name);
+            method = Some(known.ok_or_else(|| text::unknown(name, &METHODS.join(", ")).at("method"))?);
+        }
+        (Kind::GrpcRoute, Some(MethodMatch::Grpc(grpc))) => {
+            path = grpc_path(grpc).map_err(|problem| problem.at("method"))?;
+            let length = |part: &Option<String>| part.as_ref().map_or(0, String::len);
+            specificity = PathSpecificity::GrpcMethod { service: length(&grpc.service), method: length(&grpc.method) };
+        }
+        _ => return Err(Problem::unsupported(format!("method: this form is not that of a {kind}"))),
+    }
+    let headers = values(&spec.headers, "headers", text::header_name)?;
+    let query = values(&spec.query_params, "queryParams", |name| text::token(name).map(str::to_owned))?;
+    Ok(Match { path, method, headers, query, specificity })
+}
+
+fn path(spec: &api::PathMatch) -> Result<(PathMatch, PathSpecificity), Problem> {
+    Ok(match spec.r#type.as_str() {
+        "Exact" => (PathMatch::Exact(text::match_path(&spec.value)?.to_owned()), PathSpecificity::Exact),
+        "PathPrefix" => {
+            let prefix = text::match_path(&spec.value)?.trim_end_matches('/');
+            (PathMatch::Prefix(prefix.to_owned()), PathSpecificity::Prefix(prefix.len()))
+        }
+        "RegularExpression" => (PathMatch::Regex(text::regex(&spec.value)?), PathSpecificity::Regex(spec.value.len())),
+        other => return Err(text::unknown(other, "Exact, PathPrefix and RegularExpression").at("type")),
+    })
+}
+
+fn grpc_path(spec: &GrpcMethod) -> Result<PathMatch, Problem> {
+    let service = spec.service.as_deref().filter(|service| !service.is_empty());
+    let method = spec.method.as_deref().filter(|method| !method.is_empty());
+    if service.is_none() && method.is_none() {
+        return Err(Problem::unsupported("it needs a service, a method or both"));
+    }
+    match spec.r#type.as_str() {
+        "Exact" => {
+            // A leading dot marks a fully qualified protobuf name, and is not part of the path.
+            let service = service.map(|service| text::token(service.trim_start_matches('.'))).transpose()?;
+            Ok(match (service, method.map(text::token).transpose()?) {
+                (Some(service), Some(method)) => PathMatch::Exact(format!("/{service}/{method}")),
+                (Some(service), None) => PathMatch::Regex(format!("/{}/[^/]+", text::literal(service))),
+                (None, method) => PathMatch::Regex(format!("/[^/]+/{}", text::literal(method.unwrap_or_default()))),
+            })
+        }
+        "RegularExpression" => {
+            let part = |pattern: Option<&str>| pattern.map_or_else(|| Ok("[^/]+".to_owned()), embeddable);
+            Ok(PathMatch::Regex(text::regex(&format!("/(?:{})/(?:{})", part(service)?, part(method)?))?))
+        }
+        other => Err(text::unknown(other, "Exact and RegularExpression").at("type")),
+    }
+}
+
+/// Anchors around the pattern say nothing more, and could never match in the middle of a path.
+fn embeddable(pattern: &str) -> Result<String, Problem> {
+    text::regex(pattern)?;
+    let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
+    Ok(pattern.strip_suffix('$').filter(|rest| !rest.ends_with('\\')).unwrap_or(pattern).to_owned())
+}
+
+/// Of several conditions on one name, only the first counts.
+fn values(
+    specs: &[ValueMatch],
+    field: &str,
+    name: impl Fn(&str) -> Result<String, Problem>,
+) -> Result<Box<[(String, TextMatch)]>, Problem> {
+    let all = text::each(specs, field, |spec| {
+        let value = match spec.r#type.as_str() {
+            "Exact" => TextMatch::Exact(spec.value.clone()),
+            "RegularExpression" => TextMatch::Regex(text::regex(&spec.value)?),
+            other => return Err(text::unknown(other, "Exact and RegularExpression").at("type")),
+        };
+        Ok((name(&spec.name)?, value))
+    })?;
+    let mut distinct: Vec<(String, TextMatch)> = Vec::new();
+    for (name, value) in all {
+        if distinct.iter().all(|(earlier, _)| *earlier != name) {
+            distinct.push((name, value));
+        }
+    }
+    Ok(distinct.into())
+}

@@ -1,0 +1,14 @@
+//! Pure functions from one object, and what it refers to, to its part of the model and its problems.
+
+pub(crate) mod attachment;
+pub(crate) mod backend;
+pub(crate) mod backend_tls;
+pub(crate) mod endpoints;
+mod filters;
+pub(crate) mod gateway;
+mod matches;
+mod options;
+pub(crate) mod route;
+mod text;
+
+pub use text::literal as literal_regex;

@@ -1,0 +1,222 @@
+//! A route's rules.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::attachment::Binding;
+use super::backend::{Backend, Backends, Traffic, Upstream};
+use super::filters::{Context, Pipeline};
+use super::{matches, options};
+use crate::api::{self, Route};
+use crate::key::Kind;
+use crate::listeners::Protocol;
+use crate::model::{Branch, ClusterId, Filters, PathMatch, Rule, Target, UpstreamProtocol};
+use crate::status::Problem;
+
+const WEIGHT_LIMIT: u32 = 1_000_000;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct CompiledRoute {
+    /// Of an HTTPRoute or GRPCRoute. An invalid rule is here too, and fails the requests that it matches.
+    pub rules: Box<[Arc<Rule>]>,
+    pub clusters: Box<[(ClusterId, Arc<Upstream>)]>,
+    pub problems: Option<Box<RouteProblems>>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct RouteProblems {
+    /// No rule is valid.
+    pub invalid: Option<Problem>,
+    /// Some rules are not.
+    pub partially_invalid: Option<Problem>,
+    pub unresolved: Option<Problem>,
+}
+
+impl CompiledRoute {
+    pub fn is_valid(&self) -> bool {
+        self.problems.as_ref().is_none_or(|problems| problems.invalid.is_none())
+    }
+}
+
+pub fn compile(route: &Route, binding: &Binding, mut backends: Backends<'_>) -> CompiledRoute {
+    let kind = backends.route.kind;
+    let catch_all = [api::Rule::default()];
+    let specs = route.spec.rules.as_deref().unwrap_or(if kind == Kind::HttpRoute { &catch_all } else { &[] });
+    let (mut rules, mut invalid) = (Vec::new(), Vec::new());
+    if matches!(kind, Kind::HttpRoute | Kind::GrpcRoute) {
+        for (index, spec) in (0..=u16::MAX).zip(specs) {
+            let (rule, problem) = request_rule(index, spec, &mut backends);
+            rules.push(Arc::new(rule));
+            invalid.extend(problem.map(|problem| problem.at(format_args!("spec.rules[{index}]"))));
+        }
+    } else {
+        // A route that attaches nowhere still has its references checked.
+        let mut protocols: BTreeSet<_> = binding.attachments.iter().map(|attachment| attachment.protocol).collect();
+        if protocols.is_empty() {
+            protocols.insert(Protocol::Tcp);
+        }
+        invalid
+            .extend(protocols.into_iter().find_map(|protocol| connection_rules(specs, protocol, &mut backends).err()));
+    }
+
+    let mut problems = RouteProblems { unresolved: Problem::join(&backends.unresolved), ..Default::default() };
+    match Problem::join(&invalid) {
+        Some(problem) if invalid.len() < rules.len() => {
+            problems.partially_invalid = Some(Problem::unsupported(format!("Dropped Rule(s): {}", problem.message)));
+        }
+        problem => problems.invalid = route.unreadable.as_deref().map(Problem::unsupported).or(problem),
+    }
+    CompiledRoute {
+        rules: rules.into(),
+        clusters: backends.clusters.into_iter().map(|(id, upstream)| (id, Arc::new(upstream))).collect(),
+        problems: (problems != RouteProblems::default()).then(|| Box::new(problems)),
+    }
+}
+
+fn request_rule(index: u16, spec: &api::Rule, backends: &mut Backends<'_>) -> (Rule, Option<Problem>) {
+    let everything = [api::Match::default()];
+    let match_specs = if spec.matches.is_empty() { &everything } else { &*spec.matches };
+    let (mut matches, mut bad_match) = (Vec::with_capacity(match_specs.len()), None);
+    for (position, spec) in match_specs.iter().enumerate() {
+        match matches::compile(backends.route.kind, spec) {
+            Ok(compiled) => matches.push(compiled),
+            Err(problem) => bad_match = bad_match.or(Some(problem.at(format_args!("matches[{position}]")))),
+        }
+    }
+    let single_prefix = matches!(&*matches, [only] if matches!(only.path, PathMatch::Prefix(_)));
+
+    let options = options::compile(backends.route, index, spec);
+    let sticky = matches!(&options, Ok(Some(options)) if options.session.is_some());
+    let branches = branches(index, spec, single_prefix, sticky, backends);
+    let (branches, options, problem) = match (bad_match, branches, options) {
+        (None, Ok(branches), Ok(options)) => (branches, options, None),
+        (Some(problem), ..) | (_, Err(problem), _) | (.., Err(problem)) => (vec![failure(1)], None, Some(problem)),
+    };
+    let name = spec.name.as_deref().map(Box::from);
+    (
+        Rule {
+            route: backends.route.clone(),
+            index,
+            name,
+            matches: matches.into(),
+            branches: branches.into(),
+            options,
+        },
+        problem,
+    )
+}
+
+fn failure(weight: u32) -> Branch {
+    Branch { weight, filters: None, target: Target::Failure }
+}
+
+fn shared(filters: Filters) -> Option<Arc<Filters>> {
+    (filters != Filters::default()).then(|| Arc::new(filters))
+}
+
+/// A backend of a rule, with the filters that apply to its share.
+struct Share {
+    weight: u32,
+    backend: Option<Backend>,
+    pipeline: Pipeline,
+}
+
+fn branches(
+    index: u16,
+    spec: &api::Rule,
+    single_prefix: bool,
+    sticky: bool,
+    backends: &mut Backends<'_>,
+) -> Result<Vec<Branch>, Problem> {
+    let mut context = Context { backends, single_prefix, field: format!("spec.rules[{index}].filters") };
+    let mut common = Pipeline::default();
+    common.extend(&spec.filters, &mut context)?;
+    if common.redirect.is_some() && !spec.backend_refs.is_empty() {
+        return Err(Problem::new(
+            "IncompatibleFilters",
+            "filters: RequestRedirect cannot be combined with backendRefs",
+        ));
+    }
+
+    let mut shares = Vec::new();
+    for (position, reference) in spec.backend_refs.iter().enumerate() {
+        let field = format!("spec.rules[{index}].backendRefs[{position}]");
+        let traffic = Traffic::of(context.backends.route.kind);
+        let backend = context.backends.resolve(reference.target(), reference.port, traffic, &field);
+        let mut pipeline = common.clone();
+        context.field = format!("{field}.filters");
+        let weight = pipeline.extend(&reference.filters, &mut context).and_then(|()| weight(reference));
+        let weight = weight.map_err(|problem| problem.at(format_args!("backendRefs[{position}]")))?;
+        if weight > 0 {
+            shares.push(Share { weight, backend, pipeline });
+        }
+    }
+    if shares.is_empty() {
+        shares.push(Share { weight: 1, backend: None, pipeline: common });
+    }
+
+    let pool = sticky.then(|| pool(index, &shares, backends)).flatten();
+    let mut branches: Vec<Branch> = Vec::new();
+    for Share { weight, backend, pipeline } in shares {
+        let target = match (pipeline.redirect, backend) {
+            _ if pipeline.broken => Target::Failure,
+            (Some(redirect), _) => Target::Redirect(redirect),
+            (None, Some(backend)) => Target::Cluster(pool.clone().unwrap_or_else(|| backends.shared(backend))),
+            (None, None) => Target::Failure,
+        };
+        let filters = shared(pipeline.filters);
+        match branches.iter_mut().find(|branch| branch.target == target && branch.filters == filters) {
+            Some(twin) => twin.weight = twin.weight.saturating_add(weight),
+            None => branches.push(Branch { weight, filters, target }),
+        }
+    }
+    Ok(branches)
+}
+
+/// A session sticks to an address within one cluster, so a sticky rule's backends must share one.
+/// That is possible where they are all treated alike.
+fn pool(index: u16, shares: &[Share], backends: &mut Backends<'_>) -> Option<ClusterId> {
+    let usable: Vec<_> = shares.iter().filter_map(|share| Some((share, share.backend.as_ref()?))).collect();
+    let [(first, first_backend), _, ..] = usable[..] else { return None };
+    let alike = usable.iter().all(|(share, backend)| {
+        let pipeline = &share.pipeline;
+        backend.protocol == first_backend.protocol
+            && pipeline.filters == first.pipeline.filters
+            && pipeline.redirect.is_none()
+            && !pipeline.broken
+    });
+    alike.then(|| {
+        let id = ClusterId::Merged { route: backends.route.clone(), rule: index };
+        let shares = usable.iter().map(|(share, _)| (share.weight, share.backend.clone())).collect();
+        backends.clusters.insert(id.clone(), Upstream { protocol: first_backend.protocol, shares });
+        id
+    })
+}
+
+fn weight(reference: &api::BackendRef) -> Result<u32, Problem> {
+    if reference.weight > WEIGHT_LIMIT {
+        return Err(Problem::unsupported(format!("weight: must not be above {WEIGHT_LIMIT}")));
+    }
+    Ok(reference.weight)
+}
+
+/// Rules of connection routes have no conditions, so all their backends form one cluster.
+fn connection_rules(specs: &[api::Rule], listener: Protocol, backends: &mut Backends<'_>) -> Result<(), Problem> {
+    let traffic =
+        if listener == Protocol::TlsTerminate { Traffic::TerminatedTls } else { Traffic::of(backends.route.kind) };
+    let mut shares = Vec::new();
+    for (index, spec) in specs.iter().enumerate() {
+        for (position, reference) in spec.backend_refs.iter().enumerate() {
+            let field = format!("spec.rules[{index}].backendRefs[{position}]");
+            let backend = backends.resolve(reference.target(), reference.port, traffic, &field);
+            let weight = weight(reference).map_err(|problem| problem.at(&field))?;
+            if weight > 0 {
+                shares.push((weight, backend));
+            }
+        }
+    }
+    let protocol = if traffic == Traffic::Udp { UpstreamProtocol::Udp } else { UpstreamProtocol::Tcp };
+    let id = ClusterId::for_connections(backends.route, listener);
+    backends.clusters.insert(id, Upstream { protocol, shares: shares.into() });
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! Checks on the text that users put in rules, so that a proxy never has to refuse it.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use crate::status::Problem;
+
+/// Gateway API's limit on a header value, in characters.
+const HEADER_VALUE_LIMIT: usize = 4096;
+
+/// An HTTP token, such as a cookie or header name.
+pub fn token(name: &str) -> Result<&str, Problem> {
+    let is_token_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    if (1..=256).contains(&name.len()) && name.bytes().all(is_token_byte) {
+        return Ok(name);
+    }
+    Err(Problem::unsupported(format!("{name:?} is not a valid HTTP name")))
+}
+
+pub fn header_name(name: &str) -> Result<String, Problem> {
+    token(name).map(str::to_ascii_lowercase)
+}
+
+pub fn header_value(value: &str) -> Result<String, Problem> {
+    if value.chars().count() > HEADER_VALUE_LIMIT {
+        return Err(Problem::unsupported(format!("the value is longer than {HEADER_VALUE_LIMIT} characters")));
+    }
+    if value.chars().any(|character| character.is_ascii_control() && character != '\t') {
+        return Err(Problem::unsupported("the value contains a line break or another control character"));
+    }
+    Ok(value.to_owned())
+}
+
+pub fn regex(pattern: &str) -> Result<String, Problem> {
+    if pattern.is_empty() {
+        return Err(Problem::unsupported("the regular expression is empty"));
+    }
+    crate::regex::validate(pattern)
+        .map_err(|cause| Problem::unsupported(format!("invalid regular expression: {cause}")))?;
+    Ok(pattern.to_owned())
+}
+
+/// A regular expression that matches exactly `text`.
+pub fn literal(text: &str) -> String {
+    let mut pattern = String::with_capacity(text.len());
+    for character in text.chars() {
+        if r"\.+*?()|[]{}^$".contains(character) {
+            pattern.push('\\');
+        }
+        pattern.push(character);
+    }
+    pattern
+}
+
+pub fn precise_hostname(name: &str) -> Result<String, Problem> {
+    if crate::hostname::is_valid(name) && !crate::hostname::is_wildcard(name) {
+        return Ok(name.to_owned());
+    }
+    Err(Problem::unsupported(format!("{name:?} is not a lower-case DNS name")))
+}
+
+fn is_path_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-/._~!$&'()*+,;=:@%".contains(&byte)
+}
+
+/// A path to match. One that normalisation would change could never match, so it is refused.
+pub fn match_path(path: &str) -> Result<&str, Problem> {
+    let cause = if !path.starts_with('/') {
+        "must start with /"
+    } else if !path.bytes().all(is_path_byte) {
+        "has a character that must be percent-encoded"
+    } else if path.contains("//") || path.split('/').any(|segment| segment == "." || segment == "..") {
+        "must not have an empty, . or .. segment"
+    } else {
+        return Ok(path);
+    };
+    Err(Problem::unsupported(format!("{path:?} {cause}")))
+}
+
+/// A path to write into a request or a `Location`: absolute, and percent-encoded but for the bytes in `keep`.
+pub fn encode_path(path: &str, keep: &[u8]) -> String {
+    let mut encoded = String::from(if path.starts_with('/') { "" } else { "/" });
+    for byte in path.bytes() {
+        if is_path_byte(byte) || keep.contains(&byte) {
+            encoded.push(char::from(byte));
+        } else {
+            // Writing to a String cannot fail.
+            let _ = write!(encoded, "%{byte:02X}");
+        }
+    }
+    encoded
+}
+
+/// A Gateway API duration, such as `1h30m` or `250ms`. Zero means that there is no limit.
+pub fn duration(text: Option<&str>, field: &str) -> Result<Option<Duration>, Problem> {
+    let Some(text) = text else { return Ok(None) };
+    let invalid = || Problem::unsupported(format!("{field}: {text:?} is not a duration such as 10s, 1m30s or 500ms"));
+    let (mut rest, mut total) = (text, Duration::ZERO);
+    for _ in 0..4 {
+        let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+        let (number, tail) = rest.split_at(digits);
+        let number: u64 = number.parse().ok().filter(|_| digits <= 5).ok_or_else(invalid)?;
+        let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000)];
+        let (unit, milliseconds) = units.into_iter().find(|(unit, _)| tail.starts_with(unit)).ok_or_else(invalid)?;
+        total += Duration::from_millis(number * milliseconds);
+        rest = &tail[unit.len()..];
+        if rest.is_empty() {
+            return Ok(Some(total).filter(|total| !total.is_zero()));
+        }
+    }
+    Err(invalid())
+}
+
+pub fn unknown(value: &str, known: &str) -> Problem {
+    Problem::unsupported(format!("{value:?} is not supported, only {known}"))
+}
+
+/// Converts each item, and says which one was at fault.
+pub fn each<'a, T, U>(
+    items: &'a [T],
+    field: &str,
+    mut convert: impl FnMut(&'a T) -> Result<U, Problem>,
+) -> Result<Vec<U>, Problem> {
+    let convert = |(index, item)| convert(item).map_err(|problem| problem.at(format_args!("{field}[{index}]")));
+    items.iter().enumerate().map(convert).collect()
+}

@@ -1,0 +1,259 @@
+//! One Gateway's indexes, and which parts of its model are out of date.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem::{replace, take};
+use std::sync::Arc;
+
+use super::{BackendUsers, RouteState, tables};
+use crate::compile::attachment::Attachment;
+use crate::compile::backend::Upstream;
+use crate::compile::endpoints;
+use crate::compile::gateway::CompiledGateway;
+use crate::hostname::{self, Hostname};
+use crate::index::Index;
+use crate::key::{Key, ObjectId};
+use crate::listeners::{Port, Transport};
+use crate::model::{Change, Cluster, ClusterId, ListenerId, SecretId, TableId};
+use crate::store::Store;
+
+#[derive(Default)]
+pub(super) struct GatewayState {
+    pub compiled: CompiledGateway,
+    /// The routes under each hostname pattern of each port, with the listener that they came through.
+    pub placements: Index<(Port, Hostname), (ListenerId, ObjectId)>,
+    pub attached_routes: HashMap<ListenerId, usize>,
+    clusters: HashMap<ClusterId, SharedCluster>,
+    outdated: Outdated,
+}
+
+struct SharedCluster {
+    routes: usize,
+    upstream: Arc<Upstream>,
+}
+
+#[derive(Default)]
+struct Outdated {
+    ports: BTreeSet<Port>,
+    secrets: BTreeSet<SecretId>,
+    tables: BTreeSet<(Port, Hostname)>,
+    /// Wildcard patterns whose rules changed; narrower wildcard tables end with those rules.
+    inherited: BTreeSet<(Port, Hostname)>,
+    clusters: BTreeSet<ClusterId>,
+    endpoints: BTreeSet<ClusterId>,
+}
+
+/// The keys under which two maps differ.
+fn differences<'a, K: Ord, V: PartialEq>(
+    old: &'a BTreeMap<K, V>,
+    new: &'a BTreeMap<K, V>,
+) -> impl Iterator<Item = &'a K> {
+    let gone = old.keys().filter(|key| !new.contains_key(key));
+    gone.chain(new.iter().filter(|(key, value)| old.get(key) != Some(value)).map(|(key, _)| key))
+}
+
+impl GatewayState {
+    pub fn replace(&mut self, compiled: CompiledGateway) {
+        let old = replace(&mut self.compiled, compiled);
+        let mut reassigned: BTreeMap<Port, BTreeSet<&str>> = BTreeMap::new();
+        for key @ (port, pattern) in differences(&old.claims, &self.compiled.claims) {
+            self.outdated.ports.insert(*port);
+            self.outdated.tables.insert(key.clone());
+            if hostname::is_wildcard(pattern) {
+                reassigned.entry(*port).or_default().insert(pattern);
+            }
+        }
+        for port in old.http_ports.symmetric_difference(&self.compiled.http_ports) {
+            reassigned.entry(*port).or_default().insert(hostname::ANY);
+        }
+        for (port, patterns) in reassigned {
+            let covered: Vec<_> = self.covered(port, &patterns, |_| true).collect();
+            self.outdated.tables.extend(covered);
+        }
+
+        self.outdated.secrets.extend(differences(&old.secrets, &self.compiled.secrets).cloned());
+        if has_client_certificate(&old) != has_client_certificate(&self.compiled) {
+            self.outdated.clusters.extend(self.clusters.keys().cloned());
+        }
+    }
+
+    /// The port's tables that one of `patterns` covers. Wildcards sort first, so `scan` can stop after them.
+    fn covered(
+        &self,
+        port: Port,
+        patterns: &BTreeSet<&str>,
+        scan: fn(&str) -> bool,
+    ) -> impl Iterator<Item = (Port, Hostname)> {
+        let claimed =
+            self.compiled.claims_on(port).map(|(pattern, _)| pattern).take_while(move |pattern| scan(pattern));
+        let placed = self.placed_on(port).take_while(move |pattern| scan(pattern));
+        claimed
+            .chain(placed)
+            .filter(|pattern| hostname::covering(pattern).any(|broader| patterns.contains(broader.as_str())))
+            .map(move |pattern| (port, pattern.clone()))
+    }
+
+    pub fn placed_on(&self, port: Port) -> impl Iterator<Item = &Hostname> {
+        let keys = self.placements.keys((port, Hostname::from(""))..);
+        keys.take_while(move |(other, _)| *other == port).map(|(_, pattern)| pattern)
+    }
+
+    /// Returns the parents whose count of attached routes may have changed.
+    pub fn replace_route(
+        &mut self,
+        own: &Key,
+        id: &ObjectId,
+        old: Option<&RouteState>,
+        new: Option<&RouteState>,
+        users: &mut BackendUsers,
+    ) -> Vec<ObjectId> {
+        let [old, new] = [old, new].map(|route| Presence::of(route, own));
+        // Taking the new clusters first keeps those that both versions use.
+        for (cluster, upstream) in new.clusters {
+            self.hold_cluster(own, cluster, upstream, users);
+        }
+        for (cluster, _) in old.clusters {
+            self.release_cluster(own, cluster, users);
+        }
+        for (presence, placed) in [(&old, false), (&new, true)] {
+            for attachment in &presence.attachments {
+                self.place(id, attachment, placed);
+                let count = self.attached_routes.entry(attachment.listener.clone()).or_default();
+                let weight = usize::from(presence.counted);
+                *count = if placed { *count + weight } else { count.saturating_sub(weight) };
+                if *count == 0 {
+                    self.attached_routes.remove(&attachment.listener);
+                }
+            }
+        }
+        old.counted_on().symmetric_difference(&new.counted_on()).map(|(parent, _)| (*parent).clone()).collect()
+    }
+
+    fn place(&mut self, id: &ObjectId, attachment: &Attachment, placed: bool) {
+        let value = (attachment.listener.clone(), id.clone());
+        for pattern in &attachment.hostnames {
+            let key = (attachment.port, pattern.clone());
+            if placed {
+                self.placements.insert(key.clone(), value.clone());
+            } else {
+                self.placements.remove(&key, &value);
+            }
+            if !attachment.protocol.is_http() {
+                self.outdated.ports.insert(attachment.port);
+                continue;
+            }
+            if hostname::is_wildcard(pattern) {
+                self.outdated.inherited.insert(key.clone());
+            }
+            self.outdated.tables.insert(key);
+        }
+    }
+
+    fn hold_cluster(&mut self, own: &Key, id: &ClusterId, upstream: &Arc<Upstream>, users: &mut BackendUsers) {
+        let held = self.clusters.get_mut(id);
+        let routes = held.as_ref().map_or(0, |cluster| cluster.routes) + 1;
+        match held {
+            Some(cluster) if cluster.upstream == *upstream => cluster.routes = routes,
+            _ => self.set_cluster(own, id, Some(SharedCluster { routes, upstream: upstream.clone() }), users),
+        }
+    }
+
+    fn release_cluster(&mut self, own: &Key, id: &ClusterId, users: &mut BackendUsers) {
+        match self.clusters.get_mut(id) {
+            Some(cluster) if cluster.routes > 1 => cluster.routes -= 1,
+            _ => self.set_cluster(own, id, None, users),
+        }
+    }
+
+    fn set_cluster(&mut self, own: &Key, id: &ClusterId, cluster: Option<SharedCluster>, users: &mut BackendUsers) {
+        let user = (own.clone(), id.clone());
+        for backend in self.clusters.remove(id).iter().flat_map(|old| old.upstream.backends()) {
+            users.remove(&backend.id, &user);
+        }
+        if let Some(cluster) = cluster {
+            for backend in cluster.upstream.backends() {
+                users.insert(backend.id.clone(), user.clone());
+            }
+            self.clusters.insert(id.clone(), cluster);
+        }
+        self.outdated.clusters.insert(id.clone());
+        self.outdated.endpoints.insert(id.clone());
+    }
+
+    pub fn release_backends(mut self, own: &Key, users: &mut BackendUsers) {
+        for id in Vec::from_iter(self.clusters.keys().cloned()) {
+            self.set_cluster(own, &id, None, users);
+        }
+    }
+
+    pub fn endpoints_changed(&mut self, cluster: &ClusterId) {
+        self.outdated.endpoints.insert(cluster.clone());
+    }
+
+    pub fn drain(&mut self, store: &Store, routes: &HashMap<ObjectId, RouteState>, mut sink: impl FnMut(Change)) {
+        let mut outdated = take(&mut self.outdated);
+        let mut inherited: BTreeMap<Port, BTreeSet<&str>> = BTreeMap::new();
+        for (port, pattern) in &outdated.inherited {
+            inherited.entry(*port).or_default().insert(pattern);
+        }
+        for (port, patterns) in inherited {
+            outdated.tables.extend(self.covered(port, &patterns, hostname::is_wildcard));
+        }
+
+        for id in outdated.secrets {
+            let secret = self.compiled.secrets.get(&id).cloned();
+            sink(Change::Secret(id, secret));
+        }
+        for id in outdated.clusters {
+            let cluster = self.clusters.get(&id).map(|held| self.cluster(&held.upstream));
+            sink(Change::Cluster(id, cluster));
+        }
+        for id in outdated.endpoints {
+            if let Some(held) = self.clusters.get(&id) {
+                sink(Change::Endpoints(id, endpoints::of(store, &held.upstream)));
+            }
+        }
+        for (port, hostname) in outdated.tables.into_iter().filter(|(port, _)| port.transport == Transport::Tcp) {
+            let table = tables::table(self, routes, port, &hostname);
+            sink(Change::Table(TableId { port: port.number, hostname }, table));
+        }
+        for port in outdated.ports {
+            sink(Change::Port(port, tables::chains(self, routes, port)));
+        }
+    }
+
+    fn cluster(&self, upstream: &Upstream) -> Cluster {
+        let tls: Vec<_> = upstream.shares.iter().map(|(_, backend)| backend.as_ref()?.tls.clone()).collect();
+        let client_certificate = has_client_certificate(&self.compiled) && tls.iter().any(Option::is_some);
+        Cluster { protocol: upstream.protocol, tls, client_certificate }
+    }
+}
+
+fn has_client_certificate(gateway: &CompiledGateway) -> bool {
+    gateway.secrets.contains_key(&SecretId::BackendClientCertificate)
+}
+
+/// What one version of a route puts on one Gateway.
+#[derive(Default)]
+struct Presence<'a> {
+    attachments: Vec<&'a Attachment>,
+    clusters: &'a [(ClusterId, Arc<Upstream>)],
+    counted: bool,
+}
+
+impl<'a> Presence<'a> {
+    fn of(route: Option<&'a RouteState>, gateway: &Key) -> Self {
+        let Some(route) = route else { return Self::default() };
+        let counted = route.compiled.is_valid();
+        // The rules of an invalid HTTP route stay in place, to fail their requests.
+        let present =
+            |attachment: &&Attachment| attachment.gateway == *gateway && (counted || attachment.protocol.is_http());
+        let attachments: Vec<_> = route.binding.attachments.iter().filter(present).collect();
+        let clusters = if attachments.is_empty() { &[][..] } else { &route.compiled.clusters };
+        Self { attachments, clusters, counted }
+    }
+
+    fn counted_on(&self) -> BTreeSet<(&'a ObjectId, &'a ListenerId)> {
+        let counted = self.attachments.iter().filter(|_| self.counted);
+        counted.map(|attachment| (&attachment.parent, &attachment.listener)).collect()
+    }
+}

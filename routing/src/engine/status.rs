@@ -1,0 +1,274 @@
+//! Each object's status, derived on demand from the settled state.
+
+use std::collections::BTreeSet;
+
+use super::gateway::GatewayState;
+use super::{Engine, Health, RouteState};
+use crate::api::{BackendTlsPolicy, GatewayClass, Object, ParentReference, Route};
+use crate::compile::attachment::Outcome;
+use crate::compile::backend_tls;
+use crate::compile::gateway::{Member, Offer, Verdict};
+use crate::key::{Key, Kind, ObjectId};
+use crate::model::{SecretId, TableId};
+use crate::status::{
+    AncestorStatus, Condition, ListenerStatus, ListenersStatus, ParentStatus, Problem, Status, SupportedKind,
+};
+use crate::store::Dependency;
+
+const RESOLVED: &str = "All references are resolved";
+/// The API's limit on `status.ancestors`.
+const ANCESTOR_LIMIT: usize = 16;
+/// How many listeners a summary names.
+const NAMED_LISTENERS: usize = 8;
+
+impl Engine {
+    /// `None` for an object that does not exist, has no status, or belongs to another controller.
+    /// Routes and policies always have one, which lists no entry where nothing of ours is concerned.
+    pub fn status(&self, id: &ObjectId) -> Option<Status> {
+        match self.store.get(id)? {
+            object @ Object::GatewayClass(class) => self.controller_of(Some(object)).map(|_| self.class_status(class)),
+            Object::Gateway(_) | Object::ListenerSet(_) => self.listeners_status(id).map(Status::Listeners),
+            Object::Route(_, route) => Some(Status::Route { parents: self.route_status(id, route) }),
+            Object::BackendTlsPolicy(policy) => Some(Status::Policy { ancestors: self.policy_status(&id.key, policy) }),
+            _ => None,
+        }
+    }
+
+    fn class_status(&self, class: &GatewayClass) -> Status {
+        let cause = class.spec.parameters_ref.as_ref().and_then(|reference| {
+            let target = reference.target();
+            let id = ObjectId::new(Kind::GatewayParameters, target.key(""));
+            if target.known_kind() != Some(id.kind) {
+                Some(format!("kind {} is not supported, only {}", target.qualified_kind(), id.kind))
+            } else if target.namespace.is_none() {
+                Some("namespace must be set".to_owned())
+            } else {
+                self.store.get(&id).is_none().then(|| format!("{id} does not exist"))
+            }
+        });
+        let problem = cause.map(|cause| Problem::new("InvalidParameters", cause).at("spec.parametersRef"));
+        let generation = class.metadata.generation();
+        Status::Class {
+            conditions: vec![Condition::unless("Accepted", problem.as_ref(), "Portico serves it", generation)],
+        }
+    }
+
+    fn listeners_status(&self, id: &ObjectId) -> Option<ListenersStatus> {
+        let key = self.gateway_of(id)?;
+        let (gateway, health) = (self.gateways.get(key)?, self.health_of(key));
+        let member = gateway.compiled.members.get(id)?;
+        let invalid = gateway.compiled.invalid.as_ref().or(health.invalid.as_ref());
+        let waiting = gateway.compiled.invalid.as_ref().map(not_accepted).or_else(|| health.waiting.clone());
+        let listeners = listeners(member)
+            .map(|(offer, verdict)| {
+                listener_status(gateway, offer, verdict, health, waiting.as_ref(), member.generation)
+            })
+            .collect();
+        if id.kind == Kind::ListenerSet {
+            let conditions = set_conditions(member, invalid, waiting.as_ref());
+            return Some(ListenersStatus { conditions, listeners, attached_listener_sets: None });
+        }
+        let sets = gateway.compiled.members.iter().filter(|(id, _)| id.kind == Kind::ListenerSet);
+        let attached = sets.filter(|(_, set)| set_refusal(set, invalid).is_none()).count();
+        let conditions = gateway_conditions(gateway, member, invalid, waiting, health, attached > 0);
+        Some(ListenersStatus { conditions, listeners, attached_listener_sets: Some(attached) })
+    }
+
+    fn route_status(&self, id: &ObjectId, route: &Route) -> Vec<ParentStatus> {
+        let Some(state) = self.routes.get(id) else { return Vec::new() };
+        let problems = state.compiled.problems.as_deref();
+        let generation = route.metadata.generation();
+        let entry = |outcome: &Outcome| {
+            let refused = outcome.refused.as_deref().or(problems.and_then(|problems| problems.invalid.as_ref()));
+            let unresolved = problems.and_then(|problems| problems.unresolved.as_ref());
+            let mut conditions = vec![
+                Condition::unless("Accepted", refused, "The route is attached", generation),
+                Condition::unless("ResolvedRefs", unresolved, RESOLVED, generation),
+            ];
+            if refused.is_none() {
+                let partial = problems.and_then(|problems| problems.partially_invalid.as_ref());
+                conditions
+                    .extend(partial.map(|problem| Condition::reporting("PartiallyInvalid", true, problem, generation)));
+                let rejection = self.health_of(&outcome.gateway).rejection(|part| uses(state, part));
+                conditions
+                    .extend(rejection.map(|problem| Condition::reporting("Programmed", false, &problem, generation)));
+            }
+            let written = outcome.reference.and_then(|index| route.spec.parent_refs.get(index));
+            let parent_ref = written.cloned().unwrap_or_else(|| ParentReference::to_gateway(&outcome.gateway));
+            ParentStatus { parent_ref, controller_name: outcome.controller.to_string(), conditions }
+        };
+        state.binding.outcomes.iter().map(entry).collect()
+    }
+
+    fn policy_status(&self, key: &Key, policy: &BackendTlsPolicy) -> Vec<AncestorStatus> {
+        let Some(compiled) = self.policies.get(key) else { return Vec::new() };
+        let readers = policy.targets().flat_map(|(backend, _)| self.read_by.get(&Dependency::Object(backend)));
+        let outcomes = readers.filter_map(|route| self.routes.get(route)).flat_map(|route| &route.binding.outcomes);
+        let ancestors: BTreeSet<_> = outcomes
+            .filter(|outcome| outcome.refused.is_none())
+            .map(|outcome| (&outcome.gateway, &outcome.controller))
+            .collect();
+
+        let refused = compiled.tls.clone().err().or_else(|| self.target_problem(key, policy));
+        let generation = policy.metadata.generation();
+        let entry = |(gateway, controller): (&Key, &std::sync::Arc<str>)| AncestorStatus {
+            ancestor_ref: ParentReference::to_gateway(gateway),
+            controller_name: controller.to_string(),
+            conditions: vec![
+                Condition::unless("Accepted", refused.as_ref(), "The policy is in force", generation),
+                Condition::unless("ResolvedRefs", compiled.unresolved.as_ref(), RESOLVED, generation),
+            ],
+        };
+        ancestors.into_iter().take(ANCESTOR_LIMIT).map(entry).collect()
+    }
+
+    fn target_problem(&self, key: &Key, policy: &BackendTlsPolicy) -> Option<Problem> {
+        policy.targets().find_map(|(backend, section)| {
+            let not_found = |cause: String| Some(Problem::new("TargetNotFound", cause).at("spec.targetRefs"));
+            let Some(service) = self.store.service(&backend) else {
+                return not_found(format!("{backend} does not exist"));
+            };
+            if let Some(name) = section.filter(|name| service.spec.ports.iter().all(|port| port.name != *name)) {
+                return not_found(format!("{backend} has no port named {name:?}"));
+            }
+            let winner = backend_tls::winner(&self.store, &backend, section)?.metadata.key();
+            let message = format!("spec.targetRefs: BackendTLSPolicy {winner} takes precedence on {backend}");
+            (winner != *key).then(|| Problem::new("Conflicted", message))
+        })
+    }
+}
+
+fn uses(route: &RouteState, part: &str) -> bool {
+    let mut tables = route.binding.attachments.iter().flat_map(|attachment| {
+        attachment.hostnames.iter().map(|name| TableId { port: attachment.port.number, hostname: name.clone() })
+    });
+    tables.any(|table| table.to_string() == part)
+        || route.compiled.clusters.iter().any(|(cluster, _)| cluster.to_string() == part)
+}
+
+fn listeners(member: &Member) -> impl Iterator<Item = (&Offer, &Verdict)> {
+    member.parent.listeners.iter().zip(&member.verdicts)
+}
+
+fn not_accepted(problem: &Problem) -> Problem {
+    Problem::new("Invalid", problem.message.clone())
+}
+
+/// Names the listeners that have a problem, with each one's cause.
+fn summary(member: &Member, reason: &'static str, problem: impl Fn(&Verdict) -> Option<&Problem>) -> Option<Problem> {
+    let named = |(offer, verdict): (&Offer, _)| {
+        problem(verdict).map(|problem| Problem::new(reason, format!("listener {:?}: {}", offer.name, problem.message)))
+    };
+    Problem::join(&listeners(member).filter_map(named).take(NAMED_LISTENERS).collect::<Vec<_>>())
+}
+
+fn gateway_conditions(
+    gateway: &GatewayState,
+    member: &Member,
+    invalid: Option<&Problem>,
+    waiting: Option<Problem>,
+    health: &Health,
+    has_sets: bool,
+) -> Vec<Condition> {
+    let generation = member.generation;
+    let refused = summary(member, "ListenersNotValid", |verdict| verdict.refused.as_ref());
+    let serves = has_sets || member.verdicts.iter().any(|verdict| verdict.refused.is_none());
+    let no_listener = (!serves)
+        .then(|| refused.clone().unwrap_or_else(|| Problem::new("ListenersNotValid", "spec.listeners: empty")));
+    let accepted = match (invalid.or(no_listener.as_ref()), &refused) {
+        (None, Some(partial)) => Condition::reporting("Accepted", true, partial, generation),
+        (problem, _) => Condition::unless("Accepted", problem, "The Gateway is accepted", generation),
+    };
+    let unprogrammed = no_listener.as_ref().map(not_accepted).or_else(|| health.rejection(|_| true)).or(waiting);
+    let unresolved = gateway.compiled.bad_client_certificate.clone();
+    let unresolved =
+        unresolved.or_else(|| summary(member, "ListenersNotResolved", |verdict| verdict.unresolved.as_ref()));
+    let mut conditions = vec![
+        accepted,
+        Condition::unless("Programmed", unprogrammed.as_ref(), "It has an address and a ready proxy", generation),
+        Condition::unless("ResolvedRefs", unresolved.as_ref(), RESOLVED, generation),
+    ];
+    if gateway.compiled.insecure_frontend {
+        let warning =
+            Problem::new("ConfigurationChanged", "spec.tls.frontend: clients without a valid certificate are let in");
+        conditions.push(Condition::reporting("InsecureFrontendValidationMode", true, &warning, generation));
+    }
+    conditions
+}
+
+fn set_refusal(set: &Member, gateway_invalid: Option<&Problem>) -> Option<Problem> {
+    let gateway = &set.parent.gateway;
+    if !set.parent.allowed {
+        let message = format!("spec.allowedListeners of Gateway {gateway} does not allow this namespace");
+        return Some(Problem::new("NotAllowed", message));
+    }
+    if let Some(problem) = gateway_invalid {
+        return Some(Problem::new(
+            "ParentNotAccepted",
+            format!("Gateway {gateway} is not accepted: {}", problem.message),
+        ));
+    }
+    (!set.verdicts.iter().any(|verdict| verdict.usable)).then(|| {
+        summary(set, "ListenersNotValid", |verdict| verdict.refused.as_ref().or(verdict.unresolved.as_ref()))
+            .unwrap_or_else(|| Problem::new("ListenersNotValid", "spec.listeners: empty"))
+    })
+}
+
+fn pending(waiting: &Problem) -> Problem {
+    Problem::new("Pending", format!("the Gateway is not programmed: {}", waiting.message))
+}
+
+fn set_conditions(set: &Member, gateway_invalid: Option<&Problem>, waiting: Option<&Problem>) -> Vec<Condition> {
+    let refusal = set_refusal(set, gateway_invalid);
+    let accepted = match (&refusal, summary(set, "ListenersNotValid", |verdict| verdict.refused.as_ref())) {
+        (None, Some(partial)) => Condition::reporting("Accepted", true, &partial, set.generation),
+        _ => Condition::unless("Accepted", refusal.as_ref(), "It is attached to the Gateway", set.generation),
+    };
+    let unprogrammed = refusal.or_else(|| waiting.map(pending));
+    vec![accepted, Condition::unless("Programmed", unprogrammed.as_ref(), "Its listeners are served", set.generation)]
+}
+
+fn listener_status(
+    gateway: &GatewayState,
+    offer: &Offer,
+    verdict: &Verdict,
+    health: &Health,
+    waiting: Option<&Problem>,
+    generation: i64,
+) -> ListenerStatus {
+    let conflict = verdict.refused.as_ref().filter(|problem| problem.reason.ends_with("Conflict"));
+    let unusable = verdict.refused.as_ref().or(verdict.unresolved.as_ref()).filter(|_| !verdict.usable);
+    let unprogrammed = conflict.cloned().or_else(|| unusable.map(not_accepted)).or_else(|| {
+        let rejection = health.rejection(|part| is_part_of(gateway, offer, part));
+        rejection.or_else(|| waiting.map(pending))
+    });
+    let no_conflict = Problem::new("NoConflicts", "No other listener conflicts with it");
+    let mut conditions = vec![
+        Condition::unless("Accepted", verdict.refused.as_ref(), "The listener is accepted", generation),
+        Condition::unless("Programmed", unprogrammed.as_ref(), "The listener is served", generation),
+        Condition::unless("ResolvedRefs", verdict.unresolved.as_ref(), RESOLVED, generation),
+        Condition::reporting("Conflicted", conflict.is_some(), conflict.unwrap_or(&no_conflict), generation),
+    ];
+    if verdict.overlapping {
+        let message =
+            "hostname: overlaps another listener's on this port; a request over the other's connection gets 421";
+        let warning = Problem::new("OverlappingHostnames", message);
+        conditions.push(Condition::reporting("OverlappingTLSConfig", true, &warning, generation));
+    }
+    ListenerStatus {
+        name: offer.name.clone(),
+        supported_kinds: offer
+            .kinds
+            .iter()
+            .map(|kind| SupportedKind { group: kind.group(), kind: kind.name() })
+            .collect(),
+        attached_routes: gateway.attached_routes.get(&offer.id).copied().unwrap_or_default(),
+        conditions,
+    }
+}
+
+fn is_part_of(gateway: &GatewayState, offer: &Offer, part: &str) -> bool {
+    let certificates = (0..).map(|index| SecretId::Certificate(offer.id.clone(), index));
+    offer.protocol.is_some_and(|protocol| protocol.port(offer.port).to_string() == part)
+        || certificates.take_while(|id| gateway.compiled.secrets.contains_key(id)).any(|id| id.to_string() == part)
+}

@@ -1,0 +1,96 @@
+//! Turns placed routes into route tables and connection chains, by Gateway API's rules of precedence.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::RouteState;
+use super::gateway::GatewayState;
+use crate::compile::gateway::Claim;
+use crate::hostname::{self, Hostname};
+use crate::key::ObjectId;
+use crate::listeners::{Port, Protocol};
+use crate::model::{Chain, ClusterId, Entry, Handler, Table};
+
+type Routes = HashMap<ObjectId, RouteState>;
+
+/// The routes under exactly this pattern, oldest first. Those of other listeners than its owner are left out.
+fn placed<'a>(
+    gateway: &'a GatewayState,
+    routes: &'a Routes,
+    key: &(Port, Hostname),
+    owner: &Claim,
+) -> Vec<(&'a ObjectId, &'a RouteState)> {
+    let own = gateway.placements.get(key).filter(|(listener, _)| *listener == owner.listener);
+    let mut placed: Vec<_> = own.filter_map(|(_, id)| routes.get_key_value(id)).collect();
+    placed.sort_by_key(|(id, route)| (&route.age, &id.key, id.kind));
+    placed
+}
+
+pub(super) fn table(gateway: &GatewayState, routes: &Routes, port: Port, pattern: &Hostname) -> Option<Table> {
+    if !gateway.compiled.http_ports.contains(&port) {
+        return None;
+    }
+    let (owner_pattern, owner) = gateway.compiled.owner(port, pattern)?;
+    let is_wildcard = hostname::is_wildcard(pattern);
+    let levels = hostname::covering(pattern).take(if is_wildcard { usize::MAX } else { 1 });
+
+    let (mut entries, mut seen) = (Vec::new(), HashSet::new());
+    for (depth, level) in levels.enumerate().filter(|_| owner.protocol.is_http()) {
+        let start = entries.len();
+        for (_, route) in
+            placed(gateway, routes, &(port, level.into()), owner).into_iter().filter(|(id, _)| seen.insert(*id))
+        {
+            for rule in &route.compiled.rules {
+                entries.extend((0..rule.matches.len()).map(|match_index| Entry { rule: rule.clone(), match_index }));
+            }
+        }
+        if depth == 0 && entries.is_empty() && owner_pattern != pattern {
+            return None;
+        }
+        // The sort is stable, so ties stay with the older route and the earlier rule.
+        entries[start..].sort_by_key(|entry| {
+            let condition = entry.condition();
+            Reverse((condition.specificity, condition.method.is_some(), condition.headers.len(), condition.query.len()))
+        });
+    }
+    (owner.protocol.is_http() || owner_pattern == pattern).then(|| Table {
+        tls_listener: owner.protocol.is_tls().then(|| owner.listener.clone()),
+        falls_through: !is_wildcard && owner_pattern != pattern,
+        entries,
+    })
+}
+
+pub(super) fn chains(gateway: &GatewayState, routes: &Routes, port: Port) -> Option<Vec<Chain>> {
+    let mut chains = BTreeMap::new();
+    let mut forwards = false;
+    for (pattern, claim) in gateway.compiled.claims_on(port) {
+        let handler = match claim.protocol {
+            Protocol::Http => {
+                return Some(vec![Chain { server_name: None, termination: None, handler: Handler::Http }]);
+            }
+            Protocol::Https if claim.termination.is_some() => Handler::Https(claim.listener.clone()),
+            _ => Handler::Refuse,
+        };
+        forwards |= !claim.protocol.is_http();
+        chains.insert(pattern, chain(pattern, claim, handler));
+    }
+    for pattern in gateway.placed_on(port).take_while(|_| forwards) {
+        let Some((_, owner)) = gateway.compiled.owner(port, pattern) else { continue };
+        if owner.protocol.is_http() || (owner.protocol == Protocol::TlsTerminate && owner.termination.is_none()) {
+            continue;
+        }
+        if let Some((oldest, _)) = placed(gateway, routes, &(port, pattern.clone()), owner).first() {
+            let handler = Handler::Forward(ClusterId::for_connections(oldest, owner.protocol));
+            chains.insert(pattern, chain(pattern, owner, handler));
+        }
+    }
+    (!chains.is_empty()).then(|| chains.into_values().collect())
+}
+
+fn chain(pattern: &Hostname, claim: &Claim, handler: Handler) -> Chain {
+    Chain {
+        server_name: claim.protocol.is_tls().then(|| pattern.clone()),
+        termination: claim.termination.clone().filter(|_| handler != Handler::Refuse),
+        handler,
+    }
+}

@@ -1,0 +1,256 @@
+//! The listener merge: which listeners of a Gateway and its ListenerSets can share its ports.
+//!
+//! It reads no Secret, so that a Gateway has its ports, address and DNS names while a certificate is still missing.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::api::{AllowedNamespaces, Gateway, Labels, Listener, ListenerSet};
+use crate::hostname;
+use crate::key::{Kind, ObjectId};
+use crate::status::Problem;
+
+/// Ports that a proxy Pod uses for itself.
+pub const RESERVED_PORTS: [u16; 2] = [19001, 19002];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Transport {
+    Tcp,
+    Udp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Port {
+    pub number: u16,
+    pub transport: Transport,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Protocol {
+    Http,
+    Https,
+    TlsTerminate,
+    TlsPassthrough,
+    Tcp,
+    Udp,
+}
+
+impl Protocol {
+    pub(crate) fn of(listener: &Listener) -> Result<Self, Problem> {
+        let mode = listener.tls.as_ref().map(|tls| tls.mode.as_str());
+        match (listener.protocol.as_str(), mode) {
+            ("HTTP", None) => Ok(Self::Http),
+            ("TCP", None) => Ok(Self::Tcp),
+            ("UDP", None) => Ok(Self::Udp),
+            ("HTTPS", None | Some("Terminate")) => Ok(Self::Https),
+            ("TLS", None | Some("Terminate")) => Ok(Self::TlsTerminate),
+            ("TLS", Some("Passthrough")) => Ok(Self::TlsPassthrough),
+            (protocol @ ("HTTP" | "TCP" | "UDP"), Some(_)) => {
+                Err(Problem::unsupported(format!("tls: must not be set for protocol {protocol}")))
+            }
+            (protocol @ ("HTTPS" | "TLS"), Some(mode)) => {
+                Err(Problem::unsupported(format!("tls.mode: {mode:?} is not supported for protocol {protocol}")))
+            }
+            (protocol, _) => Err(Problem::new(
+                "UnsupportedProtocol",
+                format!("protocol: {protocol:?} is not one of HTTP, HTTPS, TLS, TCP and UDP"),
+            )),
+        }
+    }
+
+    pub fn port(self, number: u16) -> Port {
+        Port { number, transport: if self == Self::Udp { Transport::Udp } else { Transport::Tcp } }
+    }
+
+    pub fn is_tls(self) -> bool {
+        matches!(self, Self::Https | Self::TlsTerminate | Self::TlsPassthrough)
+    }
+
+    pub fn is_http(self) -> bool {
+        matches!(self, Self::Http | Self::Https)
+    }
+
+    pub fn route_kinds(self) -> &'static [Kind] {
+        match self {
+            Self::Http | Self::Https => &[Kind::HttpRoute, Kind::GrpcRoute],
+            Self::TlsTerminate | Self::TlsPassthrough => &[Kind::TlsRoute],
+            Self::Tcp => &[Kind::TcpRoute],
+            Self::Udp => &[Kind::UdpRoute],
+        }
+    }
+
+    /// Whether hostnames can tell two listeners of these protocols apart on one port.
+    fn shares_port_with(self, other: Self) -> bool {
+        (self.is_tls() && other.is_tls()) || (self == Self::Http && other == Self::Http)
+    }
+}
+
+/// A Gateway or one of its ListenerSets, after the merge.
+#[derive(Debug)]
+pub struct Member<'a> {
+    pub id: ObjectId,
+    pub generation: i64,
+    /// False for a ListenerSet that the Gateway's `allowedListeners` leaves out; it then has no listeners.
+    pub allowed: bool,
+    pub listeners: Vec<(&'a Listener, Result<Protocol, Problem>)>,
+}
+
+/// The Gateway first, then its ListenerSets in order of precedence. Sets of other Gateways are passed over.
+pub fn merge<'a, 'l>(
+    gateway: &'a Gateway,
+    sets: impl IntoIterator<Item = &'a ListenerSet>,
+    namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
+) -> Vec<Member<'a>> {
+    let key = gateway.metadata.key();
+    let mut sets: Vec<_> = sets.into_iter().filter(|set| set.gateway().as_ref() == Some(&key)).collect();
+    sets.sort_by_cached_key(|set| (set.metadata.age(), set.metadata.key()));
+
+    let mut claims = Claims::default();
+    let mut members = vec![Member {
+        id: ObjectId::new(Kind::Gateway, key),
+        generation: gateway.metadata.generation(),
+        allowed: true,
+        listeners: claims.admit(&gateway.spec.listeners),
+    }];
+    for set in sets {
+        let policy = &gateway.spec.allowed_listeners.namespaces;
+        let allowed = admits(policy, "None", &gateway.metadata.namespace, &set.metadata.namespace, &namespace_labels);
+        members.push(Member {
+            id: ObjectId::new(Kind::ListenerSet, set.metadata.key()),
+            generation: set.metadata.generation(),
+            allowed,
+            listeners: if allowed { claims.admit(&set.spec.listeners) } else { Vec::new() },
+        });
+    }
+    members
+}
+
+/// Whether `policy`, written in `home`, lets in an object from `namespace`.
+pub fn admits<'l>(
+    policy: &AllowedNamespaces,
+    default: &str,
+    home: &str,
+    namespace: &str,
+    namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
+) -> bool {
+    match policy.from.as_deref().unwrap_or(default) {
+        "All" => true,
+        "Same" => home == namespace,
+        "Selector" => policy.selector.as_ref().is_some_and(|selector| {
+            let labels = namespace_labels(namespace);
+            // The API server adds this label to every namespace; files do not carry it.
+            selector.matches(|label| match label {
+                "kubernetes.io/metadata.name" => Some(namespace),
+                _ => labels?.get(label).map(String::as_str),
+            })
+        }),
+        _ => false,
+    }
+}
+
+/// The ports and hostnames that listeners of higher precedence hold.
+#[derive(Default)]
+struct Claims<'a> {
+    ports: HashMap<Port, (Protocol, BTreeSet<&'a str>)>,
+}
+
+impl<'a> Claims<'a> {
+    /// Between objects the earlier one wins a conflict. Within one object, all parties to it lose.
+    fn admit(&mut self, listeners: &'a [Listener]) -> Vec<(&'a Listener, Result<Protocol, Problem>)> {
+        let candidates: Vec<_> = listeners.iter().map(|listener| (listener, self.check(listener))).collect();
+        let mut verdicts = candidates.clone();
+        for (index, (listener, verdict)) in verdicts.iter_mut().enumerate() {
+            let Ok(protocol) = *verdict else { continue };
+            let conflict = candidates.iter().enumerate().find_map(|(other_index, (other, other_verdict))| {
+                let other_protocol = *other_verdict.as_ref().ok()?;
+                if other_index == index || protocol.port(listener.port) != other_protocol.port(other.port) {
+                    return None;
+                }
+                let same_hostname = listener.hostname == other.hostname;
+                conflict(listener, protocol, other_protocol, same_hostname, &format!("listener {:?}", other.name))
+            });
+            match conflict {
+                Some(problem) => *verdict = Err(problem),
+                None => {
+                    let claim = self.ports.entry(protocol.port(listener.port)).or_insert((protocol, BTreeSet::new()));
+                    claim.1.insert(listener.hostname_pattern());
+                }
+            }
+        }
+        verdicts
+    }
+
+    fn check(&self, listener: &Listener) -> Result<Protocol, Problem> {
+        let protocol = Protocol::of(listener)?;
+        if listener.port == 0 || (protocol != Protocol::Udp && RESERVED_PORTS.contains(&listener.port)) {
+            return Err(Problem::new("PortUnavailable", format!("port: {} is reserved by the proxy", listener.port)));
+        }
+        match &listener.hostname {
+            Some(_) if matches!(protocol, Protocol::Tcp | Protocol::Udp) => {
+                return Err(Problem::unsupported("hostname: must not be set for protocols TCP and UDP"));
+            }
+            Some(name) if !hostname::is_valid(name) => {
+                return Err(Problem::unsupported(format!("hostname: {name:?} is not a lower-case DNS name")));
+            }
+            _ => {}
+        }
+        let Some((holder, hostnames)) = self.ports.get(&protocol.port(listener.port)) else { return Ok(protocol) };
+        let same_hostname = hostnames.contains(listener.hostname_pattern());
+        conflict(listener, protocol, *holder, same_hostname, "a listener of the Gateway or of an older ListenerSet")
+            .map_or(Ok(protocol), Err)
+    }
+}
+
+fn conflict(listener: &Listener, own: Protocol, other: Protocol, same_hostname: bool, rival: &str) -> Option<Problem> {
+    let port = listener.port;
+    if !own.shares_port_with(other) {
+        let message = format!("port: {rival} uses port {port} in a way that {} cannot share", listener.protocol);
+        return Some(Problem::new("ProtocolConflict", message));
+    }
+    same_hostname.then(|| {
+        let message = format!("hostname: {rival} serves {} on port {port} too", listener.hostname_pattern());
+        Problem::new("HostnameConflict", message)
+    })
+}
+
+/// What a Gateway needs from outside its proxies.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exposure {
+    pub ports: BTreeSet<Port>,
+    /// Each listener hostname, with the Gateway and ListenerSets that name it, in order of precedence.
+    pub hostnames: BTreeMap<String, Vec<ObjectId>>,
+}
+
+pub fn exposure<'a, 'l>(
+    gateway: &'a Gateway,
+    sets: impl IntoIterator<Item = &'a ListenerSet>,
+    namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
+) -> Exposure {
+    let mut exposure = Exposure::default();
+    for member in merge(gateway, sets, namespace_labels) {
+        for (listener, verdict) in &member.listeners {
+            let Ok(protocol) = verdict else { continue };
+            exposure.ports.insert(protocol.port(listener.port));
+            if let Some(hostname) = &listener.hostname {
+                let owners = exposure.hostnames.entry(hostname.clone()).or_default();
+                if owners.last() != Some(&member.id) {
+                    owners.push(member.id.clone());
+                }
+            }
+        }
+    }
+    exposure
+}
+
+/// Why the Gateway's `spec.addresses` cannot be honoured by any load balancer.
+pub fn unsupported_address(gateway: &Gateway) -> Option<Problem> {
+    gateway.spec.addresses.iter().enumerate().find_map(|(index, address)| {
+        let cause = if address.r#type != "IPAddress" {
+            format!("type {:?} is not supported, only IPAddress", address.r#type)
+        } else if !address.value.is_empty() && address.value.parse::<std::net::IpAddr>().is_err() {
+            format!("{:?} is not an IP address", address.value)
+        } else {
+            return None;
+        };
+        Some(Problem::new("UnsupportedAddress", format!("spec.addresses[{index}]: {cause}")))
+    })
+}

@@ -1,0 +1,90 @@
+//! Where traffic goes.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use crate::key::ObjectId;
+use crate::listeners::Protocol;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ClusterId {
+    /// One port of a Service or ServiceImport, shared by all routes. gRPC traffic needs a cluster of its own where the
+    /// port does not say that it speaks HTTP/2.
+    Backend { backend: ObjectId, port: u16, grpc: bool },
+    /// All backends of one rule in one pool, for traffic whose weights must apply below the route: connections, whose
+    /// listener would otherwise drain on each edit, and sticky sessions.
+    Merged { route: ObjectId, rule: u16 },
+    /// Like `Merged`, for those connections of a TLSRoute that the Gateway decrypts and may have to encrypt again.
+    Terminated { route: ObjectId },
+}
+
+impl ClusterId {
+    /// The cluster for the connections that `route` takes from a listener of this protocol.
+    pub(crate) fn for_connections(route: &ObjectId, protocol: Protocol) -> Self {
+        let route = route.clone();
+        if protocol == Protocol::TlsTerminate { Self::Terminated { route } } else { Self::Merged { route, rule: 0 } }
+    }
+}
+
+impl fmt::Display for ClusterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Backend { backend, port, grpc } => {
+                write!(f, "{}/{port}{}", Path(backend), if *grpc { "/grpc" } else { "" })
+            }
+            Self::Merged { route, rule } => write!(f, "{}/rule/{rule}", Path(route)),
+            Self::Terminated { route } => write!(f, "{}/terminated", Path(route)),
+        }
+    }
+}
+
+/// Shows an object as `kind/namespace/name`.
+pub(super) struct Path<'a>(pub &'a ObjectId);
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.0.kind.name().to_ascii_lowercase(), self.0.key)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpstreamProtocol {
+    Http1,
+    Http2,
+    Tcp,
+    Udp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cluster {
+    pub protocol: UpstreamProtocol,
+    /// How to secure connections to each of its backends, by [`Endpoint::backend`].
+    pub tls: Vec<Option<Arc<BackendTls>>>,
+    /// Whether to present the Gateway's backend client certificate.
+    pub client_certificate: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BackendTls {
+    pub server_name: String,
+    /// A PEM bundle; `None` trusts the system's authorities.
+    pub authorities: Option<Arc<str>>,
+    /// The certificate must have one of these.
+    pub identities: Vec<Identity>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Identity {
+    Dns(String),
+    Uri(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    /// `None` stands for the share of traffic that must fail, because its backend is bad or empty.
+    pub address: Option<SocketAddr>,
+    pub weight: u32,
+    /// Which of the cluster's backends it belongs to.
+    pub backend: usize,
+}
