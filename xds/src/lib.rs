@@ -1,3 +1,12 @@
 //! The routing model as Envoy resources, and the delta ADS server.
 
 pub mod bootstrap;
+pub mod json;
+mod resources;
+pub mod server;
+mod snapshot;
+mod translator;
+
+pub use server::Hub;
+pub use snapshot::{ResourceType, Snapshot};
+pub use translator::{Options, Translator};

@@ -1,0 +1,94 @@
+//! External authorization.
+//!
+//! Envoy's own per-route settings cannot choose which headers are sent. So each route carries a whole ext_authz filter,
+//! which a composite filter runs.
+
+use envoy_types::pb::envoy::config::core::v3::{ApiVersion, GrpcService, HttpUri, grpc_service, http_uri};
+use envoy_types::pb::envoy::extensions::filters::http::composite::v3::{
+    Composite, CompositePerRoute, ExecuteFilterAction,
+};
+use envoy_types::pb::envoy::extensions::filters::http::ext_authz::v3::{
+    AuthorizationResponse, BufferSettings, ExtAuthz, HttpService, ext_authz::Services,
+};
+use envoy_types::pb::envoy::r#type::matcher::v3::ListStringMatcher;
+use envoy_types::pb::envoy::r#type::v3::{HttpStatus, StatusCode};
+use portico_routing::model::{AuthProtocol, ExternalAuth, TextMatch};
+
+use super::{Feature, scope};
+use crate::resources::proto;
+
+const TIMEOUT_SECONDS: u64 = 10;
+/// Headers that describe the authorization server's own reply, and would corrupt the request if copied to it.
+const NEVER_COPIED: &str = "host|content-length|transfer-encoding|connection|content-type|content-encoding";
+
+pub(super) const FEATURE: Feature = Feature {
+    name: "portico.external_auth",
+    idle: || proto::any(Composite::default()),
+    per_route: |_, filters| {
+        let typed_config =
+            Some(proto::extension("envoy.filters.http.ext_authz", filter(filters.external_auth.as_ref()?)));
+        let matcher = proto::always(ExecuteFilterAction { typed_config, ..Default::default() });
+        Some(proto::any(CompositePerRoute { matcher }))
+    },
+};
+
+fn filter(auth: &ExternalAuth) -> ExtAuthz {
+    let body =
+        BufferSettings { max_request_bytes: auth.max_body_bytes, allow_partial_message: false, pack_as_bytes: true };
+    ExtAuthz {
+        services: Some(service(auth)),
+        transport_api_version: ApiVersion::V3.into(),
+        allowed_headers: names(&auth.request_headers),
+        disallowed_headers: names(&[scope::SCOPE_HEADER, scope::LISTENER_HEADER]),
+        with_request_body: (auth.max_body_bytes > 0).then_some(body),
+        status_on_error: Some(HttpStatus { code: StatusCode::InternalServerError.into() }),
+        ..Default::default()
+    }
+}
+
+fn service(auth: &ExternalAuth) -> Services {
+    let cluster_name = auth.cluster.to_string();
+    let timeout = proto::seconds(TIMEOUT_SECONDS);
+    match &auth.protocol {
+        AuthProtocol::Grpc => {
+            let target =
+                grpc_service::EnvoyGrpc { cluster_name, authority: auth.authority.clone(), ..Default::default() };
+            let target_specifier = Some(grpc_service::TargetSpecifier::EnvoyGrpc(target));
+            Services::GrpcService(GrpcService { target_specifier, timeout, ..Default::default() })
+        }
+        AuthProtocol::Http { path_prefix, response_headers } => {
+            let http_upstream_type = Some(http_uri::HttpUpstreamType::Cluster(cluster_name));
+            let all =
+                || ListStringMatcher { patterns: vec![proto::text_matcher(&TextMatch::Regex(all_but(NEVER_COPIED)))] };
+            Services::HttpService(HttpService {
+                server_uri: Some(HttpUri { uri: format!("http://{}", auth.authority), timeout, http_upstream_type }),
+                path_prefix: path_prefix.clone(),
+                authorization_response: Some(AuthorizationResponse {
+                    allowed_upstream_headers: Some(names(response_headers).unwrap_or_else(all)),
+                    ..Default::default()
+                }),
+                ..Default::default()
+            })
+        }
+    }
+}
+
+fn names(names: &[impl AsRef<str>]) -> Option<ListStringMatcher> {
+    (!names.is_empty())
+        .then(|| ListStringMatcher { patterns: names.iter().map(|name| proto::exact(name.as_ref())).collect() })
+}
+
+/// A regular expression for every header name but pseudo-headers and the `|`-separated `excluded`. RE2 has no negation,
+/// so it lists the ways to stop short of, depart from or go beyond those names.
+fn all_but(excluded: &str) -> String {
+    let names: Vec<&str> = excluded.split('|').collect();
+    let prefixes: std::collections::BTreeSet<&str> =
+        names.iter().flat_map(|name| (0..=name.len()).map(|end| &name[..end])).collect();
+    let alternative = |prefix: &&str| {
+        let next: String = names.iter().filter_map(|name| name.strip_prefix(prefix)?.chars().next()).collect();
+        let departure = format!("[^:{}].*", next.replace('-', r"\-"));
+        let may_stop = !prefix.is_empty() && !names.contains(prefix);
+        format!("{prefix}(?:{departure}){}", if may_stop { "?" } else { "" })
+    };
+    prefixes.iter().map(alternative).collect::<Vec<_>>().join("|")
+}

@@ -1,0 +1,11 @@
+//! The model's parts as encoded Envoy resources.
+//!
+//! Equal parts must give equal bytes. Protobuf maps are hash maps here, so no message is encoded with more than one
+//! entry in a map; see [`http::route`] for how a route gets several.
+
+pub mod cluster;
+pub mod endpoints;
+pub mod http;
+pub mod listener;
+mod proto;
+pub mod tls;

@@ -1,0 +1,149 @@
+//! Where snapshots meet the proxies' streams.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use portico_routing::{Key, Rejection};
+use tokio::sync::watch;
+
+use crate::snapshot::Snapshot;
+
+/// Publishing never waits for a proxy: one that is slow skips to the newest snapshot when it is ready for more.
+#[derive(Clone, Default)]
+pub struct Hub(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    gateways: Mutex<HashMap<Key, watch::Sender<Option<Snapshot>>>>,
+    proxies: watch::Sender<BTreeMap<u64, ProxyState>>,
+    rejections: watch::Sender<BTreeMap<Key, Vec<Rejection>>>,
+    next_stream: AtomicU64,
+    counters: Counters,
+}
+
+/// Totals since the start.
+#[derive(Debug, Default)]
+pub struct Counters {
+    pub resources_sent: AtomicU64,
+    pub responses_rejected: AtomicU64,
+    pub streams_refused: AtomicU64,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProxyState {
+    pub gateway: Key,
+    pub node: String,
+    /// The last snapshot that it has answered for in full, whether by taking or by rejecting each part.
+    pub acknowledged: Option<Snapshot>,
+    pub rejections: Vec<Rejection>,
+}
+
+impl Hub {
+    /// `None` withdraws the Gateway. Its connected proxies keep what they have, so that they can finish their requests.
+    pub fn publish(&self, gateway: Key, snapshot: Option<Snapshot>) {
+        let mut gateways = self.gateways();
+        gateways.entry(gateway.clone()).or_default().send_replace(snapshot);
+        forget_if_unused(&mut gateways, &gateway);
+    }
+
+    /// The connected proxies, by stream.
+    pub fn proxies(&self) -> watch::Receiver<BTreeMap<u64, ProxyState>> {
+        self.0.proxies.subscribe()
+    }
+
+    /// What connected proxies reject at present, for each Gateway that has any rejection.
+    pub fn rejections(&self) -> watch::Receiver<BTreeMap<Key, Vec<Rejection>>> {
+        self.0.rejections.subscribe()
+    }
+
+    pub fn counters(&self) -> &Counters {
+        &self.0.counters
+    }
+
+    /// Waits until a proxy of `gateway` has answered for its newest snapshot, and returns what that proxy rejected.
+    pub async fn in_sync(&self, gateway: &Key) -> Vec<Rejection> {
+        let mut proxies = self.proxies();
+        loop {
+            let newest = self.gateways().get(gateway).and_then(|sender| sender.borrow().clone());
+            let is_current = |proxy: &&ProxyState| {
+                proxy.gateway == *gateway
+                    && proxy.acknowledged.as_ref().zip(newest.as_ref()).is_some_and(|(held, newest)| held.is(newest))
+            };
+            if let Some(proxy) = proxies.borrow_and_update().values().find(is_current) {
+                return proxy.rejections.clone();
+            }
+            // The sender lives as long as `self`.
+            let _ = proxies.changed().await;
+        }
+    }
+
+    pub(super) fn join(&self, gateway: Key, node: String) -> Membership {
+        let snapshots = self.gateways().entry(gateway.clone()).or_default().subscribe();
+        let stream = self.0.next_stream.fetch_add(1, Ordering::Relaxed);
+        let state = ProxyState { gateway: gateway.clone(), node, acknowledged: None, rejections: Vec::new() };
+        self.0.proxies.send_modify(|proxies| drop(proxies.insert(stream, state)));
+        Membership { snapshots, seat: Seat { hub: self.clone(), gateway, stream } }
+    }
+
+    fn gateways(&self) -> MutexGuard<'_, HashMap<Key, watch::Sender<Option<Snapshot>>>> {
+        self.0.gateways.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn collect_rejections(&self) {
+        self.0.rejections.send_if_modified(|current| {
+            let mut all: BTreeMap<Key, Vec<Rejection>> = BTreeMap::new();
+            for proxy in self.0.proxies.borrow().values().filter(|proxy| !proxy.rejections.is_empty()) {
+                let merged = all.entry(proxy.gateway.clone()).or_default();
+                merged.extend(proxy.rejections.iter().cloned());
+                merged.sort();
+                merged.dedup_by(|later, earlier| later.part == earlier.part);
+            }
+            std::mem::replace(current, all.clone()) != all
+        });
+    }
+}
+
+fn forget_if_unused(gateways: &mut HashMap<Key, watch::Sender<Option<Snapshot>>>, gateway: &Key) {
+    if gateways.get(gateway).is_some_and(|sender| sender.receiver_count() == 0 && sender.borrow().is_none()) {
+        gateways.remove(gateway);
+    }
+}
+
+/// A stream's place in the hub. The receiver is declared first so that it is gone when the seat is given up.
+pub(super) struct Membership {
+    pub snapshots: watch::Receiver<Option<Snapshot>>,
+    pub seat: Seat,
+}
+
+pub(super) struct Seat {
+    hub: Hub,
+    gateway: Key,
+    stream: u64,
+}
+
+impl Seat {
+    pub fn report(&self, acknowledged: &Snapshot, rejections: Vec<Rejection>) {
+        let mut rejections_changed = false;
+        self.hub.0.proxies.send_modify(|proxies| {
+            if let Some(proxy) = proxies.get_mut(&self.stream) {
+                rejections_changed = proxy.rejections != rejections;
+                (proxy.acknowledged, proxy.rejections) = (Some(acknowledged.clone()), rejections);
+            }
+        });
+        if rejections_changed {
+            self.hub.collect_rejections();
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut left = None;
+        self.hub.0.proxies.send_modify(|proxies| left = proxies.remove(&self.stream));
+        if left.is_some_and(|proxy| !proxy.rejections.is_empty()) {
+            self.hub.collect_rejections();
+        }
+        forget_if_unused(&mut self.hub.gateways(), &self.gateway);
+    }
+}

@@ -1,0 +1,137 @@
+//! Applies the model's changes to each Gateway's snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+
+use portico_routing::hostname::{self, Hostname};
+use portico_routing::model::{Change, TableId};
+use portico_routing::{Engine, Key};
+
+use crate::resources::{cluster, endpoints, http, listener, tls};
+use crate::snapshot::{ResourceType, Snapshot};
+
+/// Facts about the machine that the proxies run on.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The address that listeners bind. `::` accepts IPv4 too.
+    pub bind: IpAddr,
+    /// The file that `wellKnownCACertificates: System` stands for.
+    pub system_authorities: String,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { bind: Ipv4Addr::UNSPECIFIED.into(), system_authorities: "/etc/ssl/certs/ca-certificates.crt".into() }
+    }
+}
+
+pub struct Translator {
+    options: Options,
+    gateways: BTreeMap<Key, GatewayConfig>,
+}
+
+#[derive(Default)]
+struct GatewayConfig {
+    snapshot: Snapshot,
+    /// Each port's wildcard virtual hosts, kept encoded so that an edit to one encodes no other.
+    wildcard_hosts: BTreeMap<u16, BTreeMap<Hostname, Vec<u8>>>,
+    outdated_wildcards: BTreeSet<u16>,
+}
+
+impl Translator {
+    pub fn new(options: Options) -> Self {
+        Self { options, gateways: BTreeMap::new() }
+    }
+
+    /// Takes the settled engine's changes. Returns the Gateways whose configuration differs now; `None` is a removal.
+    pub fn update(&mut self, engine: &mut Engine) -> Vec<(Key, Option<Snapshot>)> {
+        let mut changed = BTreeSet::new();
+        engine.drain_changes(|gateway, change| {
+            let differs = match (change, self.gateways.get_mut(gateway)) {
+                (Change::Removed, _) => self.gateways.remove(gateway).is_some(),
+                (Change::Present, None) => self.gateways.insert(gateway.clone(), GatewayConfig::default()).is_none(),
+                (change, config) => config.is_some_and(|config| config.apply(change, &self.options)),
+            };
+            if differs {
+                changed.insert(gateway.clone());
+            }
+        });
+        let finish = |gateway: Key| {
+            let snapshot = self.gateways.get_mut(&gateway).map(GatewayConfig::finish);
+            (gateway, snapshot)
+        };
+        changed.into_iter().map(finish).collect()
+    }
+
+    pub fn snapshot(&self, gateway: &Key) -> Option<&Snapshot> {
+        self.gateways.get(gateway).map(|config| &config.snapshot)
+    }
+}
+
+fn name(id: impl ToString) -> Arc<str> {
+    id.to_string().into()
+}
+
+impl GatewayConfig {
+    fn apply(&mut self, change: Change, options: &Options) -> bool {
+        let snapshot = &mut self.snapshot;
+        match change {
+            Change::Present | Change::Removed => false,
+            Change::Port(port, chains) => {
+                let body = chains.and_then(|chains| listener::encode(port, &chains, options));
+                snapshot.set(ResourceType::Listener, &name(port), body)
+            }
+            Change::Secret(id, secret) => {
+                snapshot.set(ResourceType::Secret, &name(&id), secret.map(|secret| tls::encode_secret(&id, &secret)))
+            }
+            Change::Cluster(id, Some(spec)) => {
+                snapshot.set(ResourceType::Cluster, &name(&id), Some(cluster::encode(&id, &spec, options)))
+            }
+            Change::Cluster(id, None) => {
+                let name = name(id);
+                snapshot.set(ResourceType::Cluster, &name, None) | snapshot.set(ResourceType::Endpoints, &name, None)
+            }
+            Change::Endpoints(id, list) => {
+                snapshot.set(ResourceType::Endpoints, &name(&id), Some(endpoints::encode(&id, &list)))
+            }
+            Change::Table(id, table) => {
+                let host = table.map(|table| http::table::encode_host(&id, &table));
+                if hostname::is_wildcard(&id.hostname) {
+                    self.set_wildcard_host(id, host)
+                } else {
+                    self.set_table(&id, host.map(|host| http::table::encode(&id, [&host])))
+                }
+            }
+        }
+    }
+
+    fn set_table(&mut self, id: &TableId, body: Option<Vec<u8>>) -> bool {
+        let name = name(id);
+        let scope = body.as_ref().map(|_| http::scope::encode(&name));
+        self.snapshot.set(ResourceType::Scope, &name, scope) | self.snapshot.set(ResourceType::Routes, &name, body)
+    }
+
+    fn set_wildcard_host(&mut self, id: TableId, host: Option<Vec<u8>>) -> bool {
+        if self.wildcard_hosts.get(&id.port).and_then(|hosts| hosts.get(&id.hostname)) == host.as_ref() {
+            return false;
+        }
+        let hosts = self.wildcard_hosts.entry(id.port).or_default();
+        match host {
+            Some(host) => hosts.insert(id.hostname, host),
+            None => hosts.remove(&id.hostname),
+        };
+        self.outdated_wildcards.insert(id.port);
+        true
+    }
+
+    fn finish(&mut self) -> Snapshot {
+        self.wildcard_hosts.retain(|_, hosts| !hosts.is_empty());
+        for port in std::mem::take(&mut self.outdated_wildcards) {
+            let id = TableId { port, hostname: hostname::ANY.into() };
+            let body = self.wildcard_hosts.get(&port).map(|hosts| http::table::encode(&id, hosts.values()));
+            self.set_table(&id, body);
+        }
+        self.snapshot.clone()
+    }
+}
