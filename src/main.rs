@@ -21,8 +21,14 @@ enum Command {
     Manifests(commands::manifests::Args),
     /// Run the operator, which gives Gateways their proxies, addresses and DNS names
     Operator(commands::operator::Args),
+    /// Run the control plane, which configures the proxies; the operator deploys it
+    ControlPlane(commands::control_plane::Args),
     /// Print the status that each object in the files would get; needs no cluster
     Check(commands::check::Args),
+    /// Print the Envoy configuration for the files, with keys redacted; needs no cluster
+    Translate(commands::translate::Args),
+    /// Serve the files with a local Envoy, and apply edits live; needs no cluster
+    Run(commands::run::Args),
     /// Let a terminating proxy finish its work; runs beside Envoy in its Pod
     #[command(hide = true)]
     Drain(commands::drain::Args),
@@ -33,14 +39,17 @@ impl Command {
         match self {
             Self::Manifests(args) => commands::manifests::run(&args),
             Self::Operator(args) => commands::operator::run(args).await,
+            Self::ControlPlane(args) => commands::control_plane::run(args).await,
             Self::Check(args) => commands::check::run(args).await,
+            Self::Translate(args) => commands::translate::run(args).await,
+            Self::Run(args) => commands::run::run(args).await,
             Self::Drain(args) => commands::drain::run(args).await,
         }
     }
 
     /// Commands that mostly wait get by on one worker, however large the machine, which keeps their memory small.
     fn needs_all_cores(&self) -> bool {
-        !matches!(self, Self::Operator(_) | Self::Drain(_))
+        !matches!(self, Self::Operator(_) | Self::ControlPlane(_) | Self::Drain(_))
     }
 }
 

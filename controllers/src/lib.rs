@@ -1,5 +1,6 @@
 //! Everything that watches or writes the cluster.
 
+pub mod control_plane;
 pub mod dns;
 pub mod drain;
 pub mod install;

@@ -1,6 +1,9 @@
 //! One module per subcommand, each with its `Args` and a `run`.
 
 pub mod check;
+pub mod control_plane;
 pub mod drain;
 pub mod manifests;
 pub mod operator;
+pub mod run;
+pub mod translate;

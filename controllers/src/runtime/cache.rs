@@ -107,14 +107,7 @@ impl Source {
             metadata: partial.metadata,
             data: Value::Object(serde_json::Map::new()),
         };
-        let convert = move |event| match event {
-            Event::Init => Event::Init,
-            Event::InitApply(partial) => Event::InitApply(whole(partial)),
-            Event::InitDone => Event::InitDone,
-            Event::Apply(partial) => Event::Apply(whole(partial)),
-            Event::Delete(partial) => Event::Delete(whole(partial)),
-        };
-        watcher::watcher(api, self.config.clone()).map(move |event| event.map(convert)).boxed()
+        watcher::watcher(api, self.config.clone()).map(move |event| event.map(|event| map_event(event, whole))).boxed()
     }
 }
 
@@ -212,7 +205,7 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
                         Some(410) => debug!(kind, "the watch fell behind; listing again"),
                         _ => {
                             warn!(kind, %error, "cannot watch; will retry");
-                            runtime.0.watch_errors.get_or_create(&[("kind", kind.clone())]).inc();
+                            runtime.count_watch_error(kind);
                         }
                     }
                     tokio::time::sleep(retry.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
@@ -276,7 +269,17 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
     }
 }
 
-fn status_code(error: &watcher::Error) -> Option<u16> {
+pub fn map_event<T, U>(event: Event<T>, convert: impl FnOnce(T) -> U) -> Event<U> {
+    match event {
+        Event::Init => Event::Init,
+        Event::InitApply(object) => Event::InitApply(convert(object)),
+        Event::InitDone => Event::InitDone,
+        Event::Apply(object) => Event::Apply(convert(object)),
+        Event::Delete(object) => Event::Delete(convert(object)),
+    }
+}
+
+pub fn status_code(error: &watcher::Error) -> Option<u16> {
     match error {
         watcher::Error::InitialListFailed(error)
         | watcher::Error::WatchStartFailed(error)

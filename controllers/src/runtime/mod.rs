@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{error, info, warn};
 
-pub use cache::{Cache, Key, Source, api_resource};
+pub use cache::{Cache, Key, Source, api_resource, map_event, status_code};
 pub use events::{Events, reference};
 pub use flags::{DEFAULT_NAMESPACE, HEALTH_PORT, LogFlags, LogFormat, RuntimeFlags};
 pub use health::{NotReady, any_address, listen};
@@ -138,6 +138,10 @@ impl Runtime {
     /// Serves `metric` as `portico_<name>`.
     pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
         lock(&self.0.health.registry).register(name, help, metric);
+    }
+
+    pub fn count_watch_error(&self, kind: &str) {
+        self.0.watch_errors.get_or_create(&[("kind", kind.to_owned())]).inc();
     }
 
     /// Runs `task` until shutdown, when it is dropped. If it ends or panics sooner, the process fails.

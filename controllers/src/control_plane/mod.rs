@@ -1,0 +1,56 @@
+//! The control plane: reads the cluster, translates, and serves xDS from every replica. The lease holder writes status.
+
+mod credentials;
+mod gateways;
+mod metrics;
+mod peers;
+mod pipeline;
+mod status_merge;
+mod status_writer;
+mod watch;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+
+use portico_xds::{Hub, Options, server};
+
+use crate::operator::revision::XDS_PORT;
+use crate::runtime::{Runtime, RuntimeFlags, any_address, listen};
+
+#[derive(clap::Args, Clone, Debug)]
+#[group(id = "control-plane")]
+pub struct Settings {
+    /// Serve the Gateways whose class has this controller name; may be repeated
+    #[arg(long, env = "PORTICO_CONTROLLER_NAME", value_delimiter = ',', default_value = portico_crds::CONTROLLER_NAME)]
+    pub controller_name: Vec<String>,
+    /// The ControlPlaneRevision that this replica belongs to
+    #[arg(long, env = "PORTICO_REVISION", default_value = "default")]
+    pub revision: String,
+    /// Where to serve xDS
+    #[arg(long, env = "PORTICO_XDS_ADDRESS", default_value_t = any_address(XDS_PORT))]
+    pub xds_address: SocketAddr,
+    /// The folder with the xDS certificate (tls.crt, tls.key) and the authorities of the proxies' (ca.crt)
+    #[arg(long, env = "PORTICO_TLS_DIR")]
+    pub tls_dir: PathBuf,
+    /// This Pod's addresses. If one is IPv6, so are the proxies', and they listen on both families
+    #[arg(long, env = "PORTICO_POD_IPS", value_delimiter = ',')]
+    pub pod_ips: Vec<IpAddr>,
+    /// This Pod's UID, so that what it reports to other replicas is removed with it
+    #[arg(long, env = "PORTICO_POD_UID")]
+    pub pod_uid: Option<String>,
+    #[command(flatten)]
+    pub runtime: RuntimeFlags,
+}
+
+pub async fn run(settings: Settings) -> anyhow::Result<()> {
+    let runtime = Runtime::start("control-plane", &settings.runtime).await?;
+    let hub = Hub::default();
+    let xds = server::serve(hub.clone(), listen(settings.xds_address).await?, settings.tls_dir.clone());
+    runtime.spawn("xDS server", async { Ok(xds.await?) });
+
+    let has_ipv6 = settings.pod_ips.iter().any(IpAddr::is_ipv6);
+    let bind = if has_ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+    let pipeline = pipeline::Pipeline::start(&runtime, &settings, hub, Options { bind, ..Options::default() });
+    runtime.spawn("translation", pipeline.run());
+    runtime.run().await
+}

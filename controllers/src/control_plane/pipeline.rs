@@ -1,0 +1,242 @@
+//! The one task that owns the engine: updates in, snapshots and statuses out.
+
+use std::collections::{HashMap, HashSet};
+
+use portico_crds::DNSRecord;
+use portico_routing::api::{Listener, Object, Route};
+use portico_routing::status::Status;
+use portico_routing::{Engine, Key, Kind, ObjectId};
+use portico_xds::{Hub, Options, Translator};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
+
+use super::Settings;
+use super::credentials::Credentials;
+use super::gateways::Gateways;
+use super::metrics::Metrics;
+use super::peers::Peers;
+use super::status_writer::{StatusWriter, has_status};
+use super::watch::{self as watches, Raw, Update, is_credential};
+use crate::dns::{DNS_READY, listener_dns_ready};
+use crate::runtime::{Cache, NotReady, Runtime, Source, names};
+
+/// Updates that wait are taken together, up to this many.
+const BATCH: usize = 256;
+
+/// News from the caches beside the engine.
+enum Notice {
+    Rejections,
+    DnsRecords { gateway_uid: String },
+}
+
+pub struct Pipeline {
+    engine: Engine,
+    translator: Translator,
+    hub: Hub,
+    credentials: Credentials,
+    gateways: Gateways,
+    peers: Peers,
+    dns_records: Cache<DNSRecord>,
+    statuses: StatusWriter,
+    metrics: Metrics,
+
+    updates: mpsc::Receiver<Update>,
+    notices: mpsc::UnboundedReceiver<Notice>,
+    leading: watch::Receiver<bool>,
+    never_listed: HashSet<Kind>,
+    /// For each list under way, the objects that it has yet to confirm.
+    unconfirmed: HashMap<Kind, HashSet<Key>>,
+    /// Held until the first complete configuration is published.
+    starting: Option<NotReady>,
+}
+
+fn gateway_uid(record: &DNSRecord) -> Option<&String> {
+    record.metadata.labels.as_ref()?.get(names::GATEWAY_UID_LABEL)
+}
+
+impl Pipeline {
+    pub fn start(runtime: &Runtime, settings: &Settings, hub: Hub, options: Options) -> Self {
+        let (update_sender, updates) = mpsc::channel(BATCH);
+        watches::start(runtime, &update_sender);
+
+        let (notify, notices) = mpsc::unbounded_channel();
+        let dns_records = Cache::watch(runtime, Source::of::<DNSRecord>().labels(names::GATEWAY_UID_LABEL));
+        let notify_of_record = notify.clone();
+        dns_records.on_change(move |_, old, new| {
+            for uid in old.into_iter().chain(new).filter_map(gateway_uid) {
+                let _ = notify_of_record.send(Notice::DnsRecords { gateway_uid: uid.clone() });
+            }
+        });
+        let metrics = Metrics::register(runtime, &hub);
+        Self {
+            engine: Engine::new(&settings.controller_name),
+            translator: Translator::new(options),
+            credentials: Credentials::new(runtime.client()),
+            gateways: Gateways::default(),
+            peers: Peers::start(runtime, settings, &hub, move || drop(notify.send(Notice::Rejections))),
+            dns_records,
+            statuses: StatusWriter::new(runtime, &settings.controller_name, metrics.status_writes.clone()),
+            metrics,
+            hub,
+            updates,
+            notices,
+            leading: runtime.elect(&format!("portico-control-plane-{}", settings.revision)),
+            never_listed: Kind::ALL.iter().copied().collect(),
+            unconfirmed: HashMap::new(),
+            starting: Some(runtime.not_ready("first translation")),
+        }
+    }
+
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        self.dns_records.synced().await;
+        let mut rejections = self.hub.rejections();
+        let mut batch = Vec::new();
+        loop {
+            let retry_at = self.credentials.retry_at();
+            tokio::select! {
+                changed = self.leading.changed() => {
+                    // The election ends only at shutdown.
+                    let leading = changed.is_ok() && *self.leading.borrow_and_update();
+                    self.statuses.set_leading(leading);
+                    if changed.is_err() {
+                        return std::future::pending().await;
+                    }
+                }
+                1.. = self.updates.recv_many(&mut batch, BATCH) => {}
+                Some(notice) = self.notices.recv() => self.take_notice(notice),
+                Ok(()) = rejections.changed() => self.take_notice(Notice::Rejections),
+                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {}
+                () = self.statuses.progress(), if self.starting.is_none() => {}
+            }
+            let began = Instant::now();
+            batch.drain(..).for_each(|update| self.take_update(update));
+            if self.never_listed.is_empty() {
+                self.translate(began).await;
+            }
+        }
+    }
+
+    async fn translate(&mut self, began: Instant) {
+        self.credentials.settle(&mut self.engine).await;
+        // A Secret that could not be read must not look missing to proxies that already have it from another replica.
+        if self.starting.is_some() && self.credentials.retry_at().is_some() {
+            return;
+        }
+        let changed = self.translator.update(&mut self.engine);
+        if !changed.is_empty() {
+            self.metrics.translation_seconds.observe(began.elapsed().as_secs_f64());
+            changed.into_iter().for_each(|(gateway, snapshot)| self.hub.publish(gateway, snapshot));
+            // Lets the streams send before any status is worked out.
+            tokio::task::yield_now().await;
+        }
+        if self.starting.take().is_some() {
+            tracing::info!(gateways = self.engine.gateways().count(), "serving");
+        }
+
+        for gateway in self.gateways.take_changed() {
+            self.engine.set_health(&gateway, self.gateways.health(&gateway, self.peers.rejections(&gateway)));
+        }
+        self.engine.take_status_changes().into_iter().for_each(|id| self.statuses.touch(id));
+        let (engine, gateways, records) = (&self.engine, &self.gateways, &self.dns_records);
+        self.statuses.flush(|id| wanted_status(engine, gateways, records, id));
+    }
+
+    fn take_notice(&mut self, notice: Notice) {
+        match notice {
+            Notice::Rejections => self.gateways.touch_all(),
+            Notice::DnsRecords { gateway_uid } => {
+                let members = self.gateways.with_uid(&gateway_uid).into_iter().flat_map(|key| self.engine.members(key));
+                members.for_each(|id| self.statuses.touch(id.clone()));
+            }
+        }
+    }
+
+    fn take_update(&mut self, update: Update) {
+        match update {
+            Update::Listing(kind, resource) => {
+                let held = self.engine.ids().filter(|id| id.kind == kind).map(|id| id.key.clone());
+                self.unconfirmed.insert(kind, held.collect());
+                match resource {
+                    Some(resource) => self.statuses.served.insert(kind, resource),
+                    None => self.statuses.served.remove(&kind),
+                };
+                if kind == Kind::ListenerSet {
+                    self.statuses.touch_where(|kind| kind == Kind::Gateway);
+                }
+            }
+            Update::Listed(kind) => {
+                self.never_listed.remove(&kind);
+                for key in self.unconfirmed.remove(&kind).unwrap_or_default() {
+                    self.set(ObjectId::new(kind, key), None);
+                }
+            }
+            Update::Applied(kind, raw) => self.set(raw.id(kind), Some(&raw)),
+            Update::Deleted(id) => self.set(id, None),
+        }
+    }
+
+    fn set(&mut self, id: ObjectId, raw: Option<&Raw>) {
+        let listed = self.unconfirmed.get_mut(&id.kind).map(|keys| keys.remove(&id.key)).is_some();
+        if is_credential(id.kind) {
+            return self.credentials.observe(id, raw.map(Raw::version));
+        }
+        let object = raw.and_then(|raw| read(&id, raw));
+        match (id.kind, &object) {
+            (Kind::Gateway, _) => self.gateways.observe_gateway(&id.key, raw),
+            (_, Some(Object::EndpointSlice(slice))) => self.gateways.observe_slice(&id.key, Some(slice)),
+            (Kind::EndpointSlice, _) => self.gateways.observe_slice(&id.key, None),
+            _ => {}
+        }
+        match raw.filter(|_| object.is_some()) {
+            Some(raw) if has_status(id.kind) => self.statuses.observe(&id, raw, listed),
+            _ => self.statuses.forget(&id),
+        }
+        match object {
+            Some(object) => self.engine.apply(object),
+            None => self.engine.remove(&id),
+        }
+    }
+}
+
+/// An object that does not parse counts as absent, so that an older version of it never stays in force unnoticed.
+fn read(id: &ObjectId, raw: &Raw) -> Option<Object> {
+    let error = match Object::read(id.kind, &*raw.text) {
+        Ok(object) => return Some(object),
+        Err(error) => error,
+    };
+    tracing::warn!(object = %id, %error, "cannot read an object");
+    let route = id.kind.is_route().then(|| Route::salvage(raw.text.get(), &error.to_string())).flatten()?;
+    Some(Object::Route(id.kind, Box::new(route)))
+}
+
+/// The engine's status, and as JSON with each listener's `DNSReady` added.
+fn wanted_status(
+    engine: &Engine,
+    gateways: &Gateways,
+    records: &Cache<DNSRecord>,
+    id: &ObjectId,
+) -> Option<(Status, Value)> {
+    let status = engine.status(id)?;
+    let mut wanted = json!(status);
+    let (listeners, generation): (&[Listener], _) = match engine.get(id)? {
+        Object::Gateway(gateway) => (&gateway.spec.listeners, gateway.metadata.generation()),
+        Object::ListenerSet(set) => (&set.spec.listeners, set.metadata.generation()),
+        _ => return Some((status, wanted)),
+    };
+    let gateway = engine.gateway_of(id)?;
+    let records = records.in_namespace(gateway.namespace());
+    let is_own = |record: &&DNSRecord| gateway_uid(record).map(String::as_str) == gateways.uid(gateway);
+    let records: Vec<&DNSRecord> = records.iter().map(|record| &**record).filter(is_own).collect();
+    for (spec, entry) in listeners.iter().zip(wanted["listeners"].as_array_mut()?) {
+        let Some(dns) = spec.hostname.as_ref().map(|hostname| listener_dns_ready(hostname, &records)) else { continue };
+        // A ListenerSet's hostnames are published only on request, so a missing record is no fault there.
+        if id.kind == Kind::Gateway || dns.reason != "RecordNotFound" {
+            entry["conditions"].as_array_mut()?.push(json!({
+                "type": DNS_READY, "status": dns.status, "reason": dns.reason, "message": dns.message,
+                "observedGeneration": generation,
+            }));
+        }
+    }
+    Some((status, wanted))
+}

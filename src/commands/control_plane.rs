@@ -1,0 +1,9 @@
+//! `portico control-plane`.
+
+use std::process::ExitCode;
+
+pub use portico_controllers::control_plane::Settings as Args;
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    portico_controllers::control_plane::run(args).await.map(|()| ExitCode::SUCCESS)
+}
