@@ -3,7 +3,7 @@
 IMAGE ?= localhost/portico:latest
 ENGINE ?= $(firstword $(foreach engine,podman docker,$(shell command -v $(engine))))
 
-.PHONY: demo test lint tools cluster-up cluster-down conformance generate image
+.PHONY: demo test lint tools cluster-up cluster-down conformance bench-dns generate image
 .NOTPARALLEL:
 
 demo: tools
@@ -28,8 +28,12 @@ cluster-down:
 conformance: cluster-up
 	@e2e/conformance/run $(TESTS)
 
+bench-dns:
+	cargo bench --workspace --bench route53 --profile dev
+
 generate:
-	UPDATE_GENERATED=1 cargo test --workspace --test crds generated
+	cargo build --workspace --bin portico
+	$(or $(CARGO_TARGET_DIR),target)/debug/portico manifests --only-crds >crds/portico.dev.yaml
 
 image:
 	$(if $(ENGINE),,$(error building the image needs podman or docker))
