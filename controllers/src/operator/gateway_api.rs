@@ -16,7 +16,7 @@ pub(super) fn start(context: &Arc<Context>) {
     let queue = Queue::default();
     let key = || Key::cluster("gateway-api");
     let pending = queue.clone();
-    context.definitions.on_change(move |_, _, new| pending.extend(new.is_none().then(key)));
+    context.definitions.on_any_change(move || pending.push(key()));
     let pending = queue.clone();
     context.on_controller_names_change(move || pending.push(key()));
     context.control("gateway-api-crds", &queue, move |_| vec![key()], |context, _| reconcile(context));

@@ -1,1 +1,12 @@
-//! Tests of `portico-e2e`.
+//! Tests of Portico as it runs in the dev cluster.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod addresses;
+mod classes;
+mod draining;
+mod harness;
+mod proxies;
+mod restarts;
+mod serving;
+mod xds;

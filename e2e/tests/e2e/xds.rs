@@ -1,0 +1,100 @@
+//! Who may have which configuration from the control plane.
+
+use envoy_types::pb::envoy::config::core::v3::Node;
+use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
+use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient;
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::json;
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+
+use crate::harness::*;
+
+/// The names of the listeners that a proxy of `gateway` is sent first.
+async fn listeners(address: &str, tls: Option<ClientTlsConfig>, gateway: &str) -> anyhow::Result<Vec<String>> {
+    let endpoint = match tls {
+        Some(tls) => Endpoint::from_shared(url(address, 18000, "").replace("http", "https"))?.tls_config(tls)?,
+        None => Endpoint::from_shared(url(address, 18000, ""))?,
+    };
+    let subscribe = |type_name: &str| DeltaDiscoveryRequest {
+        node: Some(Node { id: "test".to_owned(), cluster: gateway.to_owned(), ..Node::default() }),
+        type_url: format!("type.googleapis.com/envoy.config.{type_name}"),
+        ..DeltaDiscoveryRequest::default()
+    };
+    let (requests, outgoing) = futures::channel::mpsc::unbounded();
+    let outgoing = stream::iter([subscribe("cluster.v3.Cluster"), subscribe("listener.v3.Listener")]).chain(outgoing);
+    let mut client = AggregatedDiscoveryServiceClient::new(endpoint.connect().await?);
+    let mut responses = client.delta_aggregated_resources(outgoing).await?.into_inner();
+    let wait = std::time::Duration::from_secs(60);
+    while let Some(response) = tokio::time::timeout(wait, responses.message()).await.expect("an answer or a refusal")? {
+        if response.type_url.ends_with("Listener") {
+            return Ok(response.resources.into_iter().map(|resource| resource.name).collect());
+        }
+        let (type_url, response_nonce) = (response.type_url, response.nonce);
+        requests.unbounded_send(DeltaDiscoveryRequest {
+            type_url,
+            response_nonce,
+            ..DeltaDiscoveryRequest::default()
+        })?;
+    }
+    anyhow::bail!("the stream ended")
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_proxy_gets_its_own_gateways_configuration_or_nothing() {
+    let test = Test::start("xds").await;
+    for gateway in ["mine", "theirs"] {
+        test.gateway(gateway, json!({})).await;
+        test.wait_programmed(gateway).await;
+    }
+    let service = test.get("Service", &Installation::shared().control_plane_deployment(&test).await).await;
+    let address = service["spec"]["clusterIP"].as_str().unwrap();
+    let secret: Secret = serde_json::from_value(test.get("Secret", "mine-$CLASS-xds").await).unwrap();
+    let file = |name: &str| secret.data.as_ref().unwrap()[name].0.clone();
+    let anonymous = ClientTlsConfig::new()
+        .domain_name("portico-control-plane-default.portico-system.svc")
+        .ca_certificate(Certificate::from_pem(file("ca.crt")));
+    let mine = anonymous.clone().identity(Identity::from_pem(file("tls.crt"), file("tls.key")));
+    let (own, other) = (test.expand("$NS/mine"), test.expand("$NS/theirs"));
+
+    assert_eq!(listeners(address, Some(mine.clone()), &own).await.unwrap().len(), 1);
+    let refusal = listeners(address, Some(mine), &other).await.unwrap_err();
+    assert_eq!(refusal.downcast_ref::<tonic::Status>().map(tonic::Status::code), Some(tonic::Code::PermissionDenied));
+    listeners(address, Some(anonymous.clone()), &own).await.unwrap_err();
+    listeners(address, None, &own).await.unwrap_err();
+
+    let mut parameters = rcgen::CertificateParams::default();
+    let name = test.expand("spiffe://portico.dev/ns/$NS/gateway/mine");
+    parameters.subject_alt_names = vec![rcgen::SanType::URI(name.try_into().unwrap())];
+    let key = rcgen::KeyPair::generate().unwrap();
+    let self_signed = Identity::from_pem(parameters.self_signed(&key).unwrap().pem(), key.serialize_pem());
+    listeners(address, Some(anonymous.identity(self_signed)), &own).await.unwrap_err();
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_new_ca_reaches_running_proxies_without_a_restart() {
+    let (test, portico) = Test::start_with_own_portico("rotation").await;
+    let address = test.serving_gateway("web", json!({})).await;
+    let pod = test.generated("Pod", "web").await.remove(0);
+    let pod = pod["metadata"]["name"].as_str().unwrap();
+    let secrets = [test.expand("web-$CLASS-xds"), portico.control_plane_deployment(&test).await];
+    let old = test.get("Secret", &secrets[0]).await["data"]["ca.crt"].take();
+
+    test.delete("Secret", &format!("{}/portico-xds-ca", portico.namespace)).await;
+    for secret in &secrets {
+        test.wait("Secret", secret, "the new CA", |secret| secret["data"]["ca.crt"] != old).await;
+    }
+    // A new control plane knows only the new CA, and the proxy has to connect to it.
+    let stale = portico.pods(&test, "control-plane").await.remove(0);
+    let stale = format!("{}/{}", portico.namespace, stale["metadata"]["name"].as_str().unwrap());
+    test.delete("Pod", &stale).await;
+    test.wait_gone("Pod", &stale).await;
+    // Any change to a Pod makes the kubelet refresh its volumes, which it otherwise does once a minute.
+    test.annotate("Pod", pod, "example.com/refresh", Some("now")).await;
+
+    test.route("web", "web", "/moved", "app").await;
+    wait_served(&url(&address, 80, "/"), "404").await;
+    assert_eq!(test.get("Pod", pod).await["status"]["containerStatuses"][0]["restartCount"], 0);
+}
