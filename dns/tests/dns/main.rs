@@ -1,1 +1,12 @@
 //! Tests of `portico-dns`.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod bind;
+mod clouds;
+mod contract;
+mod memory;
+mod model;
+mod ownership;
+mod rfc2136;
+mod server;
+mod sync;

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 
 use self::service::{Record, Service};
 use super::cloud::{changed_meanwhile, plain_ttl};
-use crate::{Applied, Batching, Change, Connection, ErrorKind, Provider, ProviderError, RecordSet, RecordType};
+use crate::{Applied, Batching, Change, Connection, ErrorKind, Provider, ProviderError, RecordSet};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Settings {
@@ -104,8 +104,7 @@ impl IbmDns {
         let records = self.service.list(Some(&set.name)).await?;
         let (same, others): (Vec<_>, Vec<_>) =
             records.into_iter().partition(|record| record.record_type == set.record_type);
-        let is_rival = |other: &Record| other.record_type == RecordType::Cname || set.record_type == RecordType::Cname;
-        Ok((same, others.iter().any(is_rival)))
+        Ok((same, others.iter().any(|other| other.record_type.excludes(&set.record_type))))
     }
 
     /// Takes back the records just added if someone else has written to the name meanwhile. Two such writers may

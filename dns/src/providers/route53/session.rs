@@ -1,11 +1,6 @@
 //! Signed, paced calls to Route53.
 
-use std::{
-    collections::BTreeMap,
-    error::Error,
-    sync::{Arc, Mutex, PoisonError, Weak},
-    time::Duration,
-};
+use std::{error::Error, sync::Arc};
 
 use aws_config::{BehaviorVersion, Region, SdkConfig, identity::IdentityCache, retry::RetryConfig};
 use aws_sdk_route53::{
@@ -13,22 +8,24 @@ use aws_sdk_route53::{
     config::{self, StalledStreamProtectionConfig, http::HttpResponse},
     error::{ProvideErrorMetadata, SdkError},
 };
-use tokio::sync::Semaphore;
 
-use super::{Settings, credentials::Chain, transport};
+use super::{
+    Settings,
+    credentials::Chain,
+    quota::{Access, Quota},
+    transport,
+};
 use crate::{
     Connection, ErrorKind, ProviderError,
     providers::cloud::{self, Cached, Identity, Lease, bad_settings, read_patiently},
 };
-
-const REQUESTS_PER_SECOND: usize = 5;
 
 pub struct Session {
     region: String,
     config: config::Builder,
     credentials: Chain,
     client: Cached<Client>,
-    quota: Arc<Semaphore>,
+    quota: Arc<Quota>,
 }
 
 impl Session {
@@ -52,39 +49,38 @@ impl Session {
         let mut sts = aws_sdk_sts::config::Builder::from(&shared);
         sts.set_endpoint_url(endpoint("stsEndpoint", settings.sts_endpoint.as_deref())?);
         let credentials = Chain::new(settings, &identity, sts).await?;
-        Ok(Self { region, config, credentials, client: Cached::new(), quota: quota(settings.endpoint.clone()) })
+        Ok(Self { region, config, credentials, client: Cached::new(), quota: Quota::shared(settings.endpoint.clone()) })
     }
 
     pub fn region(&self) -> &str {
         &self.region
     }
 
-    pub async fn read<T, E, F>(&self, call: impl Fn(Client) -> F) -> Result<T, ProviderError>
+    pub async fn read<T, E: ProvideErrorMetadata + Error + 'static, F>(
+        &self,
+        call: impl Fn(Client) -> F,
+    ) -> Result<T, ProviderError>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
-        E: ProvideErrorMetadata + Error + 'static,
     {
-        read_patiently(|| self.write(&call)).await
+        read_patiently(|| self.call(Access::Read, &call)).await
     }
 
     /// Makes the call once, or twice if temporary credentials turn out to have ended early.
-    pub async fn write<T, E, F>(&self, call: impl Fn(Client) -> F) -> Result<T, ProviderError>
+    pub async fn call<T, E: ProvideErrorMetadata + Error + 'static, F>(
+        &self,
+        access: Access,
+        call: impl Fn(Client) -> F,
+    ) -> Result<T, ProviderError>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
-        E: ProvideErrorMetadata + Error + 'static,
     {
         let mut may_renew = self.credentials.is_temporary();
         loop {
             let client = self.client.get(|| self.sign_in()).await?;
-            let slot = self.quota.clone().acquire_owned().await;
             // The SDK's futures are tens of kilobytes each.
-            let result = Box::pin(call(client)).await.map_err(|error| transport::classify("Route53", &error));
-            // Counting from the reply keeps the rate within the limit as the service sees it, whatever the latency.
-            tokio::spawn(async move {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                drop(slot);
-            });
-            match result {
+            let result = self.quota.spend(access, Box::pin(call(client))).await;
+            match result.map_err(|error| transport::classify("Route53", &error)) {
                 Err(error) if error.kind == ErrorKind::Credentials && may_renew => self.client.forget().await,
                 result => return result,
             }
@@ -100,16 +96,4 @@ impl Session {
 
 fn endpoint(field: &str, url: Option<&str>) -> Result<Option<String>, ProviderError> {
     url.map(|url| Ok(cloud::endpoint(field, url)?.as_str().trim_end_matches('/').to_owned())).transpose()
-}
-
-/// The limit is the account's. Keys do not tell which account they belong to, so all zones at an endpoint share one.
-fn quota(endpoint: Option<String>) -> Arc<Semaphore> {
-    static QUOTAS: Mutex<BTreeMap<Option<String>, Weak<Semaphore>>> = Mutex::new(BTreeMap::new());
-    let mut quotas = QUOTAS.lock().unwrap_or_else(PoisonError::into_inner);
-    quotas.retain(|_, quota| quota.strong_count() > 0);
-    quotas.get(&endpoint).and_then(Weak::upgrade).unwrap_or_else(|| {
-        let quota = Arc::new(Semaphore::new(REQUESTS_PER_SECOND));
-        quotas.insert(endpoint, Arc::downgrade(&quota));
-        quota
-    })
 }
