@@ -23,6 +23,10 @@ enum Command {
     Operator(commands::operator::Args),
     /// Run the control plane, which configures the proxies; the operator deploys it
     ControlPlane(commands::control_plane::Args),
+    /// Run the name server of a built-in DNS zone; the operator deploys it
+    Dns(commands::dns::Args),
+    /// Print what would change in each DNS zone of the cluster, and change nothing
+    Plan(commands::plan::Args),
     /// Print the status that each object in the files would get; needs no cluster
     Check(commands::check::Args),
     /// Print the Envoy configuration for the files, with keys redacted; needs no cluster
@@ -40,6 +44,8 @@ impl Command {
             Self::Manifests(args) => commands::manifests::run(&args),
             Self::Operator(args) => commands::operator::run(args).await,
             Self::ControlPlane(args) => commands::control_plane::run(args).await,
+            Self::Dns(args) => commands::dns::run(args).await,
+            Self::Plan(args) => commands::plan::run(args).await,
             Self::Check(args) => commands::check::run(args).await,
             Self::Translate(args) => commands::translate::run(args).await,
             Self::Run(args) => commands::run::run(args).await,
@@ -49,7 +55,7 @@ impl Command {
 
     /// Commands that mostly wait get by on one worker, however large the machine, which keeps their memory small.
     fn needs_all_cores(&self) -> bool {
-        !matches!(self, Self::Operator(_) | Self::ControlPlane(_) | Self::Drain(_))
+        !matches!(self, Self::Operator(_) | Self::ControlPlane(_) | Self::Dns(_) | Self::Drain(_))
     }
 }
 

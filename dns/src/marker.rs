@@ -115,8 +115,13 @@ pub(crate) fn fingerprint(set: &RecordSet) -> String {
     hash(&format!("{} {}", set.record_type, targets.join(" ")), 8)
 }
 
+/// The first `bytes` of SHA-256, at most 16, in hexadecimal.
 fn hash(text: &str, bytes: usize) -> String {
-    digest(&SHA256, text.as_bytes()).as_ref().iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
+    let digest = digest(&SHA256, text.as_bytes());
+    let leading = digest.as_ref().first_chunk().map_or(0, |chunk| u128::from_be_bytes(*chunk));
+    let mut digits = format!("{leading:032x}");
+    digits.truncate(2 * bytes);
+    digits
 }
 
 fn is_word(text: &str) -> bool {

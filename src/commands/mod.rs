@@ -2,8 +2,10 @@
 
 pub mod check;
 pub mod control_plane;
+pub mod dns;
 pub mod drain;
 pub mod manifests;
 pub mod operator;
+pub mod plan;
 pub mod run;
 pub mod translate;

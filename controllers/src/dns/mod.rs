@@ -1,5 +1,163 @@
 //! From a Gateway's hostnames to records in DNS zones.
+//!
+//! ```text
+//! Gateway ─► gateway ─► DNSRecord ─► one worker for each DNSZone ─► provider
+//!    ▲ DNSReady ┘          ▲ status, finalizer ─ record ◄─ findings ┘
+//! ```
 
+mod built_in;
+mod connect;
+mod external_dns;
+mod gateway;
+pub mod hostnames;
+mod metrics;
+pub mod objects;
+pub mod preview;
 mod readiness;
+mod record;
+pub mod server;
+mod store;
+pub mod wishes;
+mod worker;
+mod zones;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use kube::api::DynamicObject;
+use portico_crds::{DNSRecord, DNSZone};
+use portico_dns::Claim;
+use portico_routing::api::Labels;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tracing::warn;
 
 pub use readiness::{DNS_READY, Readiness, listener_dns_ready};
+
+use self::objects::{DNS_ZONE, Record, Zone, Zones};
+use crate::operator::Context;
+use crate::runtime::apply::Writer;
+use crate::runtime::{Cache, Key, Queue, Source};
+
+/// What the DNS controllers share.
+struct Dns {
+    context: Arc<Context>,
+    /// A field manager of its own, since a Gateway's other conditions have other writers.
+    writer: Writer,
+    zones: Cache<Zone>,
+    records: Cache<Record>,
+    routes: OnceLock<[Cache<hostnames::RouteHostnames>; 3]>,
+    /// What the workers last found, by zone and record.
+    findings: Mutex<BTreeMap<Key, BTreeMap<Key, worker::Finding>>>,
+    /// Wakes the workers.
+    changes: watch::Sender<()>,
+    gateway_queue: Queue<Key>,
+    record_queue: Queue<Key>,
+    metrics: metrics::Metrics,
+}
+
+impl Dns {
+    async fn synced(&self) {
+        self.zones.synced().await;
+        self.records.synced().await;
+    }
+
+    fn zones(&self) -> Zones {
+        Zones(self.zones.all())
+    }
+
+    fn with_labels<T>(&self, record: &Record, then: impl FnOnce(Option<&Labels>) -> T) -> T {
+        let namespace = self.context.namespaces.get(&Key::cluster(&record.key.namespace));
+        then(namespace.as_ref().map(|namespace| &namespace.metadata.labels))
+    }
+
+    fn claim(&self, zone: &Zone, record: &Record) -> Option<Claim> {
+        self.with_labels(record, |labels| zone.claim(record, labels))
+    }
+}
+
+fn reduce<K: kube::Resource + DeserializeOwned>(object: DynamicObject) -> Option<K> {
+    let key = Key::of(&object.metadata);
+    object.try_parse().inspect_err(|error| warn!(object = %key, %error, "cannot read a DNS object")).ok()
+}
+
+pub fn start(context: &Arc<Context>) {
+    let runtime = &context.runtime;
+    let (for_zones, for_records) = (context.controller_name().to_owned(), context.controller_name().to_owned());
+    let dns = Arc::new(Dns {
+        context: context.clone(),
+        writer: Writer::new(runtime.client(), context.settings.installation.qualify("portico-dns")),
+        zones: Cache::watch_with(runtime, Source::of::<DNSZone>(), move |object| {
+            reduce::<DNSZone>(object).filter(|zone| zone.spec.controller_name == for_zones).map(Zone::new)
+        }),
+        records: Cache::watch_with(runtime, Source::of::<DNSRecord>(), move |object| {
+            reduce::<DNSRecord>(object).filter(|record| record.spec.controller_name == for_records).map(Record::new)
+        }),
+        routes: OnceLock::new(),
+        findings: Mutex::default(),
+        changes: watch::Sender::default(),
+        gateway_queue: Queue::default(),
+        record_queue: Queue::default(),
+        metrics: metrics::Metrics::register(runtime),
+    });
+    subscribe(&dns);
+
+    let (shared, records) = (dns.clone(), dns.records.clone());
+    context.control(
+        "dns-record",
+        &dns.record_queue,
+        move |_| records.keys(),
+        move |_, key| record::reconcile(shared.clone(), key),
+    );
+    let shared = dns.clone();
+    let reconcile = move |_, key| gateway::reconcile(shared.clone(), key);
+    context.control("gateway-dns", &dns.gateway_queue, |context| context.gateways.keys(), reconcile);
+    runtime.spawn("DNS zones", zones::run(dns));
+}
+
+fn subscribe(shared: &Arc<Dns>) {
+    let context = &shared.context;
+    let queue = shared.gateway_queue.clone();
+    context.on_gateway_change(move |key| queue.push(key));
+
+    let dns = shared.clone();
+    shared.records.on_change(move |key, old, new| {
+        dns.record_queue.push(key.clone());
+        let gateways = old.into_iter().chain(new).filter_map(|record| record.gateway.as_ref());
+        dns.gateway_queue.extend(gateways.map(|(name, _)| Key::new(&key.namespace, name)));
+        let is_status_only = old.zip(new).is_some_and(|(old, new)| {
+            (&old.uid, &old.gateway, old.has_finalizer, old.api.metadata.generation)
+                == (&new.uid, &new.gateway, new.has_finalizer, new.api.metadata.generation)
+        });
+        if !is_status_only {
+            dns.changes.send_replace(());
+        }
+    });
+    let dns = shared.clone();
+    shared.zones.on_change(move |_, old, new| {
+        if old.map(Zone::version) != new.map(Zone::version) {
+            dns.changes.send_replace(());
+            dns.record_queue.extend(dns.records.keys());
+            dns.gateway_queue.extend(dns.context.gateways.keys());
+        }
+    });
+    let dns = shared.clone();
+    context.namespaces.on_change(move |namespace, _, _| {
+        let records = dns.records.in_namespace(&namespace.name);
+        if !records.is_empty() {
+            dns.changes.send_replace(());
+            dns.record_queue.extend(records.iter().map(|record| record.key.clone()));
+        }
+        if dns.routes.get().is_some() {
+            dns.gateway_queue.extend(dns.context.gateways.keys());
+        }
+    });
+    for kind in [&context.owned.services, &context.owned.deployments, &context.owned.budgets] {
+        let changes = shared.changes.clone();
+        kind.cache.on_change(move |_, old, new| {
+            if old.into_iter().chain(new).any(|live| live.owner_name(&DNS_ZONE.kind).is_some()) {
+                changes.send_replace(());
+            }
+        });
+    }
+}

@@ -70,6 +70,8 @@ pub const RULES: &[Rule] = &[
     rule(Operator, OwnNamespace, "coordination.k8s.io", &["leases"], &["get", "create", "update"]),
     rule(Operator, OwnNamespace, "", &["secrets"], &["update"]),
     rule(Operator, OwnNamespace, "", &["configmaps"], MANAGE_AND_REPLACE),
+    rule(Operator, OwnNamespace, "discovery.k8s.io", &["endpointslices"], &["list"]),
+    rule(Operator, OwnNamespace, "externaldns.k8s.io", &["dnsendpoints"], &["get", "create", "patch"]),
 
     rule(ControlPlane, Cluster, "apiextensions.k8s.io", &["customresourcedefinitions"], READ),
     rule(ControlPlane, Cluster, GATEWAY_API, &["gatewayclasses"], READ),

@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::objects::{Address, GATEWAY, Gateway, GatewayStatus};
 use super::owned::Live;
 use super::{Context, proxy};
+use crate::runtime::apply::Writer;
 use crate::runtime::{Key, Queue, Requeue, conditions, lock, reference};
 
 const CONDITION: &str = "LoadBalancerReady";
@@ -122,7 +123,7 @@ async fn reconcile(context: Arc<Context>, report: Option<Report>, key: Key) -> a
     let Some(gateway) = context.gateways.get(&key).filter(|gateway| !gateway.deleting) else { return Ok(None) };
     let stored = &gateway.status;
     if context.is_foreign(&gateway) {
-        if has_our_status(&context, &gateway).await? {
+        if has_written(&context.writer, &gateway, CONDITION).await? {
             context.writer.apply_status(&GATEWAY, &key, &GatewayStatus::default()).await?;
         }
         return Ok(None);
@@ -154,14 +155,14 @@ async fn reconcile(context: Arc<Context>, report: Option<Report>, key: Key) -> a
 }
 
 /// Other controllers write a condition of the same type, so only the field managers can tell.
-async fn has_our_status(context: &Context, gateway: &Gateway) -> kube::Result<bool> {
-    if Condition::find(&gateway.status.conditions, CONDITION).is_none() {
+pub(crate) async fn has_written(writer: &Writer, gateway: &Gateway, condition: &str) -> kube::Result<bool> {
+    if Condition::find(&gateway.status.conditions, condition).is_none() {
         return Ok(false);
     }
-    let live = context.writer.api(&GATEWAY, &gateway.key).get_metadata_opt(&gateway.key.name).await?;
+    let live = writer.api(&GATEWAY, &gateway.key).get_metadata_opt(&gateway.key.name).await?;
     let mut managers = live.into_iter().flat_map(|live| live.metadata.managed_fields).flatten();
     Ok(managers.any(|entry| {
-        entry.manager.as_deref() == Some(context.writer.manager()) && entry.subresource.as_deref() == Some("status")
+        entry.manager.as_deref() == Some(writer.manager()) && entry.subresource.as_deref() == Some("status")
     }))
 }
 

@@ -41,6 +41,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     revision::start(&context);
     labeler::start(&context);
     proxy::start(&context, address::start(&context));
+    crate::dns::start(&context);
 
     runtime.spawn("leadership", async move {
         context.synced().await;

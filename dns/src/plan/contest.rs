@@ -49,21 +49,8 @@ impl<'a> Contest<'a> {
             self.rule(index, Verdict::Release);
             released.push(claim);
         }
-        let goal = won.or_else(|| {
-            let marker = site.marker.as_ref()?;
-            let staying: Vec<&Claim> = holders().map(|it| it.1).filter(|it| it.intent != Intent::Release).collect();
-            let only_unmanaged = released.is_empty() && staying.iter().all(|it| it.intent == Intent::Unmanaged);
-            if only_unmanaged && !staying.is_empty() {
-                return None;
-            }
-            let is_released = |set: &RecordSet| {
-                let same_claimant = |claim: &&&Claim| released.iter().any(|gone| gone.claimant == claim.claimant);
-                let mut heirs = staying.iter().filter(same_claimant);
-                !released.is_empty() && !heirs.any(|claim| stands_for(claim, set))
-            };
-            let sets = site.owned.iter().filter(|set| !is_released(set)).map(|&set| set.clone()).collect();
-            Some(Goal { namespace: marker.namespace.clone(), sets, granted: marker.granted, seize: false })
-        });
+        let staying: Vec<&Claim> = holders().map(|it| it.1).filter(|it| it.intent != Intent::Release).collect();
+        let goal = won.or_else(|| remainder(&site, &released, &staying));
 
         let (goal, changes, acquires) = match goal {
             Some(goal) => {
@@ -188,6 +175,26 @@ impl<'a> Contest<'a> {
         let granted = listed || (incumbent && site.marker.as_ref().is_some_and(|marker| marker.granted));
         Some(Goal { namespace: winner.namespace.clone(), sets, granted, seize })
     }
+}
+
+/// What a name that nobody has won keeps, given the claims of the namespace for which it is marked.
+fn remainder(site: &Site<'_>, released: &[&Claim], staying: &[&Claim]) -> Option<Goal> {
+    let marker = site.marker.as_ref()?;
+    if released.is_empty() && staying.iter().any(|claim| claim.intent == Intent::Unmanaged) {
+        return None;
+    }
+    let is_released = |set: &RecordSet| {
+        released.iter().any(|gone| {
+            // A claim that had lost to an older one published nothing.
+            let keeps = |claim: &&Claim| match claim.claimant == gone.claimant {
+                true => stands_for(claim, set),
+                false => claim.rank() < gone.rank(),
+            };
+            !staying.iter().any(keeps)
+        })
+    };
+    let sets = site.owned.iter().filter(|set| !is_released(set)).map(|&set| set.clone()).collect();
+    Some(Goal { namespace: marker.namespace.clone(), sets, granted: marker.granted, seize: false })
 }
 
 fn stands_for(claim: &Claim, set: &RecordSet) -> bool {

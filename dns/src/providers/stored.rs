@@ -145,10 +145,15 @@ impl StoredZone {
     /// Makes sure that the document exists and names these name servers.
     pub async fn set_authority(&self, authority: &Authority) -> Result<(), ProviderError> {
         let (mut document, version) = self.load().await?;
-        if version.is_some() && document.authority == *authority {
+        let mut authority = authority.clone();
+        // A load balancer that loses its address for a while must not take the name servers with it.
+        if authority.addresses.is_empty() {
+            authority.addresses.clone_from(&document.authority.addresses);
+        }
+        if version.is_some() && document.authority == authority {
             return Ok(());
         }
-        document.authority = authority.clone();
+        document.authority = authority;
         document.advance_serial();
         self.store.save(&document, version.as_deref()).await
     }

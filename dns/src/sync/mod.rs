@@ -35,7 +35,7 @@ pub struct ZoneSync {
     /// The error that stops all calls for now, and until when.
     outage: Option<(ProviderError, Instant)>,
     backoff: Backoff,
-    /// Shrinks while batches fail without a reason, until the name at fault is alone.
+    /// Shrinks while batches fail, until the name at fault is alone.
     names_per_batch: usize,
     unconfirmed: VecDeque<(String, Vec<Name>)>,
     confirmation: Confirmation,
@@ -237,6 +237,7 @@ impl ZoneSync {
         if self.last_claims != claims {
             self.last_claims = claims.to_vec();
         }
+        report.is_read = true;
         report.outcomes = outcomes;
         report.planned = plan.updates.iter().flat_map(|(name, update)| update.describe(name)).collect();
         report.orphans = plan.orphans;

@@ -47,6 +47,8 @@ pub struct Report {
     /// The changes that are still to be made.
     pub planned: Vec<String>,
     pub orphans: Vec<Marker>,
+    /// Whether the zone has ever been read. Until then there is nothing to say of changes and orphans.
+    pub is_read: bool,
     /// What keeps the whole zone from working.
     pub error: Option<ProviderError>,
     pub calls: Calls,

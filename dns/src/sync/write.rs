@@ -65,13 +65,15 @@ impl ZoneSync {
             };
             pass.calls.failures += 1;
             let is_poisoned = error.kind == ErrorKind::Permanent || (error.kind == ErrorKind::Conflict && just_read);
+            if is_poisoned || error.kind == ErrorKind::Retryable {
+                // Should the pass be cut short, the search for the name at fault goes on from here.
+                let is_found = is_poisoned && batch.len() == 1;
+                self.names_per_batch = if is_found { usize::MAX } else { batch.len().div_ceil(2) };
+            }
             if is_poisoned && batch.len() > 1 {
                 halves.push(batch.split_off(batch.len() / 2));
                 halves.push(batch);
                 continue;
-            }
-            if error.kind == ErrorKind::Retryable {
-                self.names_per_batch = batch.len().div_ceil(2);
             }
             self.fail(&batch, error, just_read, pass)?;
         }

@@ -1,0 +1,57 @@
+//! Hands a zone's records to external-dns, as one DNSEndpoint.
+
+use portico_crds::ExternalDnsZone;
+use portico_dns::ProviderError;
+use portico_dns::providers::stored::Store;
+use serde_json::{Value, json};
+
+use super::connect::misconfigured;
+use super::objects::Zone;
+use super::store::{ConfigMapStore, ZONE_LABEL, api_failure, object_key};
+use crate::operator::{Context, owned};
+use crate::runtime::{api_resource, apply, names};
+
+/// Makes the DNSEndpoint say what the stored zone does. It has no owner: were it collected along with the DNSZone,
+/// external-dns would delete every record.
+pub(super) async fn hand_over(context: &Context, zone: &Zone, settings: &ExternalDnsZone) -> Result<(), ProviderError> {
+    let resource = api_resource("externaldns.k8s.io", "v1alpha1", "DNSEndpoint", "dnsendpoints");
+    let key = object_key(context.runtime.namespace(), zone);
+    let stored = ConfigMapStore::new(context.runtime.client(), &key.namespace, zone).load().await?;
+    let live = context.writer.api(&resource, &key).get_opt(&key.name).await;
+    let live = live.map_err(|error| api_failure("read the DNSEndpoint", &error))?;
+    if stored.is_none() && live.is_some() {
+        // The ConfigMap was lost, which is no reason to delete anything.
+        return Ok(());
+    }
+    let sets = stored.iter().flat_map(|(document, _)| document.records.sets());
+    let endpoints: Value = sets
+        .filter(|set| set.record_type.directs_traffic())
+        .map(|set| {
+            let targets: Vec<&str> = set.values().collect();
+            json!({"dnsName": set.name, "recordType": set.record_type.as_str(), "recordTTL": set.ttl(), "targets": targets})
+        })
+        .collect();
+
+    let zone_label = names::label_value(&zone.key.name);
+    let mut labels = settings.labels.clone().unwrap_or_default();
+    labels.insert(ZONE_LABEL.to_owned(), zone_label.clone());
+    labels.insert(names::MANAGED_BY_LABEL.to_owned(), names::MANAGED_BY.to_owned());
+    let mut annotations = settings.annotations.clone().unwrap_or_default();
+    // Shows when a label or an annotation is no longer wanted.
+    annotations.insert("portico.dev/applied-hash".to_owned(), names::hash(&[&json!(settings).to_string()]));
+    let metadata = json!({"labels": labels, "annotations": annotations});
+    if let Some(live) = live {
+        let live_metadata = json!(live.metadata);
+        if live_metadata["labels"][ZONE_LABEL] != zone_label {
+            return Err(misconfigured(format!("DNSEndpoint {key} already exists and does not belong to this DNSZone")));
+        }
+        if live.data["spec"]["endpoints"] == endpoints && owned::covers(&live_metadata, &metadata) {
+            return Ok(());
+        }
+    }
+    let wanted = json!({"metadata": metadata, "spec": {"endpoints": endpoints}});
+    context.writer.apply(&resource, &key, wanted).await.map(drop).map_err(|error| match apply::code(&error) {
+        Some(404) => misconfigured("the cluster does not serve DNSEndpoint; install external-dns and its CRD"),
+        _ => api_failure("write the DNSEndpoint", &error),
+    })
+}

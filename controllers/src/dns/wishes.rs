@@ -1,0 +1,128 @@
+//! The DNSRecords that a Gateway should have.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use portico_crds::{
+    DEFAULT_RECORD_TTL, DNSRecordSpec, DNSRecordType, DnsParameters, GatewayVisibility, ManagementPolicy, Visibility,
+};
+use portico_dns::Name;
+use portico_routing::api::Labels;
+
+use super::objects::{Record, Zones};
+use crate::operator::objects::Address;
+use crate::runtime::names;
+
+/// Service annotations, and their values, that ask a cloud for an internal load balancer.
+const INTERNAL: [(&str, &str); 7] = [
+    ("service.beta.kubernetes.io/aws-load-balancer-internal", "true"),
+    ("service.beta.kubernetes.io/aws-load-balancer-internal", "0.0.0.0/0"),
+    ("service.beta.kubernetes.io/aws-load-balancer-scheme", "internal"),
+    ("service.beta.kubernetes.io/azure-load-balancer-internal", "true"),
+    ("cloud.google.com/load-balancer-type", "internal"),
+    ("networking.gke.io/load-balancer-type", "internal"),
+    ("service.kubernetes.io/ibm-load-balancer-cloud-provider-ip-type", "private"),
+];
+
+pub fn visibilities(parameters: &DnsParameters, annotations: &Labels) -> &'static [Visibility] {
+    let says = |(key, value): &(&str, &str)| annotations.get(*key).is_some_and(|it| it.eq_ignore_ascii_case(value));
+    match parameters.visibility {
+        Some(GatewayVisibility::PublicAndPrivate) => &[Visibility::Public, Visibility::Private],
+        Some(GatewayVisibility::Private) => &[Visibility::Private],
+        None if INTERNAL.iter().any(says) => &[Visibility::Private],
+        Some(GatewayVisibility::Public) | None => &[Visibility::Public],
+    }
+}
+
+/// The record types and targets for a Gateway's addresses: every IP, or else a CNAME to its first hostname.
+fn targets(addresses: &[Address]) -> Vec<(DNSRecordType, Vec<String>)> {
+    let mut ips: Vec<IpAddr> = addresses.iter().filter_map(|address| address.value.parse().ok()).collect();
+    ips.sort();
+    ips.dedup();
+    if ips.is_empty() {
+        let hostname = addresses.iter().filter(|address| address.r#type == "Hostname").map(|it| &it.value).min();
+        return hostname.map(|hostname| (DNSRecordType::Cname, vec![hostname.clone()])).into_iter().collect();
+    }
+    let family = |is_v4: bool| ips.iter().filter(|ip| ip.is_ipv4() == is_v4).map(IpAddr::to_string).collect::<Vec<_>>();
+    let both = [(DNSRecordType::A, family(true)), (DNSRecordType::Aaaa, family(false))];
+    both.into_iter().filter(|(_, targets)| !targets.is_empty()).collect()
+}
+
+/// Everything that decides a Gateway's records.
+pub struct Situation<'a> {
+    pub controller_name: &'a str,
+    pub gateway_name: &'a str,
+    pub addresses: &'a [Address],
+    pub zones: &'a Zones,
+    /// The Gateway's records by name, but for those that are being deleted.
+    pub existing: &'a BTreeMap<&'a str, &'a Record>,
+}
+
+impl Situation<'_> {
+    /// The records by name, in the order in which to write them. `hostnames` says of each whether it is served.
+    pub fn wishes(
+        &self,
+        hostnames: &BTreeMap<String, bool>,
+        parameters: &DnsParameters,
+        visibilities: &[Visibility],
+    ) -> Vec<(String, DNSRecordSpec)> {
+        let mut wishes = Vec::new();
+        for (hostname, &is_served) in hostnames {
+            for &visibility in visibilities {
+                let is_covered = !self.zones.select(&Name::listed(hostname), visibility).is_empty();
+                let policy = parameters.management_policy.unwrap_or_default();
+                let template = DNSRecordSpec {
+                    controller_name: self.controller_name.to_owned(),
+                    dns_name: format!("{hostname}."),
+                    targets: Vec::new(),
+                    record_type: DNSRecordType::A,
+                    record_ttl: parameters.ttl.map_or(DEFAULT_RECORD_TTL, i64::from),
+                    dns_management_policy: if is_covered { policy } else { ManagementPolicy::Unmanaged },
+                    visibility,
+                    deletion_policy: Some(parameters.deletion_policy.unwrap_or_default()),
+                };
+                if is_served || self.existing.contains_key(self.record_names(&template)[0].as_str()) {
+                    wishes.extend(self.aim(&template));
+                }
+            }
+        }
+        wishes
+    }
+
+    /// While a Gateway's parameters are invalid, its records stay as they are and only follow its address.
+    pub fn wishes_without_parameters(&self) -> Vec<(String, DNSRecordSpec)> {
+        let main = self.existing.iter().filter(|(name, record)| self.record_names(&record.api.spec)[0] == **name);
+        main.flat_map(|(_, record)| self.aim(&record.api.spec)).collect()
+    }
+
+    /// The main record changes its type in place, and so keeps its age, by which it holds the name. The second is for
+    /// the AAAA record beside an A record.
+    fn record_names(&self, spec: &DNSRecordSpec) -> [String; 2] {
+        let hostname = spec.dns_name.trim_end_matches('.').replacen('*', "wildcard", 1);
+        let visibility = if spec.visibility == Visibility::Private { "private" } else { "public" };
+        let readable = names::hashed(&[self.gateway_name, &hostname]);
+        let stem = readable.rsplit_once('-').map_or("", |(stem, _)| stem);
+        let main = format!("{stem}-{}", names::hash(&[self.gateway_name, &spec.dns_name, visibility]));
+        [main.clone(), format!("{main}-aaaa")]
+    }
+
+    /// Points `template` at the Gateway's addresses. A Gateway that has lost them keeps the targets that it had.
+    fn aim(&self, template: &DNSRecordSpec) -> Vec<(String, DNSRecordSpec)> {
+        let names = self.record_names(template);
+        let existing = names.each_ref().map(|name| self.existing.get(name.as_str()).map(|record| &record.api.spec));
+        let mut targets: Vec<_> = targets(self.addresses).into_iter().map(Some).collect();
+        if targets.is_empty() {
+            targets.extend(existing.map(|spec| spec.map(|spec| (spec.record_type, spec.targets.clone()))));
+        }
+        let aimed = names.into_iter().zip(targets).filter_map(|(name, target)| {
+            let (record_type, targets) = target?;
+            Some((name, DNSRecordSpec { record_type, targets, ..template.clone() }))
+        });
+        let mut wishes: Vec<_> = aimed.collect();
+        // The second record must stand ready before the main one stops being the AAAA record.
+        if existing[0].is_some_and(|main| main.record_type == DNSRecordType::Aaaa) {
+            wishes.reverse();
+        }
+        wishes
+    }
+}

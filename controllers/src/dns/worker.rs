@@ -1,0 +1,256 @@
+//! Keeps one zone in line with its DNSRecords, and writes the zone's status.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use portico_crds::{Condition, DNSZoneStatus};
+use portico_dns::providers::stored::{Authority, StoredZone};
+use portico_dns::{Backoff, Claim, Credentials, ErrorKind, Intent, Outcome, OwnerId, ProviderError, Report, ZoneSync};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::{info, warn};
+
+use super::built_in::{self, Servers};
+use super::metrics::Standing;
+use super::objects::{DNS_ZONE, Record, Zone};
+use super::store::ConfigMapStore;
+use super::{Dns, connect, external_dns};
+use crate::runtime::{Key, conditions, lock, reference};
+
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(400), Duration::from_secs(30));
+/// Names that trickle in during this pause share their next batch.
+const PAUSE_AFTER_WRITING: Duration = Duration::from_millis(500);
+const PAUSE: Duration = Duration::from_millis(50);
+const LISTED_IN_STATUS: usize = 50;
+
+/// Where one version of a record stands in one zone.
+#[derive(Clone, PartialEq)]
+pub(super) struct Finding {
+    pub record_uid: String,
+    pub generation: Option<i64>,
+    pub intent: Intent,
+    pub outcome: Outcome,
+}
+
+pub(super) struct Worker {
+    dns: Arc<Dns>,
+    zone: Arc<Zone>,
+    default_owner: OwnerId,
+    changes: watch::Receiver<()>,
+    /// What was last written to the zone's status, and to the ConfigMap of a built-in zone.
+    status: DNSZoneStatus,
+    authority: Option<Authority>,
+}
+
+impl Worker {
+    pub fn new(dns: Arc<Dns>, zone: Arc<Zone>, default_owner: OwnerId) -> Self {
+        let (changes, status) = (dns.changes.subscribe(), zone.status.clone());
+        Self { dns, zone, default_owner, changes, status, authority: None }
+    }
+
+    pub async fn run(&mut self, credentials: Result<Credentials, ProviderError>) -> Infallible {
+        let mut backoff = BACKOFF;
+        let mut sync = loop {
+            let error = match self.open(credentials.clone()).await {
+                Ok(sync) => break sync,
+                Err(error) => error,
+            };
+            let retry = Instant::now() + backoff.next_delay();
+            loop {
+                let (records, claims) = self.claims();
+                let outcomes = vec![Outcome::Unread(error.clone()); claims.len()];
+                let report = Report { outcomes, error: Some(error.clone()), ..Report::default() };
+                self.announce(&records, &claims, report, None).await;
+                if !self.wait(PAUSE, retry).await {
+                    break;
+                }
+            }
+        };
+
+        let mut aside: Result<(), ProviderError> = Ok(());
+        backoff.reset();
+        loop {
+            let (records, claims) = self.claims();
+            let mut report = sync.sync(&claims).await;
+            let mut due = Instant::now() + report.retry_after;
+            let touched = report.error.is_none() && report.calls.lists + report.calls.writes > 0;
+            let servers = self.tend(touched || aside.is_err()).await;
+            aside = servers.as_ref().map(drop).map_err(Clone::clone);
+            if let Err(error) = &aside {
+                report.error.get_or_insert_with(|| error.clone());
+            }
+            let pause = if report.calls.writes > 0 { PAUSE_AFTER_WRITING } else { PAUSE };
+            self.qualify(&mut report, &servers);
+            if self.announce(&records, &claims, report, servers.ok().flatten()).await && aside.is_ok() {
+                backoff.reset();
+            } else {
+                due = due.min(Instant::now() + backoff.next_delay());
+            }
+            self.wait(pause, due).await;
+        }
+    }
+
+    /// Waits for a change, but at least for `pause` and at most until `due`. Returns whether there was one.
+    async fn wait(&mut self, pause: Duration, due: Instant) -> bool {
+        sleep(pause).await;
+        Instant::now() < due && timeout_at(due, self.changes.changed()).await.is_ok()
+    }
+
+    async fn open(&mut self, credentials: Result<Credentials, ProviderError>) -> Result<ZoneSync, ProviderError> {
+        let runtime = &self.dns.context.runtime;
+        let options = connect::options(&self.zone, &self.default_owner)?;
+        let provider = connect::connect(&runtime.client(), runtime.namespace(), &self.zone, credentials?).await?;
+        Ok(ZoneSync::new(provider, options))
+    }
+
+    fn claims(&mut self) -> (Vec<Arc<Record>>, Vec<Claim>) {
+        self.changes.mark_unchanged();
+        let zones = self.dns.zones();
+        let ours = self.dns.records.all().into_iter().filter(|record| zones.sends(record, &self.zone));
+        ours.filter_map(|record| self.dns.claim(&self.zone, &record).map(|claim| (record, claim))).unzip()
+    }
+
+    /// Looks after what a built-in zone or one for external-dns has in the cluster. `touched` says that the zone's
+    /// ConfigMap was just read or written.
+    async fn tend(&mut self, touched: bool) -> Result<Option<Servers>, ProviderError> {
+        let (context, zone) = (&self.dns.context, &self.zone);
+        if zone.spec.dry_run {
+            return Ok(None);
+        }
+        let Some(settings) = &zone.spec.provider.built_in else {
+            if let Some(settings) = zone.spec.provider.external_dns.as_ref().filter(|_| touched) {
+                external_dns::hand_over(context, zone, settings).await?;
+            }
+            return built_in::remove(context, zone).await.map(|()| None);
+        };
+        let servers = built_in::observe(context, zone, settings)?;
+        if touched || self.authority.as_ref() != Some(&servers.authority) {
+            let store = ConfigMapStore::new(context.runtime.client(), context.runtime.namespace(), zone);
+            StoredZone::new(zone.domain.clone(), Arc::new(store)).set_authority(&servers.authority).await?;
+            self.authority = Some(servers.authority.clone());
+        }
+        built_in::deploy(context, zone, settings).await?;
+        Ok(Some(servers))
+    }
+
+    /// A record in a ConfigMap counts for nothing until a server or a DNSEndpoint has it.
+    fn qualify(&self, report: &mut Report, servers: &Result<Option<Servers>, ProviderError>) {
+        let is_delegated = self.zone.spec.provider.external_dns.is_some();
+        for outcome in &mut report.outcomes {
+            match (&*outcome, servers) {
+                (Outcome::Published, Ok(Some(servers))) if !servers.any_ready => *outcome = Outcome::Pending,
+                (Outcome::Published, Err(error)) => *outcome = Outcome::Unread(error.clone()),
+                (Outcome::Absent, Err(error)) if is_delegated => *outcome = Outcome::Failed(error.clone()),
+                _ => {}
+            }
+        }
+    }
+
+    /// Tells the record controller, the metrics and the zone's status. Returns whether that is up to date.
+    async fn announce(
+        &mut self,
+        records: &[Arc<Record>],
+        claims: &[Claim],
+        mut report: Report,
+        servers: Option<Servers>,
+    ) -> bool {
+        let (dns, zone) = (self.dns.clone(), self.zone.clone());
+        let zones = dns.zones();
+        report.orphans.retain(|orphan| !zones.leaves_to_sibling(&orphan.name, &zone));
+        let status = self.status(&report, servers.as_ref());
+        let wanted = claims.iter().filter(|claim| matches!(claim.intent, Intent::Publish | Intent::Denied)).count();
+        let published = report.outcomes.iter().filter(|outcome| **outcome == Outcome::Published).count();
+        let standing = Standing {
+            published,
+            unpublished: wanted - published,
+            ready: status.conditions.iter().all(Condition::is_true),
+        };
+        dns.metrics.record(&zone.key.name, &report, &standing);
+
+        let finding = |((record, claim), outcome): ((&Arc<Record>, &Claim), Outcome)| {
+            let (record_uid, generation) = (record.uid.clone(), record.api.metadata.generation);
+            (record.key.clone(), Finding { record_uid, generation, intent: claim.intent, outcome })
+        };
+        let findings: BTreeMap<Key, Finding> = records.iter().zip(claims).zip(report.outcomes).map(finding).collect();
+        {
+            let mut all = lock(&dns.findings);
+            let earlier = all.entry(zone.key.clone()).or_default();
+            dns.record_queue
+                .extend(findings.iter().filter(|(key, new)| earlier.get(key) != Some(new)).map(|it| it.0.clone()));
+            *earlier = findings;
+        }
+
+        let (events, about) = (dns.context.runtime.events(), || reference(&DNS_ZONE, &zone.key, &zone.uid));
+        for written in &report.written {
+            let description = written.description.join("; ");
+            if written.repaired_drift {
+                events.warning(
+                    about(),
+                    "DriftRepaired",
+                    &format!("{} was changed outside Portico: {description}", written.name),
+                );
+            } else {
+                info!(zone = %zone.key, "{description}");
+            }
+        }
+        if status == self.status {
+            return true;
+        }
+        if let Err(error) = dns.context.writer.apply_status(&DNS_ZONE, &zone.key, &status).await {
+            warn!(zone = %zone.key, %error, "cannot write the zone's status; will retry");
+            return false;
+        }
+        for ready in status.conditions.iter().filter(|ready| conditions::is_news(&self.status.conditions, ready)) {
+            match ready.reason.as_str() {
+                "Progressing" => {}
+                _ if ready.is_true() => events.normal(about(), &ready.reason, &ready.message),
+                _ => events.warning(about(), &ready.reason, &ready.message),
+            }
+        }
+        if status.orphan_count > self.status.orphan_count {
+            let note = format!("Names with Portico's marker and no DNSRecord: {}", status.orphans.join(", "));
+            events.warning(about(), "OrphansFound", &note);
+        }
+        self.status = status;
+        true
+    }
+
+    fn status(&self, report: &Report, servers: Option<&Servers>) -> DNSZoneStatus {
+        let (zone, spec) = (&self.zone, &self.zone.spec);
+        let ready = |is: bool, reason: &str, message: &str| Condition::new("Ready", is, reason, message);
+        let ready = match (&report.error, servers) {
+            (Some(error), _) => match error.kind {
+                ErrorKind::Credentials => ready(false, "InvalidCredentials", &error.message),
+                ErrorKind::Settings => ready(false, "InvalidSettings", &error.message),
+                _ => ready(false, "ProviderError", &error.message),
+            },
+            _ if !report.is_read => ready(false, "Progressing", "The zone has not been read yet"),
+            (_, Some(servers)) if !servers.any_ready => ready(false, "Progressing", "No server of the zone is ready"),
+            (_, Some(servers)) if !servers.are_located(&zone.domain) => ready(
+                false,
+                "AddressNotAssigned",
+                "The servers' Service has no address; without a load balancer, set service.externalIPs or addresses",
+            ),
+            _ if spec.dry_run => ready(true, "DryRun", "The zone can be read; nothing is written to it"),
+            _ if spec.provider.external_dns.is_some() => ready(true, "Delegated", "Records are handed to external-dns"),
+            _ => ready(true, "Ready", "The zone answers"),
+        };
+        let mut status = DNSZoneStatus {
+            conditions: conditions::merge(&self.status.conditions, [ready], zone.generation),
+            owner_id: Some(spec.owner_id.clone().unwrap_or_else(|| self.default_owner.to_string())),
+            ..self.status.clone()
+        };
+        if report.is_read {
+            status.orphan_count = report.orphans.len().try_into().unwrap_or(i32::MAX);
+            status.orphans = report.orphans.iter().take(LISTED_IN_STATUS).map(|it| it.name.to_string()).collect();
+            status.planned_changes =
+                report.planned.iter().filter(|_| spec.dry_run).take(LISTED_IN_STATUS).cloned().collect();
+        }
+        if report.error.is_none() {
+            status.delegation = servers.map(|servers| servers.delegation(&zone.domain)).unwrap_or_default();
+        }
+        status
+    }
+}

@@ -1,0 +1,108 @@
+//! Runs one worker for each DNSZone while this replica leads, and starts it afresh when its credentials change.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::Api;
+use kube::runtime::{WatchStreamExt, watcher};
+use portico_dns::{Backoff, Credentials, ErrorKind, OwnerId, ProviderError};
+use tokio::task::{AbortHandle, JoinSet};
+use tracing::warn;
+
+use super::Dns;
+use super::connect::{self, IDENTIFYING_NAMESPACE};
+use super::objects::Zone;
+use super::worker::Worker;
+use crate::runtime::{Key, lock};
+
+pub(super) async fn run(dns: Arc<Dns>) -> anyhow::Result<()> {
+    let mut active = dns.context.active.clone();
+    while active.wait_for(|active| *active).await.is_ok() {
+        tokio::select! {
+            biased;
+            _ = active.changed() => {}
+            failure = supervise(&dns) => return failure.map(drop),
+        }
+        std::mem::take(&mut *lock(&dns.findings)).keys().for_each(|zone| dns.metrics.forget(&zone.name));
+    }
+    Ok(())
+}
+
+/// Stopping a worker at any point is safe, as a crash is.
+async fn supervise(dns: &Arc<Dns>) -> anyhow::Result<Infallible> {
+    dns.synced().await;
+    let owner = default_owner(dns).await;
+    let mut changes = dns.changes.subscribe();
+    let mut tasks = JoinSet::new();
+    let mut workers: BTreeMap<Key, (Arc<Zone>, AbortHandle)> = BTreeMap::new();
+    loop {
+        workers.retain(|key, (zone, task)| {
+            let is_current = dns.zones.get(key).is_some_and(|current| current.version() == zone.version());
+            if !is_current {
+                task.abort();
+                lock(&dns.findings).remove(key);
+                dns.metrics.forget(&key.name);
+            }
+            is_current
+        });
+        for zone in dns.zones.all() {
+            let start = || (zone.clone(), tasks.spawn(work(dns.clone(), zone.clone(), owner.clone())));
+            workers.entry(zone.key.clone()).or_insert_with(start);
+        }
+        tokio::select! {
+            changed = changes.changed() => changed?,
+            Some(Err(error)) = tasks.join_next() => anyhow::ensure!(error.is_cancelled(), error),
+        }
+    }
+}
+
+async fn default_owner(dns: &Dns) -> OwnerId {
+    let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
+    loop {
+        match Api::<Namespace>::all(dns.context.runtime.client()).get_metadata(IDENTIFYING_NAMESPACE).await {
+            Ok(found) => {
+                return OwnerId::derive(&found.metadata.uid.unwrap_or_default(), dns.context.controller_name());
+            }
+            Err(error) => warn!(%error, "cannot identify the cluster, so no DNS zone is written; will retry"),
+        }
+        tokio::time::sleep(backoff.next_delay()).await;
+    }
+}
+
+async fn work(dns: Arc<Dns>, zone: Arc<Zone>, owner: OwnerId) -> Infallible {
+    let mut worker = Worker::new(dns.clone(), zone.clone(), owner);
+    let Some(key) = connect::secret_key(&zone, dns.context.runtime.namespace()) else {
+        return worker.run(Ok(Credentials::default())).await;
+    };
+    let secrets = Api::<Secret>::namespaced(dns.context.runtime.client(), &key.namespace);
+    let mut versions = watcher::watch_object(secrets, &key.name).default_backoff().boxed();
+    let mut current: Option<Result<Credentials, ProviderError>> = None;
+    loop {
+        let rotation = async {
+            while let Some(version) = versions.next().await {
+                let new = match version {
+                    Ok(secret) => connect::credentials(&key, secret),
+                    // The credentials in hand stay good while the API server is away.
+                    Err(_) if current.is_some() => continue,
+                    Err(_) => Err(ProviderError::new(ErrorKind::Retryable, format!("cannot read Secret {key}"))),
+                };
+                if current.as_ref() != Some(&new) {
+                    return new;
+                }
+            }
+            std::future::pending().await
+        };
+        let new = match current.clone() {
+            None => rotation.await,
+            Some(credentials) => tokio::select! {
+                new = rotation => new,
+                never = worker.run(credentials) => match never {},
+            },
+        };
+        current = Some(new);
+    }
+}
