@@ -1,1 +1,11 @@
 //! Tests of `portico-controllers`.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod conditions;
+mod drain;
+mod features;
+mod install;
+mod names;
+mod parameters;
+mod pki;

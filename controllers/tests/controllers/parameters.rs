@@ -1,0 +1,94 @@
+//! Combining and checking GatewayParameters.
+
+use portico_controllers::operator::objects::{Gateway, GatewayStatus};
+use portico_controllers::operator::parameters::{Resolved, Scaling, check, resolve};
+use portico_controllers::operator::pod;
+use portico_controllers::runtime::Key;
+use serde_json::{Value, from_value, json};
+
+fn gateway(infrastructure: Value) -> Gateway {
+    let spec = json!({"gatewayClassName": "portico", "listeners": [], "infrastructure": infrastructure});
+    Gateway {
+        key: Key::new("shop", "web"),
+        uid: "1".to_owned(),
+        deleting: false,
+        revision: None,
+        service_type: None,
+        api: from_value(json!({"metadata": {"name": "web"}, "spec": spec})).unwrap(),
+        status: GatewayStatus::default(),
+    }
+}
+
+fn combine(gateway: &Gateway, class: Value, own: Value) -> Result<Resolved, String> {
+    resolve(gateway, &from_value(class).unwrap(), &from_value(own).unwrap(), false)
+}
+
+#[test]
+fn scaling_is_taken_whole_from_the_gateway_or_else_the_class() {
+    let automatic = |min, max| Scaling::Automatic { min, max, cpu_percent: 80 };
+    for (class, own, wanted) in [
+        (json!({}), json!({}), automatic(2, 10)),
+        (json!({"replicas": 3}), json!({}), Scaling::Fixed(3)),
+        (json!({"replicas": 3}), json!({"autoscaling": {}}), automatic(2, 10)),
+        (json!({"autoscaling": {"minReplicas": 4}}), json!({"replicas": 0}), Scaling::Fixed(0)),
+        (json!({"autoscaling": {"minReplicas": 4}}), json!({"autoscaling": {"maxReplicas": 1}}), automatic(1, 1)),
+        (json!({"autoscaling": {"minReplicas": 20}}), json!({}), automatic(20, 20)),
+    ] {
+        let resolved = combine(&gateway(json!({})), json!({"proxy": class}), json!({"proxy": own}));
+        assert_eq!(resolved.unwrap().scaling, wanted, "{class} {own}");
+    }
+}
+
+#[test]
+fn drain_settings_combine_field_by_field() {
+    let class = json!({"proxy": {"drain": {"delaySeconds": 30, "timeoutSeconds": 5}}});
+    let resolved = combine(&gateway(json!({})), class, json!({"proxy": {"drain": {"delaySeconds": 0}}})).unwrap();
+    assert_eq!((resolved.drain_delay_seconds, resolved.drain_timeout_seconds), (0, 5));
+}
+
+#[test]
+fn a_class_limits_what_a_gateway_may_set() {
+    let class =
+        || json!({"allowedOverrides": {"fields": ["proxy.drain"], "labels": [], "annotations": ["example.com/*"]}});
+    let plain = gateway(json!({}));
+    combine(&gateway(json!({"annotations": {"example.com/a": ""}})), class(), json!({"proxy": {"drain": {}}})).unwrap();
+    let node_port = Gateway { service_type: Some("NodePort".to_owned()), ..gateway(json!({})) };
+    for (gateway, class, own, named) in [
+        (&plain, class(), json!({"proxy": {"replicas": 9}}), "proxy.replicas"),
+        (&plain, class(), json!({"dns": {"ttl": 9}}), "dns.ttl"),
+        (&node_port, class(), json!({}), "service.type"),
+        (&gateway(json!({"labels": {"a": "b"}})), class(), json!({}), "spec.infrastructure.labels"),
+        (&gateway(json!({"annotations": {"example.org/a": ""}})), class(), json!({}), "example.org/a"),
+        (&gateway(json!({"labels": {"portico.dev/gateway-uid": "2"}})), json!({}), json!({}), "reserved"),
+        (&plain, json!({"allowedOverrides": {"fields": ["*"]}}), json!({"allowedOverrides": {}}), "allowedOverrides"),
+    ] {
+        let refusal = combine(gateway, class, own).unwrap_err();
+        assert!(refusal.contains(named), "{refusal}");
+    }
+}
+
+#[test]
+fn contradictions_name_their_field() {
+    let verdict = |proxy: Value| check(&from_value(json!({"proxy": proxy})).unwrap());
+    let cpu =
+        |request: Value, limit: Value| json!({"resources": {"requests": {"cpu": request}, "limits": {"cpu": limit}}});
+    for (request, limit) in [(json!("300m"), json!("0.3")), (json!(1), json!("1e3")), (json!("1k"), json!("1Ki"))] {
+        verdict(cpu(request, limit)).unwrap();
+    }
+    for (proxy, field) in [
+        (cpu(json!("1001m"), json!(1)), "spec.proxy.resources.requests.cpu"),
+        (cpu(json!(-1), json!(1)), "spec.proxy.resources.requests.cpu"),
+        (json!({"resources": {"limits": {"memroy": "1Gi"}}}), "spec.proxy.resources.limits.memroy"),
+        (json!({"autoscaling": {"minReplicas": 3, "maxReplicas": 2}}), "spec.proxy.autoscaling.minReplicas"),
+    ] {
+        let refusal = verdict(proxy).unwrap_err();
+        assert!(refusal.starts_with(field), "{refusal}");
+    }
+}
+
+#[test]
+fn a_default_request_never_contradicts_a_limit() {
+    let given = from_value(json!({"limits": {"memory": 8_000_000_000_u64}})).unwrap();
+    let wanted = json!({"requests": {"cpu": "100m"}, "limits": {"memory": "8000000000"}});
+    assert_eq!(pod::resources(Some(&given), [("cpu", "100m"), ("memory", "128Mi")]), wanted);
+}
