@@ -7,7 +7,7 @@ use aws_lc_rs::signature::{
 };
 use x509_parser::prelude::{AlgorithmIdentifier, FromDer, SubjectPublicKeyInfo};
 
-use super::der::{Element, INTEGER, OCTET_STRING, SEQUENCE};
+use super::der::{Element, INTEGER, NULL, OCTET_STRING, OID, SEQUENCE};
 
 const SUPPORTED: &str = "use RSA of 2048 to 8192 bits, or ECDSA on P-256, P-384 or P-521";
 const DAMAGED: &str = "the private key is damaged";
@@ -75,10 +75,14 @@ pub(super) fn unsupported(identifier: &AlgorithmIdentifier<'_>) -> Option<String
 fn algorithm(identifier: &AlgorithmIdentifier<'_>) -> Result<Algorithm, String> {
     let parameters = identifier.parameters.as_ref();
     match identifier.algorithm.to_id_string().as_str() {
-        RSA if parameters.is_some_and(|parameters| parameters.as_null().is_ok()) => Ok(Algorithm::Rsa),
+        RSA if parameters.is_some_and(|parameters| parameters.header.raw_tag() == Some(&[NULL])) => Ok(Algorithm::Rsa),
         RSA => Err("an RSA public key without its NULL parameter".into()),
         ED25519 if parameters.is_none() => Ok(Algorithm::Ed25519),
-        ELLIPTIC_CURVE => match parameters.and_then(|curve| curve.as_oid().ok()).map(|id| id.to_id_string()).as_deref()
+        ELLIPTIC_CURVE => match parameters
+            .filter(|curve| curve.header.raw_tag() == Some(&[OID]))
+            .and_then(|curve| curve.as_oid().ok())
+            .map(|id| id.to_id_string())
+            .as_deref()
         {
             Some("1.2.840.10045.3.1.7") => Ok(Algorithm::EcdsaP256),
             Some("1.3.132.0.34") => Ok(Algorithm::EcdsaP384),

@@ -5,6 +5,8 @@ use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Name, X509
 use super::Algorithm;
 use super::der::{self, Element};
 
+const KEY_USAGE: &str = "2.5.29.15";
+const ALTERNATIVE_NAMES: &str = "2.5.29.17";
 /// The TLS feature extension (RFC 7633), and its value when it asks for OCSP stapling.
 const MUST_STAPLE: (&str, &[u8]) = ("1.3.6.1.5.5.7.1.24", &[0x30, 0x03, 0x02, 0x01, 0x05]);
 
@@ -73,23 +75,44 @@ fn has_exact_shape(certificate: Element<'_>) -> bool {
 
 pub(super) fn check_leaf(leaf: &X509Certificate<'_>, algorithm: Algorithm) -> Result<(), String> {
     let (feature, stapling) = MUST_STAPLE;
-    if leaf.iter_extensions().any(|extension| extension.value == stapling && extension.oid.to_id_string() == feature) {
+    if extension(leaf, feature) == Some(stapling) {
         return Err("the certificate is marked OCSP must-staple, and Portico staples no OCSP responses".into());
     }
     let usage = leaf.key_usage().map_err(|_| "the certificate's key usage is damaged")?;
+    if extension(leaf, KEY_USAGE).is_some_and(|usage| whole(usage, 0x03).is_none()) {
+        return Err("the certificate's key usage is damaged".into());
+    }
+    leaf.subject_alternative_name().map_err(|_| "the certificate's alternative names are damaged")?;
     if algorithm != Algorithm::Rsa && usage.is_some_and(|usage| !usage.value.digital_signature()) {
         return Err("the certificate's key usage lacks digitalSignature".into());
     }
-    let names = leaf.subject_alternative_name().map_err(|_| "the certificate's alternative names are damaged")?;
-    let names = names.map(|names| names.value.general_names.as_slice()).unwrap_or_default();
-    let has_name = names
-        .iter()
-        .any(|name| matches!(name, GeneralName::DNSName(_) | GeneralName::IPAddress(_) | GeneralName::URI(_)));
+    let has_name = extension(leaf, ALTERNATIVE_NAMES).is_some_and(holds_an_identity);
     match leaf.subject().iter_common_name().next() {
         Some(common_name) if common_name.as_slice().is_empty() => Err("the certificate's common name is empty".into()),
         None if !has_name => Err("the certificate has neither a common name nor a subject alternative name".into()),
         _ => Ok(()),
     }
+}
+
+fn extension<'a>(certificate: &X509Certificate<'a>, id: &str) -> Option<&'a [u8]> {
+    certificate.iter_extensions().find(|extension| extension.oid.to_id_string() == id).map(|extension| extension.value)
+}
+
+/// `bytes` as one well-formed element with this tag.
+fn whole(bytes: &[u8], tag: u8) -> Option<Element<'_>> {
+    Element::first(bytes).filter(|element| element.tag == tag && element.whole == bytes && der::is_strict(bytes))
+}
+
+/// Envoy counts DNS names, URIs and IP addresses, and finds none if BoringSSL cannot read every entry.
+fn holds_an_identity(alternative_names: &[u8]) -> bool {
+    let names = whole(alternative_names, der::SEQUENCE).map(Element::children).unwrap_or_default();
+    let is_readable = |name: &Element<'_>| match name.tag {
+        0x81 | 0x82 | 0x86 | 0x87 => true,
+        der::FIRST_OPTION => name.child_tags() == [der::OID, der::FIRST_OPTION],
+        0xa4 => name.child_tags() == [der::SEQUENCE],
+        _ => false,
+    };
+    names.iter().all(is_readable) && names.iter().any(|name| matches!(name.tag, 0x82 | 0x86 | 0x87))
 }
 
 pub(super) fn dns_names(leaf: &X509Certificate<'_>) -> Vec<String> {

@@ -3,11 +3,13 @@
 //! Envoy uses RE2, whose syntax differs from that of Rust's `regex` crate in both directions, and one refused pattern
 //! makes it refuse a whole route table. So this module recognises RE2's grammar itself. It builds no tree: all that it
 //! keeps of each piece is how large a program the piece compiles to and how often it repeats.
+//!
+//! Envoy runs RE2 in its Latin-1 mode, where each byte of the pattern is one character.
 
 mod class;
 mod unicode;
 
-use class::{Escape, escape};
+use class::{CHARACTER_SIZE, Escape, NAMED_CLASS_SIZE, escape};
 
 /// The most instructions that a pattern may need, by an estimate that is never below RE2's own count. RE2's memory
 /// budget ends near 699,000.
@@ -23,6 +25,14 @@ pub fn validate(pattern: &str) -> Result<(), String> {
     if pattern.is_empty() {
         return Err("the expression is empty".into());
     }
+    let latin1: String = pattern.bytes().map(char::from).collect();
+    parse(&latin1).map_err(|cause| {
+        let bytes: Vec<u8> = cause.chars().flat_map(u8::try_from).collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    })
+}
+
+fn parse(pattern: &str) -> Result<(), String> {
     let mut parser = Parser { rest: pattern, group: Group::default(), outer: Vec::new() };
     let mut after_repeat = false;
     while !parser.rest.is_empty() {
@@ -52,7 +62,6 @@ struct Group {
     earlier: Cost,
     /// What a repeat operator would apply to.
     last: Option<Cost>,
-    ignore_case: bool,
 }
 
 impl Group {
@@ -68,10 +77,6 @@ impl Group {
 
     fn push_atom(&mut self, size: u64) {
         self.push(Cost { size, repeats: 1 });
-    }
-
-    fn push_literal(&mut self, code: u32) {
-        self.push_atom(class::literal_size(code, self.ignore_case));
     }
 }
 
@@ -106,14 +111,12 @@ impl Parser<'_> {
                 self.group.earlier = self.group.total();
                 self.group.last = None;
             }
-            Some('^' | '$') => self.group.push_atom(1),
-            Some('.') => self.group.push_atom(class::ANY_SIZE),
             Some('[') => {
-                let size = class::bracketed(&mut self.rest, self.group.ignore_case)?;
+                let size = class::bracketed(&mut self.rest)?;
                 self.group.push_atom(size);
             }
             Some('\\') => self.backslash()?,
-            Some(literal) => self.group.push_literal(literal.into()),
+            Some(_) => self.group.push_atom(CHARACTER_SIZE),
             None => {}
         }
         Ok(false)
@@ -138,31 +141,23 @@ impl Parser<'_> {
 
     /// Reads what follows a `(`: a plain group, a named one, or flags with or without a group.
     fn open(&mut self, start: &str) -> Result<(), String> {
-        let mut ignore_case = self.group.ignore_case;
         if ["?=", "?!", "?<=", "?<!"].iter().any(|prefix| eat(&mut self.rest, prefix)) {
             return Err(format!("RE2 has no look-ahead or look-behind (`{}`)", consumed(start, self.rest)));
         } else if eat(&mut self.rest, "?P<") || eat(&mut self.rest, "?<") {
             let (name, rest) = self.rest.split_once('>').ok_or("a group's name has no closing `>`")?;
-            if !unicode::is_group_name(name) {
-                return Err(format!("`{name}` cannot name a group: use letters, digits and `_`"));
+            if name.is_empty() || !name.chars().all(|part| part.is_alphabetic() || part.is_ascii_digit() || part == '_')
+            {
+                return Err(format!("`{name}` cannot name a group: use ASCII letters, digits and `_`"));
             }
             self.rest = rest;
         } else if eat(&mut self.rest, "?") {
             let (mut clearing, mut dangling_minus) = (false, false);
             loop {
                 match next(&mut self.rest) {
-                    Some(flag @ ('i' | 'm' | 's' | 'U')) => {
-                        dangling_minus = false;
-                        if flag == 'i' {
-                            ignore_case = !clearing;
-                        }
-                    }
+                    Some('i' | 'm' | 's' | 'U') => dangling_minus = false,
                     Some('-') if !clearing => (clearing, dangling_minus) = (true, true),
                     Some(':') if !dangling_minus => break,
-                    Some(')') if !dangling_minus => {
-                        self.group.ignore_case = ignore_case;
-                        return Ok(());
-                    }
+                    Some(')') if !dangling_minus => return Ok(()),
                     _ => {
                         let piece = consumed(start, self.rest);
                         return Err(format!("RE2 has no `{piece}`; its flags are i, m, s and U"));
@@ -170,7 +165,7 @@ impl Parser<'_> {
                 }
             }
         }
-        self.outer.push(std::mem::replace(&mut self.group, Group { ignore_case, ..Group::default() }));
+        self.outer.push(std::mem::take(&mut self.group));
         Ok(())
     }
 
@@ -179,12 +174,12 @@ impl Parser<'_> {
             self.group.push_atom(1);
         } else if eat(&mut self.rest, "Q") {
             let (quoted, rest) = self.rest.split_once("\\E").unwrap_or((self.rest, ""));
-            quoted.chars().for_each(|literal| self.group.push_literal(literal.into()));
+            quoted.chars().for_each(|_| self.group.push_atom(CHARACTER_SIZE));
             self.rest = rest;
         } else {
-            match escape(&mut self.rest, self.group.ignore_case)? {
-                Escape::Character(code) => self.group.push_literal(code),
-                Escape::Class { size } => self.group.push_atom(size),
+            match escape(&mut self.rest)? {
+                Escape::Character(_) => self.group.push_atom(CHARACTER_SIZE),
+                Escape::Class => self.group.push_atom(NAMED_CLASS_SIZE),
             }
         }
         Ok(())

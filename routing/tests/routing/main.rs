@@ -1,1 +1,3 @@
 //! Tests of `portico-routing`.
+
+mod regex;

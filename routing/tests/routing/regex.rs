@@ -1,0 +1,44 @@
+//! Where RE2 differs from other engines, and what the messages say. `tests/cli` compares verdicts with real Envoy.
+
+use portico_routing::regex::validate;
+
+#[test]
+fn syntax_that_only_re2_has_is_accepted() {
+    for pattern in [r"\Q(a\E+", r"/{id}", "a{,3}", r"\123", r"\C", "[[]", "[a&&b-]", r"[\d-z]", r"\x{00ff}", "(?)"] {
+        assert_eq!(validate(pattern), Ok(()), "{pattern}");
+    }
+}
+
+#[test]
+fn ordinary_large_patterns_are_accepted() {
+    for pattern in ["/item/[0-9a-f]{128}", "[^/]{1,1000}", r"(?i)[\pL\d]{1,64}", "(a{10}){100}"] {
+        assert_eq!(validate(pattern), Ok(()), "{pattern}");
+    }
+}
+
+#[test]
+fn a_refusal_names_its_cause() {
+    for (pattern, cause) in [
+        ("", "empty"),
+        ("/v(1", "`(` is never closed"),
+        ("a)", "closes no group"),
+        ("[a", "`[` is never closed"),
+        ("*.png", "`*` has nothing to repeat"),
+        ("a++", "possessive"),
+        ("a{1001}", "limit of 1000"),
+        ("(a{10}){101}", "times the repeats inside it"),
+        ("a{3,2}", "minimum above its maximum"),
+        ("(?!admin).*", "look-ahead"),
+        (r"(a)\1", "back-references"),
+        ("(?x)a b", "no `(?x`"),
+        (r"\u0041", r"no escape `\u`"),
+        (r"\p{Letter}", "no Unicode class `Letter`"),
+        ("[z-a]", "`z-a` runs backwards"),
+        (r"\x{20AC}", "matches bytes"),
+        ("(?P<größe>a)", "`größe` cannot name a group"),
+        (r"(\pL\pL\pL\pL\pL\pL\pL){1000}", "too large"),
+    ] {
+        let message = validate(pattern).unwrap_err();
+        assert!(message.contains(cause), "{pattern}: {message}");
+    }
+}
