@@ -1,1 +1,17 @@
-//! Tests of the `portico` binary.
+//! Tests of the `portico` binary. Those that send requests do so through real Envoy, from `.tools/bin`.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod backends;
+mod certificates;
+mod changes;
+mod check;
+mod envoy_agrees;
+mod filters;
+mod hostnames;
+mod input;
+mod isolation;
+mod reference;
+mod run;
+mod support;
+mod translate;

@@ -1,0 +1,47 @@
+//! `portico check`: the status that each object in the files would get.
+
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use crate::offline::{self, Format, InputFlags, Verdict};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputFlags,
+
+    /// Print a List of the objects with their status, in place of a summary
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let workspace = match args.input.load() {
+        Ok(workspace) => workspace,
+        Err(mistakes) => return Ok(offline::refuse(&mistakes)),
+    };
+    let findings = workspace.findings();
+    let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
+    let (fine, failed, skipped) = (count(Verdict::Fine), count(Verdict::Failed), count(Verdict::Skipped));
+
+    if let Some(format) = args.output {
+        let mut items: Vec<Value> = Vec::new();
+        for finding in &findings {
+            let mut item = finding.manifest.json.clone();
+            if let Some(status) = &finding.status {
+                item["status"] = serde_json::to_value(status)?;
+            }
+            items.push(item);
+        }
+        offline::print(&format.render(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?)?;
+        // A missing parent shows in no status.
+        eprint!("{}", offline::failures(&findings));
+    } else if findings.is_empty() {
+        offline::print("The files hold no Gateway, route or policy.\n")?;
+    } else {
+        let lines: String = findings.iter().map(ToString::to_string).collect();
+        offline::print(&format!("{lines}{fine} ok, {failed} failed, {skipped} skipped\n"))?;
+    }
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,208 @@
+//! Keeps one Envoy running for each Gateway, and feeds them over xDS as the control plane would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Permissions;
+use std::io::ErrorKind;
+use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fmt};
+
+use anyhow::{Context, anyhow, bail};
+use futures::FutureExt;
+use portico_routing::{Engine, Key, Rejection};
+use portico_xds::{Hub, Options, ResourceType, Translator, server};
+use tempfile::TempDir;
+use tokio::net::UnixListener;
+
+use super::envoy::Envoy;
+use crate::input::printable;
+
+const XDS_SOCKET: &str = "xds";
+/// A Unix socket's whole path has room for about a hundred bytes.
+const MAX_TEMPORARY_PATH: usize = 70;
+const LOADING_POLL: Duration = Duration::from_millis(10);
+const IDLE_POLL: Duration = Duration::from_millis(200);
+
+/// Where Debian, Red Hat, SUSE and macOS keep the trusted authorities.
+const SYSTEM_AUTHORITIES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+
+pub struct Fleet {
+    program: PathBuf,
+    bind: IpAddr,
+    /// Only this user may enter it, since the xDS socket hands out private keys.
+    sockets: TempDir,
+    hub: Hub,
+    translator: Translator,
+    proxies: BTreeMap<Key, Proxy>,
+    started: usize,
+    is_loading: bool,
+}
+
+struct Proxy {
+    envoy: Envoy,
+    ports: BTreeSet<Port>,
+    /// It may still hold those that it no longer serves.
+    ports_ever: BTreeSet<Port>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Port {
+    number: u16,
+    is_udp: bool,
+}
+
+impl Fleet {
+    pub fn new(program: PathBuf, bind: IpAddr) -> anyhow::Result<Self> {
+        let parent = Some(env::temp_dir()).filter(|path| path.as_os_str().len() <= MAX_TEMPORARY_PATH);
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("portico-").permissions(Permissions::from_mode(0o700));
+        let sockets = builder.tempdir_in(parent.unwrap_or("/tmp".into())).context("cannot make a temporary folder")?;
+        let listener = UnixListener::bind(sockets.path().join(XDS_SOCKET)).context("cannot listen for xDS")?;
+        let hub = Hub::default();
+        tokio::spawn(server::serve_local(hub.clone(), listener));
+
+        let mut options = Options { bind, ..Options::default() };
+        let mut candidates = env::var("SSL_CERT_FILE").into_iter().chain(SYSTEM_AUTHORITIES.map(String::from));
+        if let Some(path) = candidates.find(|path| Path::new(path).is_file()) {
+            options.system_authorities = path;
+        }
+        let translator = Translator::new(options);
+        Ok(Self { program, bind, sockets, hub, translator, proxies: BTreeMap::new(), started: 0, is_loading: false })
+    }
+
+    /// Serves what the engine holds. After an error the proxies serve what they did before.
+    pub async fn update(&mut self, engine: &mut Engine) -> anyhow::Result<()> {
+        self.translator.update(engine);
+        let mut wanted: BTreeMap<&Key, BTreeSet<Port>> =
+            engine.gateways().map(|key| (key, self.ports_of(key))).collect();
+        wanted.retain(|key, ports| !ports.is_empty() || self.proxies.contains_key(key));
+        self.check_ports(&wanted)?;
+
+        let mut new = Vec::new();
+        for key in wanted.keys().filter(|key| !self.proxies.contains_key(key)) {
+            self.started += 1;
+            let admin_socket = self.sockets.path().join(format!("admin-{}", self.started));
+            let envoy = Envoy::start(&self.program, key, &self.sockets.path().join(XDS_SOCKET), admin_socket)?;
+            new.push(((*key).clone(), Proxy { envoy, ports: BTreeSet::new(), ports_ever: BTreeSet::new() }));
+        }
+        for (key, proxy) in self.proxies.extract_if(.., |key, _| !wanted.contains_key(key)) {
+            proxy.envoy.stop().await;
+            self.hub.publish(key, None);
+        }
+        self.proxies.extend(new);
+        for (key, proxy) in &mut self.proxies {
+            proxy.ports = wanted.remove(key).unwrap_or_default();
+            proxy.ports_ever.extend(&proxy.ports);
+            self.hub.publish(key.clone(), self.translator.snapshot(key).cloned());
+        }
+        self.is_loading = true;
+        Ok(())
+    }
+
+    /// Listeners have stable names of the form `tcp/80`.
+    fn ports_of(&self, gateway: &Key) -> BTreeSet<Port> {
+        let listeners =
+            self.translator.snapshot(gateway).into_iter().flat_map(|all| all.resources(ResourceType::Listener));
+        let port = |name: &str| {
+            let (transport, number) = name.split_once('/')?;
+            Some(Port { number: number.parse().ok()?, is_udp: transport == "udp" })
+        };
+        listeners.filter_map(|(name, _)| port(name)).collect()
+    }
+
+    /// Envoy binds with `SO_REUSEPORT`, so it would share a port with another Envoy and not complain.
+    fn check_ports(&self, wanted: &BTreeMap<&Key, BTreeSet<Port>>) -> anyhow::Result<()> {
+        let mut users = BTreeMap::new();
+        for (gateway, port) in wanted.iter().flat_map(|(gateway, ports)| ports.iter().map(move |port| (gateway, port)))
+        {
+            let address = self.address(*port);
+            if let Some(other) = users.insert(port, gateway) {
+                bail!(
+                    "Gateways {other} and {gateway} both need {address}: change a port, or run each with its own --bind"
+                );
+            }
+            if self.proxies.values().any(|proxy| proxy.ports_ever.contains(port)) {
+                continue;
+            }
+            let socket = (self.bind, port.number);
+            let bound =
+                if port.is_udp { UdpSocket::bind(socket).map(drop) } else { TcpListener::bind(socket).map(drop) };
+            bound.map_err(|error| {
+                let cause = match error.kind() {
+                    ErrorKind::AddrInUse => "the port is already in use".to_owned(),
+                    ErrorKind::PermissionDenied => "permission denied; a port below 1024 needs privileges".to_owned(),
+                    ErrorKind::AddrNotAvailable => "--bind is not an address of this machine".to_owned(),
+                    _ => error.to_string(),
+                };
+                anyhow!("Gateway {gateway} cannot listen on {address}: {cause}")
+            })?;
+        }
+        Ok(())
+    }
+
+    fn address(&self, port: Port) -> String {
+        format!("{}{}", SocketAddr::new(self.bind, port.number), if port.is_udp { "/udp" } else { "" })
+    }
+
+    /// Waits until the proxies have loaded an update, and gives what they rejected of it. Fails if one of them exits.
+    pub async fn loaded(&mut self) -> anyhow::Result<Vec<String>> {
+        loop {
+            for (gateway, proxy) in &mut self.proxies {
+                if let Some(status) = proxy.envoy.exit_status() {
+                    bail!("the Envoy of Gateway {gateway} ended ({status})");
+                }
+            }
+            if self.is_loading
+                && let Some(rejections) = self.answers().await
+            {
+                self.is_loading = false;
+                return Ok(rejections);
+            }
+            tokio::time::sleep(if self.is_loading { LOADING_POLL } else { IDLE_POLL }).await;
+        }
+    }
+
+    async fn answers(&self) -> Option<Vec<String>> {
+        let mut lines = Vec::new();
+        for (gateway, proxy) in &self.proxies {
+            let rejections = self.hub.in_sync(gateway).now_or_never()?;
+            // A listener that lacks a rejected part may never open.
+            if rejections.is_empty() && !proxy.envoy.is_listening().await {
+                return None;
+            }
+            lines.extend(rejections.iter().map(|Rejection { part, message }| {
+                printable(&format!("Envoy rejected {part} of Gateway {gateway}: {message}"))
+            }));
+        }
+        Some(lines)
+    }
+
+    pub async fn stop(self) {
+        for proxy in self.proxies.into_values() {
+            proxy.envoy.stop().await;
+        }
+    }
+}
+
+/// What is served, and where.
+impl fmt::Display for Fleet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let serving = self.proxies.iter().filter(|(_, proxy)| !proxy.ports.is_empty());
+        let describe = |(gateway, proxy): (&Key, &Proxy)| {
+            let addresses: Vec<String> = proxy.ports.iter().map(|port| self.address(*port)).collect();
+            format!("Gateway {gateway} on {}", addresses.join(", "))
+        };
+        let gateways: Vec<String> = serving.map(describe).collect();
+        match gateways.is_empty() {
+            true => f.write_str("nothing yet: no Gateway in the files has a usable listener"),
+            false => f.write_str(&gateways.join("; ")),
+        }
+    }
+}

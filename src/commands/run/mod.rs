@@ -1,0 +1,102 @@
+//! `portico run`: serves the files with an Envoy on this machine for each Gateway.
+
+mod envoy;
+mod fleet;
+mod hostnames;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use portico_dns::server::{Catalog, Server};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use self::fleet::Fleet;
+use crate::input::{Manifests, Unreadable, Watcher};
+use crate::offline::{self, InputFlags, Workspace};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputFlags,
+
+    /// The address at which every listener gets its port
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    bind: IpAddr,
+
+    /// The Envoy program
+    #[arg(long, value_name = "PATH", default_value = "envoy")]
+    envoy: PathBuf,
+
+    /// Answer DNS queries for the listeners' hostnames at this address
+    #[arg(long, value_name = "IP:PORT")]
+    dns: Option<SocketAddr>,
+}
+
+type Edits = mpsc::Receiver<Result<Manifests, Unreadable>>;
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (watcher, manifests) = match Watcher::start(args.input.sources()) {
+        Ok(started) => started,
+        Err(mistakes) => return Ok(offline::refuse(&mistakes)),
+    };
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut fleet = Fleet::new(args.envoy.clone(), args.bind)?;
+    let outcome = tokio::select! {
+        outcome = serve(&args, args.input.workspace(manifests), &mut fleet, watch(watcher)) => outcome,
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+    };
+    fleet.stop().await;
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn watch(mut watcher: Watcher) -> Edits {
+    let (sender, edits) = mpsc::channel(1);
+    std::thread::spawn(move || while sender.blocking_send(watcher.next()).is_ok() {});
+    edits
+}
+
+/// Ends only with an error.
+async fn serve(args: &Args, mut workspace: Workspace, fleet: &mut Fleet, mut edits: Edits) -> anyhow::Result<()> {
+    let catalog = Catalog::default();
+    if let Some(address) = args.dns {
+        let server = Server::bind(address, catalog.clone()).await;
+        let server = server.with_context(|| format!("cannot listen for DNS queries on {address}"))?;
+        offline::print(&format!("Answering DNS queries on {}\n", server.local_addr()))?;
+        tokio::spawn(server.run());
+    }
+    let announce = |workspace: &Workspace| {
+        catalog.answer_for(hostnames::of_listeners(workspace), &hostnames::addresses(args.bind));
+        eprint!("{}", offline::failures(&workspace.findings()));
+    };
+    fleet.update(&mut workspace.engine).await?;
+    announce(&workspace);
+    loop {
+        let edit = tokio::select! {
+            edit = edits.recv() => edit.context("the files are no longer watched")?,
+            rejections = fleet.loaded() => {
+                rejections?.iter().for_each(|rejection| eprintln!("{rejection}"));
+                offline::print(&format!("Serving {fleet}\n"))?;
+                continue;
+            }
+        };
+        let refusal = match edit.map(|manifests| workspace.replace(manifests)) {
+            Err(mistakes) => mistakes.to_string(),
+            Ok(previous) => match fleet.update(&mut workspace.engine).await {
+                Ok(()) => {
+                    announce(&workspace);
+                    continue;
+                }
+                Err(error) => {
+                    workspace.replace(previous);
+                    format!("{error:#}")
+                }
+            },
+        };
+        eprintln!("{refusal}\nThe edit is not applied; the last good configuration stays in force.");
+    }
+}

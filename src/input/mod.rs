@@ -1,0 +1,126 @@
+//! Reads the manifests that `-f` names, and refuses what an API server would, with file, line and field.
+//!
+//! `files` finds and reads the bytes, `text` decodes them, `yaml` parses them into `node`s that know their line, and
+//! `manifest` turns those into objects, checking shapes with `strict` and values with `rules`.
+
+mod files;
+mod manifest;
+mod node;
+mod rules;
+mod strict;
+mod text;
+mod watch;
+mod yaml;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fmt;
+use std::sync::Arc;
+
+use files::File;
+pub use files::Sources;
+pub use manifest::Manifest;
+use portico_routing::ObjectId;
+pub use watch::Watcher;
+
+/// More would scroll the first ones, which often cause the rest, off the screen.
+const MISTAKES_SHOWN: usize = 50;
+
+pub type Manifests = BTreeMap<ObjectId, Arc<Manifest>>;
+
+/// A mistake within one file.
+#[derive(Clone, Debug)]
+struct Flaw {
+    line: usize,
+    message: String,
+}
+
+impl Flaw {
+    fn new(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into() }
+    }
+}
+
+/// Why the input cannot be used: one line for each mistake, which starts with its place.
+#[derive(Debug, PartialEq)]
+pub struct Unreadable(Vec<String>);
+
+impl Unreadable {
+    fn of(file: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self(vec![format!("{file}: {cause}")])
+    }
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines: Vec<String> = self.0.iter().take(MISTAKES_SHOWN).map(|line| printable(line)).collect();
+        if self.0.len() > MISTAKES_SHOWN {
+            lines.push(format!("and {} more", self.0.len() - MISTAKES_SHOWN));
+        }
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for Unreadable {}
+
+/// Text from a manifest as one line that cannot steer a terminal, with its invisible characters spelt out.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '"' | '\'' | '\\' => line.push(character),
+            _ => line.extend(character.escape_debug()),
+        }
+    }
+    line
+}
+
+/// Reads everything once.
+pub fn read(sources: &mut Sources) -> Result<Manifests, Unreadable> {
+    let files = sources.read()?;
+    if files.is_empty() {
+        return Err(Unreadable::of(sources, "there is no .yaml, .yml or .json file"));
+    }
+    merge(files.iter().map(Parsed::of).collect::<Vec<_>>().iter())
+}
+
+/// What one file holds.
+#[derive(Clone)]
+struct Parsed {
+    manifests: Vec<Arc<Manifest>>,
+    mistakes: Vec<String>,
+}
+
+impl Parsed {
+    fn of(file: &File) -> Self {
+        let mut reader = manifest::Reader::new(file);
+        let parsed = text::decode(&file.bytes).and_then(|text| yaml::parse(&text, |document| reader.read(&document)));
+        let (manifests, mut flaws) = reader.finish();
+        flaws.extend(parsed.err());
+        flaws.sort_by_key(|flaw| flaw.line);
+        let mistakes = flaws.iter().map(|flaw| format!("{}:{}: {}", file.name, flaw.line, flaw.message)).collect();
+        Self { manifests: manifests.into_iter().map(Arc::new).collect(), mistakes }
+    }
+}
+
+/// An exact repeat of an object is harmless. Of two that differ, the order of the files would pick one.
+fn merge<'a>(files: impl Iterator<Item = &'a Parsed>) -> Result<Manifests, Unreadable> {
+    let mut manifests = Manifests::new();
+    let mut mistakes = Vec::new();
+    for file in files {
+        mistakes.extend_from_slice(&file.mistakes);
+        for manifest in &file.manifests {
+            match manifests.entry(manifest.object.id()) {
+                Entry::Vacant(slot) => _ = slot.insert(manifest.clone()),
+                Entry::Occupied(first) if first.get().json == manifest.json => {}
+                Entry::Occupied(first) => mistakes.push(format!(
+                    "{}: {}: metadata.name: a duplicate of the object at {}, with other contents",
+                    manifest.place,
+                    first.key(),
+                    first.get().place
+                )),
+            }
+        }
+    }
+    if mistakes.is_empty() { Ok(manifests) } else { Err(Unreadable(mistakes)) }
+}

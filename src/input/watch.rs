@@ -1,0 +1,77 @@
+//! Notices edits, and waits until they look finished.
+//!
+//! It polls. That sees renames, swapped links and network or container mounts alike, which notifications do not.
+
+use std::collections::HashMap;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use super::files::{File, Found};
+use super::{Manifests, Parsed, Sources, Unreadable, merge};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How long a file that is gone, or is only the start of what it was, must stay so. That is how a file looks while it
+/// is being replaced or written, and what is left of it is often valid.
+const REMOVAL_DELAY: Duration = Duration::from_secs(2);
+
+pub struct Watcher {
+    sources: Sources,
+    /// What the last result was read from.
+    reported: Result<Vec<Found>, Unreadable>,
+    /// The files of the last good result.
+    good: HashMap<String, (File, Parsed)>,
+}
+
+impl Watcher {
+    pub fn start(mut sources: Sources) -> Result<(Self, Manifests), Unreadable> {
+        let reported = sources.find();
+        let files = sources.read()?;
+        let mut watcher = Self { sources, reported, good: HashMap::new() };
+        let manifests = watcher.parse(files)?;
+        Ok((watcher, manifests))
+    }
+
+    /// Blocks until the files have changed and come to rest.
+    pub fn next(&mut self) -> Result<Manifests, Unreadable> {
+        let mut seen = self.sources.find();
+        let mut since = Instant::now();
+        loop {
+            sleep(POLL_INTERVAL);
+            let mut now = self.sources.find();
+            if now == seen && now != self.reported {
+                let files = self.sources.read();
+                now = self.sources.find();
+                let is_shrunk = files.as_ref().map_or(true, |files| self.lacks_an_end(files));
+                if now == seen && (!is_shrunk || since.elapsed() >= REMOVAL_DELAY) {
+                    self.reported = now;
+                    return self.parse(files?);
+                }
+            }
+            if now != seen {
+                (seen, since) = (now, Instant::now());
+            }
+        }
+    }
+
+    fn lacks_an_end(&self, files: &[File]) -> bool {
+        let now: HashMap<&str, &[u8]> = files.iter().map(|file| (file.name.as_str(), &*file.bytes)).collect();
+        self.good.values().any(|(before, _)| {
+            let bytes = now.get(before.name.as_str()).copied().unwrap_or_default();
+            bytes.len() < before.bytes.len() && before.bytes.starts_with(bytes)
+        })
+    }
+
+    /// Parses only the files that differ from the last good ones.
+    fn parse(&mut self, files: Vec<File>) -> Result<Manifests, Unreadable> {
+        let parse = |file: File| {
+            let unchanged = self.good.get(&file.name).filter(|(before, _)| *before == file);
+            let parsed = unchanged.map_or_else(|| Parsed::of(&file), |(_, parsed)| parsed.clone());
+            (file, parsed)
+        };
+        let files: Vec<(File, Parsed)> = files.into_iter().map(parse).collect();
+        let manifests = merge(files.iter().map(|(_, parsed)| parsed))?;
+        self.good = files.into_iter().map(|entry| (entry.0.name.clone(), entry)).collect();
+        Ok(manifests)
+    }
+}

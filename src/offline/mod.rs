@@ -1,0 +1,101 @@
+//! What `check`, `translate` and `run` share: routing's engine fed from files in place of a cluster.
+
+mod findings;
+
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+pub use findings::{Verdict, failures};
+use portico_crds::CONTROLLER_NAME;
+use portico_routing::api::{GatewayClass, GatewayClassSpec, Metadata, Object};
+use portico_routing::{Engine, ObjectId};
+
+use crate::input::{self, Manifests, Sources, Unreadable};
+
+/// The class that exists unless the files define one of this name.
+const ASSUMED_CLASS: &str = "portico";
+const OPENSHIFT_CONTROLLER_NAME: &str = "openshift.io/gateway-controller/v1";
+
+#[derive(clap::Args)]
+pub struct InputFlags {
+    /// YAML or JSON files, folders of them, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1..)]
+    paths: Vec<PathBuf>,
+
+    /// The controllers whose GatewayClasses are Portico's; may be repeated
+    #[arg(long = "controller-name", value_name = "NAME", default_values = [CONTROLLER_NAME, OPENSHIFT_CONTROLLER_NAME])]
+    controller_names: Vec<String>,
+}
+
+impl InputFlags {
+    pub fn sources(&self) -> Sources {
+        Sources::new(self.paths.clone())
+    }
+
+    pub fn load(&self) -> Result<Workspace, Unreadable> {
+        Ok(self.workspace(input::read(&mut self.sources())?))
+    }
+
+    pub fn workspace(&self, manifests: Manifests) -> Workspace {
+        let name = ASSUMED_CLASS.to_owned();
+        let metadata = Metadata { name, namespace: String::new(), generation: None, creation_timestamp: None };
+        let controller_name = self.controller_names.first().cloned().unwrap_or_default();
+        let spec = GatewayClassSpec { controller_name, parameters_ref: None, description: None };
+        let assumed_class = Object::GatewayClass(Box::new(GatewayClass { metadata, spec }));
+        let mut workspace =
+            Workspace { engine: Engine::new(&self.controller_names), manifests: Manifests::new(), assumed_class };
+        workspace.replace(manifests);
+        workspace
+    }
+}
+
+/// The objects in the files, and an engine that has settled on them.
+pub struct Workspace {
+    pub engine: Engine,
+    pub manifests: Manifests,
+    assumed_class: Object,
+}
+
+impl Workspace {
+    /// Gives the manifests that it held before.
+    pub fn replace(&mut self, manifests: Manifests) -> Manifests {
+        let gone = self.manifests.keys().filter(|id| !manifests.contains_key(id));
+        gone.for_each(|id: &ObjectId| self.engine.remove(id));
+        let assumed = (!manifests.contains_key(&self.assumed_class.id())).then_some(&self.assumed_class);
+        for object in manifests.values().map(|manifest| &manifest.object).chain(assumed) {
+            self.engine.apply(object.clone());
+        }
+        self.engine.settle();
+        std::mem::replace(&mut self.manifests, manifests)
+    }
+}
+
+/// Reports input that cannot be read, and gives the exit code for it.
+pub fn refuse(mistakes: &Unreadable) -> ExitCode {
+    eprintln!("{mistakes}");
+    ExitCode::from(2)
+}
+
+/// Writes to standard output. A reader that stops early, as `head` does, is no error.
+pub fn print(text: &str) -> std::io::Result<()> {
+    match std::io::stdout().lock().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+}
+
+impl Format {
+    pub fn render(self, value: &serde_json::Value) -> anyhow::Result<String> {
+        Ok(match self {
+            Self::Json => serde_json::to_string_pretty(value)? + "\n",
+            Self::Yaml => serde_saphyr::to_string(value)?,
+        })
+    }
+}
