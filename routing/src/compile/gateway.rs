@@ -1,8 +1,9 @@
 //! A Gateway with its ListenerSets: each listener's verdict and TLS settings.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::overlap::{self, Overlap};
 use super::{backend_tls, text};
 use crate::api::{self, AllowedNamespaces, FrontendValidation, Gateway, SecretObjectReference};
 use crate::certificate::KeyPair;
@@ -63,7 +64,7 @@ pub struct Verdict {
     pub unresolved: Option<Problem>,
     /// Whether it can take traffic.
     pub usable: bool,
-    pub overlapping: bool,
+    pub overlap: Option<Overlap>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -121,7 +122,7 @@ pub fn compile(reader: &Reader<'_>, id: &ObjectId, gateway: &Gateway, controller
     }
     compiler.backend_client_certificate();
     compiler.compiled.invalid = listeners::unsupported_address(gateway).or_else(|| compiler.parameters().err());
-    mark_overlaps(&mut compiler.compiled);
+    overlap::mark(&mut compiler.compiled);
     compiler.compiled
 }
 
@@ -287,21 +288,4 @@ fn route_kinds(spec: &api::Listener, protocol: Option<Protocol>) -> (Vec<Kind>, 
         }
     }
     (kinds, Problem::join(&problems))
-}
-
-/// Finds the TLS listeners of which one covers another's hostname: clients may reuse a connection between them.
-fn mark_overlaps(compiled: &mut CompiledGateway) {
-    let mut overlapping = HashSet::new();
-    for ((port, pattern), claim) in compiled.claims.iter().filter(|(_, claim)| claim.protocol.is_tls()) {
-        for broader in hostname::covering(pattern).skip(1) {
-            if let Some(other) = compiled.claims.get(&(*port, broader.into())) {
-                overlapping.extend([&claim.listener, &other.listener]);
-            }
-        }
-    }
-    for member in compiled.members.values_mut() {
-        for (offer, verdict) in member.parent.listeners.iter().zip(&mut member.verdicts) {
-            verdict.overlapping = overlapping.contains(&offer.id);
-        }
-    }
 }

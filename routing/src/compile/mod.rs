@@ -8,6 +8,7 @@ mod filters;
 pub(crate) mod gateway;
 mod matches;
 mod options;
+pub(crate) mod overlap;
 pub(crate) mod route;
 mod text;
 

@@ -8,6 +8,7 @@ use crate::api::{BackendTlsPolicy, GatewayClass, Object, ParentReference, Route}
 use crate::compile::attachment::Outcome;
 use crate::compile::backend_tls;
 use crate::compile::gateway::{Member, Offer, Verdict};
+use crate::compile::overlap::Overlap;
 use crate::key::{Key, Kind, ObjectId};
 use crate::model::{SecretId, TableId};
 use crate::status::{
@@ -249,10 +250,7 @@ fn listener_status(
         Condition::unless("ResolvedRefs", verdict.unresolved.as_ref(), RESOLVED, generation),
         Condition::reporting("Conflicted", conflict.is_some(), conflict.unwrap_or(&no_conflict), generation),
     ];
-    if verdict.overlapping {
-        let message =
-            "hostname: overlaps another listener's on this port; a request over the other's connection gets 421";
-        let warning = Problem::new("OverlappingHostnames", message);
+    if let Some(warning) = verdict.overlap.map(Overlap::warning) {
         conditions.push(Condition::reporting("OverlappingTLSConfig", true, &warning, generation));
     }
     ListenerStatus {

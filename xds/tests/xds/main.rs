@@ -1,3 +1,9 @@
 //! Tests of `portico-xds`.
 
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod delivery;
+mod incremental;
 mod json;
+mod support;
+mod work;
