@@ -4,6 +4,9 @@
 
 mod addresses;
 mod classes;
+mod clouds;
+mod dns;
+mod control_plane;
 mod draining;
 mod harness;
 mod proxies;
