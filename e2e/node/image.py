@@ -44,6 +44,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--name", action="append", required=True)
     parser.add_argument("--copy", nargs=2, action="append", default=[], metavar=("FILE_OR_FOLDER", "PATH"))
+    parser.add_argument("--user", default="65532")
     parser.add_argument("program", help="the file that becomes the entry point, with the libraries that it needs")
     parser.add_argument("entrypoint", nargs="+", help="its path in the image, then its arguments")
     arguments = parser.parse_args()
@@ -60,7 +61,11 @@ def main() -> None:
     config = {
         "architecture": "amd64",
         "os": "linux",
-        "config": {"Entrypoint": arguments.entrypoint, "User": "65532", "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"]},
+        "config": {
+            "Entrypoint": arguments.entrypoint,
+            "User": arguments.user,
+            "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"],
+        },
         "rootfs": {"type": "layers", "diff_ids": ["sha256:" + hashlib.sha256(layer).hexdigest()]},
     }
     manifest = [{"Config": "config.json", "RepoTags": arguments.name, "Layers": ["layer.tar"]}]
