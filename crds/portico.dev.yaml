@@ -1170,6 +1170,12 @@ spec:
                 items:
                   type: string
                 type: array
+              unconfirmedChange:
+                description: >-
+                  The provider's ID of the last change that it has not confirmed yet. An operator
+                  that restarts goes on waiting.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

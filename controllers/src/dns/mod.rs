@@ -19,6 +19,7 @@ pub mod server;
 mod store;
 pub mod wishes;
 mod worker;
+mod zone_status;
 mod zones;
 
 use std::collections::BTreeMap;

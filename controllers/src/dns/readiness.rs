@@ -1,6 +1,7 @@
 //! `DNSReady`, for a listener and for a Gateway.
 
 use portico_crds::{Condition, ConditionStatus, DNSRecord};
+use portico_dns::Name;
 
 pub const DNS_READY: &str = "DNSReady";
 pub(super) const PUBLISHED: &str = "Published";
@@ -28,7 +29,9 @@ pub fn listener_dns_ready(hostname: &str, records: &[&DNSRecord]) -> Readiness {
     records.sort_by_key(|record| &record.metadata.name);
     let conditions: Vec<Option<&Condition>> = records.into_iter().map(published).collect();
     let with_status = |status| conditions.iter().flatten().find(|condition| condition.status == status);
-    if conditions.is_empty() {
+    if let Err(error) = Name::parse(hostname) {
+        readiness("False", "RecordNotFound", &error.to_string())
+    } else if conditions.is_empty() {
         let message = format!(
             "{hostname} has no DNSRecord. One is made once the Gateway has an address; for a ListenerSet, only if \
              the Gateway's parameters set dns.listenerSetHostnames."
@@ -49,6 +52,10 @@ pub fn listener_dns_ready(hostname: &str, records: &[&DNSRecord]) -> Readiness {
 fn published(record: &DNSRecord) -> Option<&Condition> {
     let condition = Condition::find(&record.status.as_ref()?.conditions, PUBLISHED)?;
     (condition.observed_generation == record.metadata.generation).then_some(condition)
+}
+
+pub(super) fn is_published(record: &DNSRecord) -> bool {
+    published(record).is_some_and(Condition::is_true)
 }
 
 /// The Gateway's condition, from that of each hostname.

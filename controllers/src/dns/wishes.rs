@@ -68,8 +68,10 @@ impl Situation<'_> {
     ) -> Vec<(String, DNSRecordSpec)> {
         let mut wishes = Vec::new();
         for (hostname, &is_served) in hostnames {
+            // Gateway API admits labels that are too long for DNS. The listener's status says so.
+            let Ok(name) = Name::parse(hostname) else { continue };
             for &visibility in visibilities {
-                let is_covered = !self.zones.select(&Name::listed(hostname), visibility).is_empty();
+                let is_covered = !self.zones.select(&name, visibility).is_empty();
                 let policy = parameters.management_policy.unwrap_or_default();
                 let template = DNSRecordSpec {
                     controller_name: self.controller_name.to_owned(),

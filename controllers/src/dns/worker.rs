@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use portico_crds::{Condition, DNSZoneStatus};
 use portico_dns::providers::stored::{Authority, StoredZone};
-use portico_dns::{Backoff, Claim, Credentials, ErrorKind, Intent, Outcome, OwnerId, ProviderError, Report, ZoneSync};
+use portico_dns::{Backoff, Claim, Credentials, Intent, Outcome, OwnerId, ProviderError, Report, ZoneSync};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
@@ -15,7 +15,9 @@ use tracing::{info, warn};
 use super::built_in::{self, Servers};
 use super::metrics::Standing;
 use super::objects::{DNS_ZONE, Record, Zone};
+use super::readiness::is_published;
 use super::store::ConfigMapStore;
+use super::zone_status::zone_status;
 use super::{Dns, connect, external_dns};
 use crate::runtime::{Key, conditions, lock, reference};
 
@@ -23,7 +25,6 @@ const BACKOFF: Backoff = Backoff::new(Duration::from_millis(400), Duration::from
 /// Names that trickle in during this pause share their next batch.
 const PAUSE_AFTER_WRITING: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(50);
-const LISTED_IN_STATUS: usize = 50;
 
 /// Where one version of a record stands in one zone.
 #[derive(Clone, PartialEq)]
@@ -68,6 +69,11 @@ impl Worker {
                 }
             }
         };
+
+        if let Some(change) = self.status.unconfirmed_change.clone() {
+            let unconfirmed = self.claims().0.into_iter().filter(|record| !is_published(&record.api));
+            sync.resume(change, unconfirmed.filter_map(|record| record.name.clone().ok()).collect());
+        }
 
         let mut aside: Result<(), ProviderError> = Ok(());
         backoff.reset();
@@ -159,7 +165,7 @@ impl Worker {
         let (dns, zone) = (self.dns.clone(), self.zone.clone());
         let zones = dns.zones();
         report.orphans.retain(|orphan| !zones.leaves_to_sibling(&orphan.name, &zone));
-        let status = self.status(&report, servers.as_ref());
+        let status = zone_status(&zone, &self.status, &self.default_owner, &report, servers.as_ref());
         let wanted = claims.iter().filter(|claim| matches!(claim.intent, Intent::Publish | Intent::Denied)).count();
         let published = report.outcomes.iter().filter(|outcome| **outcome == Outcome::Published).count();
         let standing = Standing {
@@ -215,42 +221,5 @@ impl Worker {
         }
         self.status = status;
         true
-    }
-
-    fn status(&self, report: &Report, servers: Option<&Servers>) -> DNSZoneStatus {
-        let (zone, spec) = (&self.zone, &self.zone.spec);
-        let ready = |is: bool, reason: &str, message: &str| Condition::new("Ready", is, reason, message);
-        let ready = match (&report.error, servers) {
-            (Some(error), _) => match error.kind {
-                ErrorKind::Credentials => ready(false, "InvalidCredentials", &error.message),
-                ErrorKind::Settings => ready(false, "InvalidSettings", &error.message),
-                _ => ready(false, "ProviderError", &error.message),
-            },
-            _ if !report.is_read => ready(false, "Progressing", "The zone has not been read yet"),
-            (_, Some(servers)) if !servers.any_ready => ready(false, "Progressing", "No server of the zone is ready"),
-            (_, Some(servers)) if !servers.are_located(&zone.domain) => ready(
-                false,
-                "AddressNotAssigned",
-                "The servers' Service has no address; without a load balancer, set service.externalIPs or addresses",
-            ),
-            _ if spec.dry_run => ready(true, "DryRun", "The zone can be read; nothing is written to it"),
-            _ if spec.provider.external_dns.is_some() => ready(true, "Delegated", "Records are handed to external-dns"),
-            _ => ready(true, "Ready", "The zone answers"),
-        };
-        let mut status = DNSZoneStatus {
-            conditions: conditions::merge(&self.status.conditions, [ready], zone.generation),
-            owner_id: Some(spec.owner_id.clone().unwrap_or_else(|| self.default_owner.to_string())),
-            ..self.status.clone()
-        };
-        if report.is_read {
-            status.orphan_count = report.orphans.len().try_into().unwrap_or(i32::MAX);
-            status.orphans = report.orphans.iter().take(LISTED_IN_STATUS).map(|it| it.name.to_string()).collect();
-            status.planned_changes =
-                report.planned.iter().filter(|_| spec.dry_run).take(LISTED_IN_STATUS).cloned().collect();
-        }
-        if report.error.is_none() {
-            status.delegation = servers.map(|servers| servers.delegation(&zone.domain)).unwrap_or_default();
-        }
-        status
     }
 }

@@ -166,6 +166,9 @@ pub struct DNSZoneStatus {
     /// In a dry run, the first 50 changes that would be made.
     #[serde(default)]
     pub planned_changes: Vec<String>,
+    /// The provider's ID of the last change that it has not confirmed yet. An operator that restarts goes on waiting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unconfirmed_change: Option<String>,
     /// For a built-in zone, the records to create in the parent zone.
     #[serde(default)]
     pub delegation: Vec<String>,

@@ -38,6 +38,7 @@ pub struct ZoneSync {
     /// Shrinks while batches fail, until the name at fault is alone.
     names_per_batch: usize,
     unconfirmed: VecDeque<(String, Vec<Name>)>,
+    resumed: Option<String>,
     confirmation: Confirmation,
     /// The claims of the last pass, and the names that it found in order.
     last_claims: Vec<Claim>,
@@ -90,10 +91,18 @@ impl ZoneSync {
             backoff: ZONE_BACKOFF,
             names_per_batch: usize::MAX,
             unconfirmed: VecDeque::new(),
+            resumed: None,
             confirmation: Confirmation { backoff: CONFIRMATION_BACKOFF, due: None, error: None },
             last_claims: Vec::new(),
             in_order: BTreeSet::new(),
         }
+    }
+
+    /// Goes on waiting for a change that an earlier process submitted. A listing shows its records already, so `names`
+    /// would otherwise pass for published.
+    pub fn resume(&mut self, unconfirmed: String, names: Vec<Name>) {
+        self.resumed = Some(unconfirmed.clone());
+        self.unconfirmed.push_back((unconfirmed, names));
     }
 
     /// Makes one pass. `claims` must be complete: a missing older claim would lose its name to a younger one.
@@ -192,7 +201,10 @@ impl ZoneSync {
             pass.calls.confirmations += 1;
             let answer = self.provider.is_confirmed(id).await.inspect_err(|_| pass.calls.failures += 1);
             self.confirmation.error = answer.clone().err().filter(|error| !is_throttling(error));
-            if answer != Ok(true) {
+            // A change from an earlier process may have expired, or be another provider's.
+            let is_transient = |error: &ProviderError| is_throttling(error) || error.kind == ErrorKind::Retryable;
+            let is_forgotten = self.resumed.as_ref() == Some(id) && answer.as_ref().is_err_and(|it| !is_transient(it));
+            if answer != Ok(true) && !is_forgotten {
                 self.confirmation.due = Some(pass.now() + self.confirmation.backoff.next_delay());
                 return;
             }
@@ -207,6 +219,7 @@ impl ZoneSync {
         let error = self.outage.as_ref().map(|(error, _)| error.clone());
         let error = error.filter(|error| !is_throttling(error) || self.backoff.failures() > 5);
         let mut report = Report { error, calls: pass.calls, written: pass.written, ..Report::default() };
+        report.unconfirmed = self.unconfirmed.back().map(|(id, _)| id.clone());
         let Some(snapshot) = &self.snapshot else {
             report.outcomes = vec![report.error.clone().map_or(Outcome::Pending, Outcome::Unread); claims.len()];
             report.retry_after = self.next_pass(now);

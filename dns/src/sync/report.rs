@@ -47,6 +47,8 @@ pub struct Report {
     /// The changes that are still to be made.
     pub planned: Vec<String>,
     pub orphans: Vec<Marker>,
+    /// The last change that the provider has not confirmed, for [`ZoneSync::resume`](crate::ZoneSync::resume).
+    pub unconfirmed: Option<String>,
     /// Whether the zone has ever been read. Until then there is nothing to say of changes and orphans.
     pub is_read: bool,
     /// What keeps the whole zone from working.

@@ -67,6 +67,7 @@ impl Bind {
             r#"
             key {KEY_NAME} {{ algorithm hmac-sha256; secret "{SECRET}"; }};
             key {POWERLESS_KEY_NAME} {{ algorithm hmac-sha512; secret "{SECRET}"; }};
+            key person {{ algorithm hmac-sha256; secret "{SECRET}"; }};
             controls {{ }};
             options {{
                 directory "{path}"; pid-file none; session-keyfile none; reuseport no;
@@ -75,7 +76,8 @@ impl Bind {
             }};
             zone "{zone}" {{
                 type primary; file "zone"; allow-transfer {{ key {KEY_NAME}; }};
-                update-policy {{ deny {KEY_NAME} name forbidden.{zone} ANY; grant {KEY_NAME} zonesub ANY; }};
+                update-policy {{ deny {KEY_NAME} name forbidden.{zone} ANY; grant person zonesub ANY;
+                                 grant {KEY_NAME} zonesub A AAAA CNAME TXT; }};
             }};"#
         );
         std::fs::write(folder.path().join("named.conf"), configuration).unwrap();
@@ -108,7 +110,7 @@ impl Bind {
 
     async fn try_update(&self, commands: &str) -> bool {
         let mut nsupdate = Command::new(tool("nsupdate"));
-        nsupdate.args(["-v", "-y", &format!("hmac-sha256:{KEY_NAME}:{SECRET}")]);
+        nsupdate.args(["-v", "-y", &format!("hmac-sha256:person:{SECRET}")]);
         let mut child = nsupdate.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let script = format!("server 127.0.0.1 {}\nzone {}\n{commands}\nsend\n", self.address.port(), self.zone);
         child.stdin.take().unwrap().write_all(script.as_bytes()).await.unwrap();

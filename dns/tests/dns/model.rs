@@ -29,6 +29,7 @@ struct Zone {
     /// Slots that an installation looks after. What a person writes there is drift, not a foreign record.
     tended: BTreeMap<Slot, usize>,
     faults: Option<Rng>,
+    checks_conditions: bool,
     writes: usize,
 }
 
@@ -129,7 +130,9 @@ impl Provider for Client {
 
     async fn apply(&self, changes: &[Change]) -> Result<Applied, ProviderError> {
         self.call(|zone, cut_short| {
-            applied(&zone.listing, changes)?;
+            if zone.checks_conditions {
+                applied(&zone.listing, changes)?;
+            }
             for change in changes {
                 let change = if cut_short && self.batching == SINGLE { half_of(change) } else { change.clone() };
                 zone.commit(self.installation, &change);
@@ -210,12 +213,13 @@ impl Operator {
     }
 }
 
-fn run(seed: u64, batching: Batching) -> usize {
+fn run(seed: u64, batching: Batching, checks_conditions: bool) -> usize {
     fastrand::seed(seed);
     let mut rng = Rng::with_seed(seed);
     let (authors, tended) = Default::default();
     let listing = [set("example.com TXT v=spf1")].into_iter().collect();
-    let zone = Arc::new(Mutex::new(Zone { listing, authors, tended, faults: Some(rng.fork()), writes: 0 }));
+    let zone =
+        Arc::new(Mutex::new(Zone { listing, authors, tended, faults: Some(rng.fork()), checks_conditions, writes: 0 }));
     let mut operators = [0, 1].map(|installation| Operator {
         client: Arc::new(Client { zone: zone.clone(), installation, batching }),
         claims: Vec::new(),
@@ -284,7 +288,8 @@ fn check_every_name_is_served(listing: &Listing, reports: &[(Report, Vec<Claim>)
 
 fn explore(batching: Batching) {
     let seeds = std::env::var("PORTICO_DNS_SEEDS").map_or(60, |count| count.parse().unwrap());
-    let run = |seed| std::panic::catch_unwind(|| run(seed, batching)).unwrap_or_else(|_| panic!("seed {seed} failed"));
+    let run =
+        |seed| std::panic::catch_unwind(|| run(seed, batching, true)).unwrap_or_else(|_| panic!("seed {seed} failed"));
     let writes: usize = (0..seeds).map(run).sum();
     assert!(writes > 20 * seeds as usize, "only {writes} writes: the model does too little");
 }
@@ -297,4 +302,12 @@ fn with_atomic_batches_no_foreign_record_changes_and_everything_converges() {
 #[test]
 fn with_separate_calls_no_foreign_record_changes_and_everything_converges() {
     explore(SINGLE);
+}
+
+#[test]
+#[should_panic(expected = "a foreign record was touched")]
+fn the_model_catches_a_provider_that_writes_blindly() {
+    for seed in 1..20 {
+        run(seed, ATOMIC, false);
+    }
 }

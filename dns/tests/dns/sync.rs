@@ -40,17 +40,18 @@ async fn one_rejected_name_fails_alone_under_throttling_and_is_not_retried_at_re
         zone.state().poison = Some((name("n0077.example.com"), kind));
         zone.state().script = (0..30).map(|call| (call % 3 == 0).then_some(THROTTLED)).collect();
         let (mut portico, claims) = (Installation::new(zone.clone(), options("one")), many(200));
-        let mut report = Report::default();
-        for _ in 0..40 {
-            report = portico.pass_after(report.retry_after.as_secs_f64() + 1.0, &claims).await;
+        let mut passes = 0;
+        while published(&portico.pass_after(31.0, &claims).await) < 199 {
+            passes += 1;
+            assert!(passes < 50, "{batching:?} {kind:?} makes no headway");
         }
-        assert_eq!((published(&report), &report.error), (199, &None), "{batching:?} {kind:?}");
+        // Each further failure doubles the wait, until it is a minute at least.
+        for _ in 0..8 {
+            portico.pass_after(1000.0, &claims).await;
+        }
+        let report = portico.pass_after(30.0, &claims).await;
+        assert_eq!((published(&report), &report.error, report.calls.writes), (199, &None, 0), "{batching:?} {kind:?}");
         assert!(matches!(&report.outcomes[77], Failed(error) if error.kind == kind));
-        let mut writes = 0;
-        for _ in 0..10 {
-            writes += portico.pass_after(1.0, &claims).await.calls.writes;
-        }
-        assert!(writes <= 2, "{writes} writes at rest");
 
         zone.state().poison = None;
         assert_eq!(published(&portico.pass_after(1000.0, &claims).await), 200);
@@ -142,6 +143,20 @@ async fn a_record_is_published_only_once_confirmed() {
     zone.state().propagating = false;
     assert!(portico.pass_after(5.1, &claims).await.is_settled());
     assert_eq!(zone.state().writes, 1);
+}
+
+#[tokio::test]
+async fn a_restart_does_not_pass_for_confirmation() {
+    let (zone, claims) = (Memory::new(ATOMIC, &[]), many(1));
+    zone.state().propagating = true;
+    let change = ZoneSync::new(zone.clone(), options("one")).sync(&claims).await.unconfirmed.unwrap();
+    for (propagating, outcome) in [(true, Pending), (false, Published)] {
+        zone.state().propagating = propagating;
+        let mut restarted = ZoneSync::new(zone.clone(), options("one"));
+        restarted.resume(change.clone(), vec![claims[0].name.clone()]);
+        let report = restarted.sync(&claims).await;
+        assert_eq!((report.outcomes, report.unconfirmed.is_some()), (vec![outcome], propagating));
+    }
 }
 
 #[tokio::test]
