@@ -67,12 +67,12 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }
 
-/// Makes a service's message fit for a status. Later lines and trace ids differ each time, and AWS's echo the
-/// request's session token.
+/// Makes a service's message fit into a status's sentence. Later lines and trace ids differ each time, and
+/// AWS's echo the request's session token.
 pub fn tidy(message: &str) -> String {
     let line = message.trim().lines().next().unwrap_or_default();
     let line = line.split("Trace ID").next().unwrap_or_default();
-    line.trim().chars().take(MAX_MESSAGE_LENGTH).collect()
+    line.trim().trim_end_matches('.').chars().take(MAX_MESSAGE_LENGTH).collect()
 }
 
 /// A service's answer, with any status.

@@ -15,7 +15,7 @@ async fn revoked_credentials_give_the_same_harmless_error_each_time_until_the_se
         let old = account.fake.state().account.secret.clone();
         account.fake.state().account.rotate();
         let message = account.refusal(ErrorKind::Credentials).await;
-        let causes = ["SignatureDoesNotMatch", "authError", "AADSTS7000215: Invalid client secret.", "BXNIM0415E"];
+        let causes = ["SignatureDoesNotMatch", "authError", "AADSTS7000215: Invalid client secret", "BXNIM0415E"];
         assert!(causes.iter().any(|cause| message.contains(cause)), "{message}");
         assert!(!message.contains(&old) && !message.contains('\n'), "{message}");
         assert_eq!(account.refusal(ErrorKind::Credentials).await, message);
