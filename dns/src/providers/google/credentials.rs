@@ -69,7 +69,9 @@ impl Account {
             }
             "external_account" => Source::Federation(Box::new(Federation::new(&file, token_url)?)),
             _ => {
-                return Err(bad_credentials("the Google credentials' type must be service_account or external_account"));
+                return Err(bad_credentials(
+                    "the Google credentials' type must be service_account or external_account",
+                ));
             }
         };
         Ok(Self { source, project, universe })
