@@ -3,7 +3,7 @@
 IMAGE ?= localhost/portico:latest
 ENGINE ?= $(firstword $(foreach engine,podman docker,$(shell command -v $(engine))))
 
-.PHONY: demo test lint tools cluster-up cluster-down conformance bench-dns generate image
+.PHONY: demo test lint tools cluster-up cluster-down conformance bench bench-dns generate image
 .NOTPARALLEL:
 
 demo: tools
@@ -27,6 +27,9 @@ cluster-down:
 
 conformance: cluster-up
 	@e2e/conformance/run $(TESTS)
+
+bench: tools
+	@e2e/bench/run $(BENCH)
 
 bench-dns:
 	cargo bench --workspace --bench route53 --profile dev
