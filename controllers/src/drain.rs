@@ -4,23 +4,21 @@
 //! request to this sidecar, which answers when Envoy has drained. Only the sidecar's own SIGTERM starts the drain: the
 //! request merely waits, and is therefore harmless coming from anyone else.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use axum::Router;
 use axum::routing::get;
 use clap::Args;
-use portico_xds::bootstrap::STATUS_STAT_PREFIX;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
+use portico_xds::bootstrap::{STATUS_PORT, STATUS_STAT_PREFIX};
+use reqwest::{Client, Method};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::runtime::{self, LogFlags};
 
-pub const PORT: u16 = 19002;
 pub const DRAINED_PATH: &str = "/drained";
 
 /// When Envoy's container is stopped alone, no SIGTERM comes here and its hook must not wait for one.
@@ -34,6 +32,9 @@ pub struct Flags {
     /// Envoy's admin socket
     #[arg(long, env = "PORTICO_ADMIN_SOCKET")]
     admin_socket: PathBuf,
+    /// The port that Envoy's preStop hook asks
+    #[arg(long, env = "PORTICO_PORT", default_value_t = STATUS_PORT + 1)]
+    port: u16,
     /// How long Envoy goes on accepting connections
     #[arg(long, env = "PORTICO_DELAY_SECONDS")]
     delay_seconds: u64,
@@ -56,7 +57,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
             }
         }
     };
-    let listener = runtime::listen(runtime::any_address(PORT)).await?;
+    let listener = runtime::listen(runtime::any_address(flags.port)).await?;
     let server = axum::serve(listener, Router::new().route(DRAINED_PATH, get(wait)));
     let server = tokio::spawn(server.with_graceful_shutdown(finished.clone().cancelled_owned()).into_future());
 
@@ -71,17 +72,22 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 }
 
 async fn drain(flags: &Flags) -> anyhow::Result<()> {
-    let socket = &flags.admin_socket;
+    let client = Client::builder().unix_socket(flags.admin_socket.clone()).tls_certs_only([]).timeout(ADMIN_TIMEOUT);
+    let client = &client.build()?;
     // From here on Envoy also asks its HTTP clients to close their connections.
-    admin(socket, "POST", "/healthcheck/fail").await?;
+    match admin(client, Method::POST, "/healthcheck/fail").await {
+        Err(error) if error.is_connect() => return Err(error).context("Envoy is not running"),
+        Err(error) => warn!(%error, "cannot fail the health check"),
+        Ok(_) => {}
+    }
     info!(seconds = flags.delay_seconds, "failing the health check, and still accepting connections");
     sleep(Duration::from_secs(flags.delay_seconds)).await;
-    admin(socket, "POST", "/drain_listeners").await?;
+    admin(client, Method::POST, "/drain_listeners").await?;
     let idle = async {
         loop {
             // First, so that a connection accepted at the last moment has time to send its request.
             sleep(POLL_PERIOD).await;
-            if !is_busy(&admin(socket, "GET", GAUGES).await?) {
+            if !is_busy(&admin(client, Method::GET, GAUGES).await?) {
                 info!("drained");
                 return anyhow::Ok(());
             }
@@ -112,19 +118,6 @@ pub fn is_busy(gauges: &str) -> bool {
     http_work > 0 || connections > http_connections
 }
 
-async fn admin(socket: &Path, method: &str, path: &str) -> anyhow::Result<String> {
-    let exchange = async {
-        let mut stream = UnixStream::connect(socket).await?;
-        // HTTP/1.0, so that the answer is not chunked and ends with the connection.
-        stream
-            .write_all(format!("{method} {path} HTTP/1.0\r\nhost: admin\r\ncontent-length: 0\r\n\r\n").as_bytes())
-            .await?;
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).await?;
-        let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_default();
-        ensure!(head.split(' ').nth(1) == Some("200"), "it answered {:?}", head.lines().next().unwrap_or_default());
-        Ok(body.to_owned())
-    };
-    let answer = timeout(ADMIN_TIMEOUT, exchange).await.unwrap_or_else(|late| Err(late.into()));
-    answer.with_context(|| format!("{method} {path} on Envoy's admin socket"))
+async fn admin(client: &Client, method: Method, path: &str) -> reqwest::Result<String> {
+    client.request(method, format!("http://admin{path}")).send().await?.error_for_status()?.text().await
 }

@@ -35,7 +35,7 @@ impl Pod<'_> {
         let mut containers = vec![self.envoy()];
         if drain_seconds > 0 {
             containers[0]["lifecycle"] =
-                json!({"preStop": {"httpGet": {"path": drain::DRAINED_PATH, "port": drain::PORT}}});
+                json!({"preStop": {"httpGet": {"path": drain::DRAINED_PATH, "port": bootstrap::STATUS_PORT + 1}}});
             containers.push(self.sidecar());
         }
         let mut security = pod::security();

@@ -62,7 +62,15 @@ impl Installation {
 
     /// The control plane's Deployment and Service, as `namespace/name`.
     pub async fn control_plane_deployment(&self, test: &Test) -> String {
-        format!("{}/portico-control-plane-{}", self.namespace, self.control_plane(test).await)
+        let find = async || {
+            let found =
+                test.list_in(&self.namespace, "Deployment", "app.kubernetes.io/name=portico-control-plane").await;
+            found
+                .first()
+                .map(|it| format!("{}/{}", self.namespace, it["metadata"]["name"].as_str().unwrap()))
+                .ok_or("none")
+        };
+        eventually("a control plane's Deployment", find).await
     }
 
     /// The Pods of a role, `operator` or `control-plane`.
