@@ -26,6 +26,9 @@ join_cgroup() {
   if ! is_cgroup_v2 && [[ -e $1/cpuset.cpus ]]; then
     for file in cpuset.cpus cpuset.mems; do cat "$1/$file" >"$group/$file"; done
   fi
+  # By default the whole node would get no more CPU than one compiler beside it, and its Pods would fail their probes.
+  if [[ -e $group/cpu.shares ]]; then echo 8192 >"$group/cpu.shares"; fi
+  if [[ -e $group/cpu.weight ]]; then echo 800 >"$group/cpu.weight"; fi
   echo $$ >"$group/cgroup.procs"
 }
 
