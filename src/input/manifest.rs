@@ -173,6 +173,14 @@ impl<'a> Reader<'a> {
 
     /// Unrelated kinds are skipped, so a slip in `apiVersion` or `kind` would make an object vanish without a word.
     fn refuse_near_miss(&mut self, node: &Node, api_version: &str, kind: &str) {
+        for (field, text, marks) in [("apiVersion", api_version, "-./"), ("kind", kind, "-")] {
+            if text.is_empty() || !text.chars().all(|part| part.is_ascii_alphanumeric() || marks.contains(part)) {
+                return self.refuse(node, field, format!("`{}` has a character that is not allowed", abridged(text)));
+            }
+        }
+        if api_version == "v1" && closest(kind, ["List"]).is_some() {
+            return self.refuse(node, "kind", "unknown kind; did you mean `List`?");
+        }
         let group = api_version.rsplit_once('/').map_or(api_version, |(group, _)| group);
         for known in Kind::ALL {
             let expected: Vec<String> = (versions(*known).iter())

@@ -36,14 +36,15 @@ impl Watcher {
     pub fn next(&mut self) -> Result<Manifests, Unreadable> {
         let mut seen = self.sources.find();
         let mut since = Instant::now();
+        let mut is_being_written = false;
         loop {
             sleep(POLL_INTERVAL);
             let mut now = self.sources.find();
             if now == seen && now != self.reported {
                 let files = self.sources.read();
                 now = self.sources.find();
-                let is_shrunk = files.as_ref().map_or(true, |files| self.lacks_an_end(files));
-                if now == seen && (!is_shrunk || since.elapsed() >= REMOVAL_DELAY) {
+                is_being_written = files.as_ref().map_or(true, |files| self.lacks_an_end(files, is_being_written));
+                if now == seen && (!is_being_written || since.elapsed() >= REMOVAL_DELAY) {
                     self.reported = now;
                     return self.parse(files?);
                 }
@@ -54,11 +55,12 @@ impl Watcher {
         }
     }
 
-    fn lacks_an_end(&self, files: &[File]) -> bool {
+    /// Once a file has been seen cut short, whatever grows in its place is suspect until it is as long again.
+    fn lacks_an_end(&self, files: &[File], was_cut_short: bool) -> bool {
         let now: HashMap<&str, &[u8]> = files.iter().map(|file| (file.name.as_str(), &*file.bytes)).collect();
         self.good.values().any(|(before, _)| {
             let bytes = now.get(before.name.as_str()).copied().unwrap_or_default();
-            bytes.len() < before.bytes.len() && before.bytes.starts_with(bytes)
+            bytes.len() < before.bytes.len() && (was_cut_short || before.bytes.starts_with(bytes))
         })
     }
 

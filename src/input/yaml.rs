@@ -1,5 +1,6 @@
 //! YAML and JSON text to nodes, read as kubectl reads it.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -22,7 +23,8 @@ const NODE_SIZE: usize = 16;
 pub(super) fn parse(text: &str, mut each: impl FnMut(Node)) -> Result<(), Flaw> {
     let mut builder = Builder::default();
     let mut lines_before = 0;
-    for piece in json_values(text).unwrap_or_else(|| vec![text]) {
+    for piece in json_values(text).unwrap_or_else(|| vec![text.into()]) {
+        let piece = &*piece;
         for event in Parser::new_from_str_with_options(piece, granit_parser::options! { emit_comments: false }) {
             let (event, span) = event.map_err(|error| syntax_flaw(&error, piece, lines_before))?;
             builder.accept(event, lines_before + span.start.line())?.map(&mut each);
@@ -33,17 +35,33 @@ pub(super) fn parse(text: &str, mut each: impl FnMut(Node)) -> Result<(), Flaw> 
 }
 
 /// JSON values one after another, as `jq` prints them, are not YAML, though each of them is.
-fn json_values(text: &str) -> Option<Vec<&str>> {
+fn json_values(text: &str) -> Option<Vec<Cow<'_, str>>> {
     text.trim_start().strip_prefix(['{', '['])?;
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let mut pieces = Vec::new();
     let mut start = 0;
     while let Some(value) = stream.next() {
         value.ok()?;
-        pieces.push(text.get(start..stream.byte_offset())?);
+        pieces.push(escape_for_yaml(text.get(start..stream.byte_offset())?));
         start = stream.byte_offset();
     }
     Some(pieces)
+}
+
+/// A JSON string may hold some characters raw that YAML takes only as escapes.
+fn escape_for_yaml(json: &str) -> Cow<'_, str> {
+    let is_forbidden = |character: char| matches!(character, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
+    if !json.contains(is_forbidden) {
+        return json.into();
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match is_forbidden(character) {
+            true => escaped += &format!("\\u{:04x}", u32::from(character)),
+            false => escaped.push(character),
+        }
+    }
+    escaped.into()
 }
 
 fn syntax_flaw(error: &ScanError, text: &str, lines_before: usize) -> Flaw {
@@ -56,6 +74,12 @@ fn syntax_flaw(error: &ScanError, text: &str, lines_before: usize) -> Flaw {
         "; put a wildcard hostname in quotes"
     } else if source.contains("{{") {
         "; a template must be rendered first"
+    } else if source.starts_with("```") {
+        "; remove the Markdown fence"
+    } else if text.lines().take(line).any(|earlier| earlier.trim_start().starts_with("//")) {
+        "; a comment starts with `#`, not `//`"
+    } else if text.lines().take(line).any(|earlier| earlier.contains('\u{a0}')) {
+        "; the text up to here has no-break spaces, as text from a web page does"
     } else {
         ""
     };

@@ -110,3 +110,38 @@ async fn weights_share_out_requests_and_a_bad_backend_fails_only_its_share() {
         assert!(counts.len() == expected.len() && expected.iter().all(is_near), "{weights:?}: {counts:?}");
     }
 }
+
+#[tokio::test]
+async fn a_service_import_has_its_own_endpoints() {
+    let spec = json!({"type": "ClusterSetIP", "ports": [{"port": 80}]});
+    let import = with(object("ServiceImport", "app", spec), "apiVersion", "multicluster.x-k8s.io/v1alpha1");
+    let mut slice = endpoint_slice("far", "app", json!([{"port": echo_server("far").await}]), loopback(Value::Null));
+    slice["metadata"]["labels"] = json!({"multicluster.kubernetes.io/service-name": "app"});
+    let reference = json!({"group": "multicluster.x-k8s.io", "kind": "ServiceImport", "name": "app", "port": 80});
+    let rules = [rule("/", "app"), with(rule("/far", "app"), "backendRefs", [reference])];
+    let run = Run::start(&[plain_gateway(), backend("app").await, import, slice, route("both", &[], rules)]).await;
+    for (path, expected) in [("/", "app"), ("/far", "far")].repeat(10) {
+        assert_eq!(run.get("example.com", path).await.answer(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_dual_stack_service_is_reached_over_its_first_family_that_has_endpoints() {
+    let listener = tokio::net::TcpListener::bind("[::1]:0").await.unwrap();
+    let ports = json!([{"port": listener.local_addr().unwrap().port()}]);
+    tokio::spawn(async { axum::serve(listener, echo_app("v6")).await });
+    let v6 = with(endpoint_slice("v6", "app", ports, json!([{"addresses": ["::1"]}])), "addressType", "IPv6");
+    let v4 = endpoint_slice("v4", "app", json!([{"port": echo_server("v4").await}]), loopback(Value::Null));
+    let base = list([plain_gateway(), route("app", &[], [rule("/", "app")]), v4.clone()]);
+    let mut run = Run::start(std::slice::from_ref(&base)).await;
+
+    for (families, slice, expected) in
+        [(["IPv6", "IPv4"], &v6, "v6"), (["IPv4", "IPv6"], &v6, "v4"), (["IPv6", "IPv4"], &v4, "v4")]
+    {
+        let service = service("app", json!({"ipFamilies": families, "ports": [{"port": 80}]}));
+        run.apply(&[base.clone(), service, slice.clone()]).await;
+        for _ in 0..10 {
+            assert_eq!(run.get("example.com", "/").await.answer(), expected, "{families:?}");
+        }
+    }
+}

@@ -87,3 +87,10 @@ fn creation_times_are_compared_across_time_zones() {
     let reason = |name| &checked.status(name)["ancestors"][0]["conditions"][0]["reason"];
     assert_eq!([reason("a"), reason("b")], ["Conflicted", "Accepted"]);
 }
+
+#[test]
+fn the_manuals_example_is_accepted() {
+    let example = include_str!("../../docs/cli.md").split("```").nth(1).unwrap().strip_prefix("yaml").unwrap();
+    let outcome = finish(portico().args(["check", "-f", "-"]), example);
+    assert_eq!((outcome.code, outcome.stdout.lines().last()), (0, Some("2 ok, 0 failed, 0 skipped")));
+}

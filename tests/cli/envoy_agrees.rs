@@ -24,7 +24,8 @@ const REGEX_PIECES: &[&str] = &[
 async fn random_regular_expressions_get_the_same_verdict() {
     let folder = TempDir::new().unwrap();
     let socket = folder.path().join("admin");
-    let config = json!({"admin": {"address": {"pipe": {"path": socket}}}}).to_string();
+    let bootstrap = portico_xds::bootstrap::for_local("a/b", "test", &socket, &socket);
+    let config = json!({"admin": bootstrap["admin"], "layered_runtime": bootstrap["layered_runtime"]}).to_string();
     let mut envoy = tokio::process::Command::new(tool("envoy"));
     envoy.args(["--disable-hot-restart", "--concurrency", "1", "--config-yaml", &config]);
     let _envoy = envoy.stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();

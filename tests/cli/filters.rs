@@ -166,3 +166,38 @@ async fn a_path_is_normalised_before_it_is_matched() {
     }
     assert_eq!(run.get("a.test", "/publicity").await.answer(), "404");
 }
+
+#[tokio::test]
+async fn a_backends_mirror_gets_its_percentage_of_that_backends_share() {
+    let mirrored = Log::default();
+    let mirror = [filter("RequestMirror", json!({"backendRef": {"name": "shadow", "port": 80}, "percent": 40}))];
+    let (with_mirror, without) = (filtered_backend("a", mirror), filtered_backend("b", json!([])));
+    let run = Run::start(&[
+        plain_gateway(),
+        list([backend("a").await, backend("b").await, mirrored.backend("shadow", |_| Default::default()).await]),
+        route("first", &["first.test"], [json!({"backendRefs": [with_mirror, without]})]),
+        route("last", &["*.test"], [json!({"backendRefs": [without, with_mirror]})]),
+    ])
+    .await;
+
+    let mut connection = Connection::plain(run.port(HTTP)).await;
+    for host in ["first.test", "last.test"] {
+        let mut answers = std::collections::HashMap::new();
+        for index in 0..1000 {
+            let target = format!("/{host}/{index}");
+            answers.insert(target.clone(), connection.send(request(host, &target)).await.answer());
+        }
+        let originals = || -> Vec<&String> {
+            mirrored.all().iter().filter_map(|copy| answers.get(copy["target"].as_str().unwrap())).collect()
+        };
+        // 200 are expected, and 80 is more than six standard deviations.
+        eventually("the copies arrive", async || originals().len() > 120).await;
+        assert!(
+            originals().len() < 280 && originals().iter().all(|answer| *answer == "a"),
+            "{host}: {:?}",
+            originals()
+        );
+    }
+    let leak = mirrored.all().into_iter().find(|copy| copy.to_string().contains("x-portico"));
+    assert_eq!(leak, None);
+}

@@ -122,3 +122,16 @@ async fn a_request_over_another_listeners_connection_is_misdirected() {
     }
     assert!(served_chain(run.port(HTTPS), "other.test").await.is_empty());
 }
+
+#[tokio::test]
+async fn a_route_can_ask_for_the_default_gateways() {
+    let spec = json!({"useDefaultGateways": "All", "rules": [rule("/", "app")]});
+    let mut objects = [plain_gateway(), backend("app").await, object("HTTPRoute", "app", spec)];
+    let mut run = Run::start(&objects).await;
+    assert_eq!(run.get("example.com", "/").await.answer(), "404");
+
+    objects[0]["spec"]["defaultScope"] = "All".into();
+    run.apply(&objects).await;
+    assert_eq!(run.get("example.com", "/").await.answer(), "app");
+    assert_eq!(check(&objects).status("app")["parents"][0]["parentRef"]["name"], GATEWAY);
+}

@@ -120,10 +120,10 @@ fn every_way_of_saving_the_same_objects_gives_the_same_result() {
 }
 
 #[test]
-fn json_may_escape_characters_as_surrogate_pairs() {
+fn json_may_hold_surrogate_pairs_and_characters_that_yaml_forbids() {
     let mut gateway = plain_gateway();
-    gateway["metadata"]["annotations"] = json!({"note": "SMILE"});
-    assert_contains(&check_text(gateway.to_string().replace("SMILE", r"\ud83d\ude00")).stdout, "😀");
+    gateway["metadata"]["annotations"] = json!({"note": "SMILE\u{7f}\u{85}"});
+    assert_contains(&check_text(gateway.to_string().replace("SMILE", r"\ud83d\ude00")).stdout, "😀\u{7f}\u{85}");
 }
 
 #[test]
@@ -185,6 +185,22 @@ fn a_mistake_is_reported_with_its_line_and_field() {
     ] {
         assert_refused(SAMPLE.replace(right, wrong), &format!("<stdin>:{expected}"));
     }
+}
+
+#[test]
+fn a_slip_in_a_lists_kind_does_not_hide_its_items() {
+    for (kind, expected) in [("LIST", "did you mean `List`?"), ("List ", "not allowed"), ("Ｌｉｓｔ", "not allowed")]
+    {
+        assert_refused(with(list([plain_gateway()]), "kind", kind).to_string(), expected);
+    }
+}
+
+#[test]
+fn a_syntax_error_with_a_common_cause_names_it() {
+    assert_refused(SAMPLE.replace("[shop.example.com]", "[*.example.com]"), "put a wildcard hostname in quotes");
+    assert_refused(SAMPLE.replace("8080", "{{ .Values.port }}"), "template");
+    assert_refused(SAMPLE.replacen(": ", ":\u{a0}", 1), "no-break spaces");
+    assert_refused(format!("```yaml\n{SAMPLE}```"), "Markdown fence");
 }
 
 #[test]

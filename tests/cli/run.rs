@@ -71,7 +71,7 @@ async fn a_file_that_is_being_written_takes_no_route_away() {
     run.wait_for("Serving Gateway").await;
 
     // The pauses are those of a slow writer: long enough for several looks at the file.
-    for unfinished in ["", &start] {
+    for unfinished in ["", &start, &format!("#\n{start}")] {
         fs::write(run.path("main.yaml"), unfinished).unwrap();
         tokio::time::sleep(std::time::Duration::from_millis(400)).await;
     }

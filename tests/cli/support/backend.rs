@@ -1,6 +1,7 @@
 //! A backend that says what it received.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
@@ -9,19 +10,55 @@ use tokio::net::TcpListener;
 
 use super::*;
 
-/// Starts a server that answers as `name`, and gives its port on 127.0.0.1. It ends with the test's runtime.
-pub async fn echo_server(name: &'static str) -> u16 {
+/// Serves `app` on 127.0.0.1 until the test's runtime ends, and gives its port.
+pub async fn serve(app: axum::Router) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
-    let app = axum::Router::new().fallback(move |request: Request| async move { echo(name, request) });
     tokio::spawn(async move { axum::serve(listener, app).await });
     port
 }
 
-/// Starts a server, and gives a Service of that name with port 80 and its EndpointSlice.
+pub fn echo_app(name: &'static str) -> axum::Router {
+    axum::Router::new().fallback(move |request: Request| async move { echo(name, request) })
+}
+
+pub async fn echo_server(name: &'static str) -> u16 {
+    serve(echo_app(name)).await
+}
+
+/// Starts a server that answers as `name`, and gives its Service.
 pub async fn backend(name: &'static str) -> Value {
-    let ports = json!([{"port": echo_server(name).await}]);
-    list([service(name, json!({"ports": [{"port": 80}]})), endpoint_slice(name, name, ports, loopback(json!({})))])
+    local_service(name, echo_server(name).await)
+}
+
+/// A Service whose port 80 leads to `port` on 127.0.0.1, with its EndpointSlice.
+pub fn local_service(name: &str, port: u16) -> Value {
+    let slice = endpoint_slice(name, name, json!([{"port": port}]), loopback(json!({})));
+    list([service(name, json!({"ports": [{"port": 80}]})), slice])
+}
+
+/// The requests that a server has received.
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Vec<Value>>>);
+
+impl Log {
+    pub fn push(&self, seen: Value) {
+        self.0.lock().unwrap().push(seen);
+    }
+
+    pub fn all(&self) -> Vec<Value> {
+        self.0.lock().unwrap().clone()
+    }
+
+    /// Starts a server that writes to this log and answers with `respond`, and gives its Service.
+    pub async fn backend(&self, name: &'static str, respond: fn(&Request) -> Response) -> Value {
+        let log = self.clone();
+        let handler = move |request: Request| async move {
+            log.push(describe(name, &request));
+            respond(&request)
+        };
+        local_service(name, serve(axum::Router::new().fallback(handler)).await)
+    }
 }
 
 /// The endpoints of a slice: one, on 127.0.0.1.
@@ -38,8 +75,11 @@ fn echo(name: &str, request: Request) -> Response {
         let headers = [("connection", "upgrade"), ("upgrade", "websocket")];
         return (http::StatusCode::SWITCHING_PROTOCOLS, headers).into_response();
     }
+    ([("x-from-backend", "1")], axum::Json(describe(name, &request))).into_response()
+}
+
+fn describe(name: &str, request: &Request) -> Value {
     let headers: BTreeMap<&str, String> =
         request.headers().keys().map(|key| (key.as_str(), joined(request.headers(), key.as_str()))).collect();
-    let seen = json!({"backend": name, "target": request.uri().to_string(), "headers": headers});
-    ([("x-from-backend", "1")], axum::Json(seen)).into_response()
+    json!({"backend": name, "target": request.uri().to_string(), "headers": headers})
 }

@@ -10,7 +10,7 @@ pub const HTTP: u16 = 28080;
 pub const HTTPS: u16 = 28443;
 
 pub fn documents(objects: &[Value]) -> String {
-    objects.iter().map(|object| format!("---\n{object}\n")).collect()
+    objects.iter().map(|object| format!("---\n{object}\n").replace('\u{7f}', "\\u007f")).collect()
 }
 
 pub fn object(kind: &str, name: &str, spec: Value) -> Value {

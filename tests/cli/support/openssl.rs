@@ -21,8 +21,9 @@ impl Pki {
 
     /// Runs `openssl` in the folder, and gives its output.
     pub fn run(&self, arguments: &str) -> Vec<u8> {
-        let output = Command::new("openssl").args(arguments.split_whitespace()).current_dir(self.0.path()).output();
-        let output = output.expect("these tests need the openssl program");
+        let output =
+            Command::new(super::tool("openssl")).args(arguments.split_whitespace()).current_dir(self.0.path()).output();
+        let output = output.unwrap();
         assert!(output.status.success(), "openssl {arguments}: {}", String::from_utf8_lossy(&output.stderr));
         output.stdout
     }
@@ -40,6 +41,18 @@ impl Pki {
     /// A P-256 certificate for `example.com` and `*.example.com`.
     pub fn usual_leaf(&self, name: &str) -> (String, String) {
         self.leaf(name, P256, "/CN=example.com", "subjectAltName=DNS:example.com,DNS:*.example.com")
+    }
+
+    pub fn server_config(&self, name: &str) -> rustls::ServerConfig {
+        let chain = vec![self.der(name).into(), self.der("issuer").into()];
+        let key = self.run(&format!("pkey -in {name}.key -outform DER")).try_into().unwrap();
+        let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        builder
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(chain, key)
+            .unwrap()
     }
 
     pub fn der(&self, name: &str) -> Vec<u8> {
