@@ -244,8 +244,10 @@ pub fn exposure<'a, 'l>(
 /// Why the Gateway's `spec.addresses` cannot be honoured by any load balancer.
 pub fn unsupported_address(gateway: &Gateway) -> Option<Problem> {
     gateway.spec.addresses.iter().enumerate().find_map(|(index, address)| {
-        let cause = if address.r#type != "IPAddress" {
-            format!("type {:?} is not supported, only IPAddress", address.r#type)
+        let cause = if address.r#type == "NamedAddress" {
+            return None;
+        } else if address.r#type != "IPAddress" {
+            format!("type {:?} is not supported, only IPAddress and NamedAddress", address.r#type)
         } else if !address.value.is_empty() && address.value.parse::<std::net::IpAddr>().is_err() {
             format!("{:?} is not an IP address", address.value)
         } else {

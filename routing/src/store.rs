@@ -52,7 +52,7 @@ impl Store {
         }
         if let Some(object) = object {
             for subject in subjects(&object) {
-                self.about.insert(subject, id.clone());
+                self.about.insert(self.own_id(subject), id.clone());
             }
             self.objects.insert(id.clone(), object);
         }
@@ -61,6 +61,11 @@ impl Store {
 
     pub fn get(&self, id: &ObjectId) -> Option<&Object> {
         self.objects.get(id)
+    }
+
+    /// The store's own copy of `id`, where it has one, which saves holding the name once more.
+    pub fn own_id(&self, id: ObjectId) -> ObjectId {
+        self.objects.get_key_value(&id).map_or(id, |(own, _)| own.clone())
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &ObjectId> {
@@ -114,10 +119,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn get(&self, id: &ObjectId) -> Option<&'a Object> {
-        // The store's own key, where there is one, saves holding the name once more.
-        let found = self.store.objects.get_key_value(id);
-        self.note(Dependency::Object(found.map_or(id, |(stored, _)| stored).clone()));
-        found.map(|(_, object)| object)
+        self.note(Dependency::Object(self.store.own_id(id.clone())));
+        self.store.get(id)
     }
 
     pub fn namespace_labels(&self, name: &str) -> Option<&'a Labels> {

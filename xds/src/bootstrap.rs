@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-/// Serves [`READINESS_PATH`] and [`METRICS_PATH`] in a proxy Pod.
+/// By default, serves [`READINESS_PATH`] and [`METRICS_PATH`] in a proxy Pod.
 pub const STATUS_PORT: u16 = 19001;
 pub const READINESS_PATH: &str = "/ready";
 pub const METRICS_PATH: &str = "/stats/prometheus";
@@ -31,6 +31,7 @@ pub struct Pod<'a> {
     pub admin_socket: &'a str,
     /// The address of the status listener.
     pub status_address: &'a str,
+    pub status_port: u16,
 }
 
 pub fn for_pod(pod: &Pod<'_>) -> Value {
@@ -68,7 +69,7 @@ pub fn for_pod(pod: &Pod<'_>) -> Value {
     let shared_socket = json!({"path": pod.admin_socket, "mode": 0o666});
     let mut bootstrap = common(json!({"cluster": pod.gateway}), shared_socket);
     bootstrap["static_resources"] =
-        json!({"clusters": [xds, admin], "listeners": [status_listener(pod.status_address)]});
+        json!({"clusters": [xds, admin], "listeners": [status_listener(pod.status_address, pod.status_port)]});
     bootstrap
 }
 
@@ -159,7 +160,7 @@ fn xds_cluster(discovery: &str, address: Value) -> Value {
 
 /// Envoy opens its listeners, this one too, only once the first configuration is complete. Readiness is answered by a
 /// worker and not by the admin interface, whose thread may be busy with a large update.
-fn status_listener(address: &str) -> Value {
+fn status_listener(address: &str, port: u16) -> Value {
     let header = |name: &str, value: &str| json!([{"name": name, "string_match": {"exact": value}}]);
     let manager = json!({
         "@type": "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
@@ -186,7 +187,7 @@ fn status_listener(address: &str) -> Value {
     json!({
         "name": STATUS_STAT_PREFIX,
         "stat_prefix": STATUS_STAT_PREFIX,
-        "address": {"socket_address": {"address": address, "port_value": STATUS_PORT}},
+        "address": {"socket_address": {"address": address, "port_value": port}},
         "ignore_global_conn_limit": true,
         "filter_chains": [{"filters": [{"name": "envoy.filters.network.http_connection_manager", "typed_config": manager}]}],
     })

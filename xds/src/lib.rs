@@ -9,4 +9,4 @@ mod translator;
 
 pub use server::Hub;
 pub use snapshot::{ResourceType, Snapshot};
-pub use translator::{Options, Translator};
+pub use translator::{Options, ProxyHeader, Translator};

@@ -61,6 +61,11 @@ impl Resource {
 
 pub(crate) type Resources = imbl::OrdMap<Arc<str>, Resource>;
 
+/// The map's own copy of `name`, where it has one, which saves holding the name once more.
+pub(crate) fn own_name(resources: &Resources, name: &str) -> Arc<str> {
+    resources.get_key_value(name).map_or_else(|| name.into(), |(own, _)| own.clone())
+}
+
 /// Snapshots share structure: cloning one is free, and comparing two costs only as much as they differ.
 #[derive(Clone, Default, PartialEq)]
 pub struct Snapshot {

@@ -5,11 +5,12 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use portico_routing::hostname::{self, Hostname};
-use portico_routing::model::{Change, TableId};
+use portico_routing::listeners::Port;
+use portico_routing::model::{Chain, Change, TableId};
 use portico_routing::{Engine, Key};
 
 use crate::resources::{cluster, endpoints, http, listener, tls};
-use crate::snapshot::{ResourceType, Snapshot};
+use crate::snapshot::{ResourceType, Snapshot, own_name};
 
 /// Facts about the machine that the proxies run on.
 #[derive(Clone, Debug)]
@@ -26,14 +27,25 @@ impl Default for Options {
     }
 }
 
+/// Whether TCP connections begin with a PROXY protocol header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProxyHeader {
+    Optional,
+    Required,
+}
+
 pub struct Translator {
     options: Options,
     gateways: BTreeMap<Key, GatewayConfig>,
+    proxy_headers: BTreeMap<Key, ProxyHeader>,
+    changed: BTreeSet<Key>,
 }
 
 #[derive(Default)]
 struct GatewayConfig {
     snapshot: Snapshot,
+    /// Kept for encoding the listeners again when the PROXY protocol setting changes.
+    ports: BTreeMap<Port, Vec<Chain>>,
     /// Each port's wildcard virtual hosts, kept encoded so that an edit to one encodes no other.
     wildcard_hosts: BTreeMap<u16, BTreeMap<Hostname, Vec<u8>>>,
     outdated_wildcards: BTreeSet<u16>,
@@ -41,17 +53,32 @@ struct GatewayConfig {
 
 impl Translator {
     pub fn new(options: Options) -> Self {
-        Self { options, gateways: BTreeMap::new() }
+        Self { options, gateways: BTreeMap::new(), proxy_headers: BTreeMap::new(), changed: BTreeSet::new() }
+    }
+
+    /// Takes effect with the next [`update`](Self::update). A change drains the Gateway's TCP listeners.
+    pub fn set_proxy_header(&mut self, gateway: &Key, header: Option<ProxyHeader>) {
+        match header {
+            Some(header) => self.proxy_headers.insert(gateway.clone(), header),
+            None => self.proxy_headers.remove(gateway),
+        };
+        let Some(config) = self.gateways.get_mut(gateway) else { return };
+        for (port, chains) in std::mem::take(&mut config.ports) {
+            if config.apply(Change::Port(port, Some(chains)), &self.options, header) {
+                self.changed.insert(gateway.clone());
+            }
+        }
     }
 
     /// Takes the settled engine's changes. Returns the Gateways whose configuration differs now; `None` is a removal.
     pub fn update(&mut self, engine: &mut Engine) -> Vec<(Key, Option<Snapshot>)> {
-        let mut changed = BTreeSet::new();
+        let mut changed = std::mem::take(&mut self.changed);
         engine.drain_changes(|gateway, change| {
+            let header = self.proxy_headers.get(gateway).copied();
             let differs = match (change, self.gateways.get_mut(gateway)) {
                 (Change::Removed, _) => self.gateways.remove(gateway).is_some(),
                 (Change::Present, None) => self.gateways.insert(gateway.clone(), GatewayConfig::default()).is_none(),
-                (change, config) => config.is_some_and(|config| config.apply(change, &self.options)),
+                (change, config) => config.is_some_and(|config| config.apply(change, &self.options, header)),
             };
             if differs {
                 changed.insert(gateway.clone());
@@ -74,12 +101,16 @@ fn name(id: impl ToString) -> Arc<str> {
 }
 
 impl GatewayConfig {
-    fn apply(&mut self, change: Change, options: &Options) -> bool {
+    fn apply(&mut self, change: Change, options: &Options, header: Option<ProxyHeader>) -> bool {
         let snapshot = &mut self.snapshot;
         match change {
             Change::Present | Change::Removed => false,
             Change::Port(port, chains) => {
-                let body = chains.and_then(|chains| listener::encode(port, &chains, options));
+                let body = chains.as_ref().and_then(|chains| listener::encode(port, chains, options, header));
+                match chains {
+                    Some(chains) => self.ports.insert(port, chains),
+                    None => self.ports.remove(&port),
+                };
                 snapshot.set(ResourceType::Listener, &name(port), body)
             }
             Change::Secret(id, secret) => {
@@ -93,7 +124,8 @@ impl GatewayConfig {
                 snapshot.set(ResourceType::Cluster, &name, None) | snapshot.set(ResourceType::Endpoints, &name, None)
             }
             Change::Endpoints(id, list) => {
-                snapshot.set(ResourceType::Endpoints, &name(&id), Some(endpoints::encode(&id, &list)))
+                let name = own_name(snapshot.of(ResourceType::Cluster), &id.to_string());
+                snapshot.set(ResourceType::Endpoints, &name, Some(endpoints::encode(&id, &list)))
             }
             Change::Table(id, table) => {
                 let host = table.map(|table| http::table::encode_host(&id, &table));

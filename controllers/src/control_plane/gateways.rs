@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use portico_crds::{Condition, ConditionStatus};
-use portico_routing::api::EndpointSlice;
+use portico_routing::api::{EndpointSlice, Text};
 use portico_routing::status::Problem;
 use portico_routing::{Health, Key, Rejection};
 use serde::Deserialize;
@@ -15,7 +15,7 @@ use super::watch::Raw;
 pub struct Gateways {
     facts: HashMap<Key, Facts>,
     /// The slices that list a ready proxy, each with its Gateway's UID.
-    ready_slices: HashMap<Key, String>,
+    ready_slices: HashMap<Key, Text>,
     changed: BTreeSet<Key>,
 }
 

@@ -5,7 +5,9 @@ mod gateways;
 mod metrics;
 mod peers;
 mod pipeline;
+mod proxy_headers;
 mod status_merge;
+mod status_text;
 mod status_writer;
 mod watch;
 

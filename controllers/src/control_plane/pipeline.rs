@@ -16,6 +16,7 @@ use super::credentials::Credentials;
 use super::gateways::Gateways;
 use super::metrics::Metrics;
 use super::peers::Peers;
+use super::proxy_headers::ProxyHeaders;
 use super::status_writer::{StatusWriter, has_status};
 use super::watch::{self as watches, Raw, Update, is_credential};
 use crate::dns::{DNS_READY, listener_dns_ready};
@@ -27,6 +28,7 @@ const BATCH: usize = 256;
 /// News from the caches beside the engine.
 enum Notice {
     Rejections,
+    ProxyHeader(Key),
     DnsRecords { gateway_uid: String },
 }
 
@@ -37,6 +39,7 @@ pub struct Pipeline {
     credentials: Credentials,
     gateways: Gateways,
     peers: Peers,
+    proxy_headers: ProxyHeaders,
     dns_records: Cache<DNSRecord>,
     statuses: StatusWriter,
     metrics: Metrics,
@@ -68,6 +71,9 @@ impl Pipeline {
                 let _ = notify_of_record.send(Notice::DnsRecords { gateway_uid: uid.clone() });
             }
         });
+        let notify_of_header = notify.clone();
+        let proxy_headers =
+            ProxyHeaders::watch(runtime, move |key| drop(notify_of_header.send(Notice::ProxyHeader(key))));
         let metrics = Metrics::register(runtime, &hub);
         Self {
             engine: Engine::new(&settings.controller_name),
@@ -75,6 +81,7 @@ impl Pipeline {
             credentials: Credentials::new(runtime.client()),
             gateways: Gateways::default(),
             peers: Peers::start(runtime, settings, &hub, move || drop(notify.send(Notice::Rejections))),
+            proxy_headers,
             dns_records,
             statuses: StatusWriter::new(runtime, &settings.controller_name, metrics.status_writes.clone()),
             metrics,
@@ -90,6 +97,9 @@ impl Pipeline {
 
     pub async fn run(mut self) -> anyhow::Result<()> {
         self.dns_records.synced().await;
+        for gateway in self.proxy_headers.synced().await {
+            self.take_notice(Notice::ProxyHeader(gateway));
+        }
         let mut rejections = self.hub.rejections();
         let mut batch = Vec::new();
         loop {
@@ -145,6 +155,7 @@ impl Pipeline {
     fn take_notice(&mut self, notice: Notice) {
         match notice {
             Notice::Rejections => self.gateways.touch_all(),
+            Notice::ProxyHeader(gateway) => self.translator.set_proxy_header(&gateway, self.proxy_headers.of(&gateway)),
             Notice::DnsRecords { gateway_uid } => {
                 let members = self.gateways.with_uid(&gateway_uid).into_iter().flat_map(|key| self.engine.members(key));
                 members.for_each(|id| self.statuses.touch(id.clone()));

@@ -3,7 +3,7 @@
 //! It queues names, not statuses, and works each one out when its turn comes. So a burst of edits costs one write, and
 //! nothing is dropped under load.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -11,14 +11,15 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use kube::Api;
 use kube::api::{ApiResource, Patch, PatchParams};
+use portico_routing::api::Text;
 use portico_routing::status::Status;
 use portico_routing::{Kind, ObjectId};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::metrics::StatusWrites;
 use super::status_merge::{self, ANCESTORS, PARENTS};
+use super::status_text::{StatusText, Templates};
 use super::watch::Raw;
 use crate::runtime::{self, Runtime, apply};
 
@@ -44,8 +45,8 @@ fn has_listeners(kind: Kind) -> bool {
 
 struct Stored {
     uid: Box<str>,
-    version: Box<str>,
-    status: Option<Box<RawValue>>,
+    version: Text,
+    status: Option<StatusText>,
     failures: u8,
 }
 
@@ -57,7 +58,8 @@ pub struct StatusWriter {
     writes: StatusWrites,
     leading: bool,
     pub served: HashMap<Kind, ApiResource>,
-    stored: HashMap<ObjectId, Stored>,
+    stored: BTreeMap<ObjectId, Stored>,
+    templates: Templates,
 
     /// To be checked: either in the queue, or to join it when no longer busy.
     outdated: HashSet<ObjectId>,
@@ -76,7 +78,8 @@ impl StatusWriter {
             writes,
             leading: false,
             served: HashMap::new(),
-            stored: HashMap::new(),
+            stored: BTreeMap::new(),
+            templates: Templates::default(),
             outdated: HashSet::new(),
             queue: VecDeque::new(),
             busy: HashSet::new(),
@@ -98,9 +101,9 @@ impl StatusWriter {
         if !listed && held.zip(number(raw.version())).is_some_and(|(held, seen)| seen <= held) {
             return;
         }
+        let status = raw.status.as_ref().map(|status| self.templates.hold(status.get()));
         let uid = raw.metadata.uid.as_deref().unwrap_or_default().into();
-        self.stored
-            .insert(id.clone(), Stored { uid, version: raw.version().into(), status: raw.status.clone(), failures: 0 });
+        self.stored.insert(id.clone(), Stored { uid, version: raw.version().into(), status, failures: 0 });
         self.touch(id.clone());
     }
 
@@ -159,8 +162,7 @@ impl StatusWriter {
 
     fn write(&self, id: &ObjectId, status: &Status, mut wanted: Value) -> Option<Write> {
         let (resource, stored) = (self.served.get(&id.kind)?, self.stored.get(id)?);
-        let current =
-            stored.status.as_ref().and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or(Value::Null);
+        let current = stored.status.as_ref().map(StatusText::to_json).unwrap_or_default();
         let (patch, parameters) = if has_listeners(id.kind) {
             // CRDs from before ListenerSet refuse the field.
             if !self.served.contains_key(&Kind::ListenerSet) {

@@ -1,12 +1,14 @@
 //! Service, ServiceImport and EndpointSlice.
 
-use serde::Deserialize;
+use std::net::IpAddr;
 
-use super::{Metadata, defaults};
+use serde::{Deserialize, Deserializer};
+
+use super::{Metadata, Text, defaults};
 use crate::key::{Key, Kind, ObjectId};
 
 defaults! {
-    default_namespace: String = "default";
+    default_namespace: Text = "default";
 }
 
 /// A Service, or a ServiceImport, which has the same shape as far as routing reads it.
@@ -20,7 +22,7 @@ pub struct Service {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServiceSpec {
-    pub r#type: Option<String>,
+    pub r#type: Option<Text>,
     pub ports: Box<[ServicePort]>,
     pub ip_families: Box<[AddressType]>,
 }
@@ -29,11 +31,11 @@ pub struct ServiceSpec {
 #[serde(rename_all = "camelCase")]
 pub struct ServicePort {
     #[serde(default)]
-    pub name: String,
+    pub name: Text,
     pub port: u16,
     #[serde(default)]
     pub protocol: PortProtocol,
-    pub app_protocol: Option<String>,
+    pub app_protocol: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -66,9 +68,9 @@ pub struct EndpointSlice {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct SliceMetadata {
-    pub name: String,
+    pub name: Text,
     #[serde(default = "default_namespace")]
-    pub namespace: String,
+    pub namespace: Text,
     #[serde(default)]
     pub labels: SliceLabels,
 }
@@ -76,17 +78,19 @@ pub struct SliceMetadata {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct SliceLabels {
     #[serde(rename = "kubernetes.io/service-name")]
-    pub service: Option<String>,
+    pub service: Option<Text>,
     #[serde(rename = "multicluster.kubernetes.io/service-name")]
-    pub service_import: Option<String>,
+    pub service_import: Option<Text>,
     /// Set where the slice lists a Gateway's proxies.
     #[serde(rename = "portico.dev/gateway-uid")]
-    pub gateway_uid: Option<String>,
+    pub gateway_uid: Option<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Endpoint {
-    pub addresses: Box<[String]>,
+    /// Kubernetes gives no meaning to any address but the first. `None` where that is a name.
+    #[serde(rename = "addresses", deserialize_with = "first_ip")]
+    pub address: Option<IpAddr>,
     #[serde(default)]
     pub conditions: EndpointConditions,
 }
@@ -101,10 +105,14 @@ pub struct EndpointConditions {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct EndpointPort {
     #[serde(default)]
-    pub name: String,
+    pub name: Text,
     pub port: Option<u16>,
     #[serde(default)]
     pub protocol: PortProtocol,
+}
+
+fn first_ip<'de, D: Deserializer<'de>>(addresses: D) -> Result<Option<IpAddr>, D::Error> {
+    Ok(Vec::<Text>::deserialize(addresses)?.first().and_then(|address| address.parse().ok()))
 }
 
 impl EndpointSlice {

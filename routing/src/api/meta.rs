@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::defaults;
+use super::{Text, defaults};
 use crate::key::{GATEWAY_GROUP, Key, Kind};
 
 pub type Labels = BTreeMap<String, String>;
 
 defaults! {
     default_namespace: String = "default";
-    gateway_group: String = GATEWAY_GROUP;
-    gateway_kind: String = "Gateway";
+    gateway_group: Text = GATEWAY_GROUP;
+    gateway_kind: Text = "Gateway";
     secret_kind: String = "Secret";
     service_kind: String = "Service";
 }
@@ -99,14 +99,14 @@ impl LabelSelector {
 #[serde(rename_all = "camelCase")]
 pub struct ParentReference {
     #[serde(default = "gateway_group")]
-    pub group: String,
+    pub group: Text,
     #[serde(default = "gateway_kind")]
-    pub kind: String,
+    pub kind: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<String>,
-    pub name: String,
+    pub namespace: Option<Text>,
+    pub name: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub section_name: Option<String>,
+    pub section_name: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
 }
@@ -116,8 +116,8 @@ impl ParentReference {
         Self {
             group: gateway_group(),
             kind: gateway_kind(),
-            namespace: Some(gateway.namespace().to_owned()),
-            name: gateway.name().to_owned(),
+            namespace: Some(gateway.namespace().into()),
+            name: gateway.name().into(),
             section_name: None,
             port: None,
         }
@@ -127,11 +127,11 @@ impl ParentReference {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct ParentGatewayReference {
     #[serde(default = "gateway_group")]
-    pub group: String,
+    pub group: Text,
     #[serde(default = "gateway_kind")]
-    pub kind: String,
-    pub name: String,
-    pub namespace: Option<String>,
+    pub kind: Text,
+    pub name: Text,
+    pub namespace: Option<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -22,6 +22,9 @@ pub use policy::*;
 pub use route::*;
 pub use secret::*;
 
+/// A string that needs no allocation while it is short, for the kinds that a cluster has thousands of.
+pub type Text = compact_str::CompactString;
+
 /// Declares functions for `#[serde(default = "…")]`.
 macro_rules! defaults {
     ($($name:ident: $type:ty = $value:expr;)*) => {

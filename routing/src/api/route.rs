@@ -3,11 +3,11 @@
 use serde::Deserialize;
 
 use super::meta::references;
-use super::{Filter, Metadata, ParentReference, defaults};
+use super::{Filter, Metadata, ParentReference, Text, defaults};
 
 defaults! {
     exact: String = "Exact";
-    service_kind: String = "Service";
+    service_kind: Text = "Service";
     one: u32 = 1u32;
     cookie: String = "Cookie";
     session: String = "Session";
@@ -36,8 +36,8 @@ impl Route {
 #[serde(default, rename_all = "camelCase")]
 pub struct RouteSpec {
     pub parent_refs: Box<[ParentReference]>,
-    pub use_default_gateways: Option<String>,
-    pub hostnames: Box<[String]>,
+    pub use_default_gateways: Option<Text>,
+    pub hostnames: Box<[Text]>,
     /// An HTTPRoute without the field has one rule that matches everything.
     pub rules: Option<Box<[Rule]>>,
 }
@@ -45,7 +45,7 @@ pub struct RouteSpec {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rule {
-    pub name: Option<String>,
+    pub name: Option<Text>,
     pub matches: Box<[Match]>,
     pub filters: Box<[Filter]>,
     pub backend_refs: Box<[BackendRef]>,
@@ -66,8 +66,8 @@ pub struct Match {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct PathMatch {
-    pub r#type: String,
-    pub value: String,
+    pub r#type: Text,
+    pub value: Text,
 }
 
 impl Default for PathMatch {
@@ -128,11 +128,11 @@ impl<'de> Deserialize<'de> for MethodMatch {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct BackendRef {
     #[serde(default)]
-    pub group: String,
+    pub group: Text,
     #[serde(default = "service_kind")]
-    pub kind: String,
-    pub name: String,
-    pub namespace: Option<String>,
+    pub kind: Text,
+    pub name: Text,
+    pub namespace: Option<Text>,
     pub port: Option<u16>,
     #[serde(default = "one")]
     pub weight: u32,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::backend_tls::{self, CompiledPolicy};
-use crate::api::{BackendObjectReference, Object, PortProtocol, ServicePort, Target};
+use crate::api::{BackendObjectReference, Object, PortProtocol, ServicePort, Target, Text};
 use crate::key::{Key, Kind, ObjectId};
 use crate::model::{BackendTls, ClusterId, UpstreamProtocol};
 use crate::status::Problem;
@@ -37,7 +37,7 @@ impl Traffic {
 pub struct Backend {
     pub id: ObjectId,
     pub port: u16,
-    pub port_name: Box<str>,
+    pub port_name: Text,
     pub protocol: UpstreamProtocol,
     /// Whether HTTP/2 is the route's demand and not the port's own word.
     forced_http2: bool,
@@ -96,6 +96,7 @@ impl<'a> Backends<'a> {
 
     fn find(&self, target: Target<'_>, port: Option<u16>, traffic: Traffic) -> Result<Backend, Problem> {
         let id = self.reader.resolve(self.route, target, &[Kind::Service, Kind::ServiceImport], "InvalidKind")?;
+        let id = self.reader.store.own_id(id);
         let not_found = |message| Problem::new("BackendNotFound", message);
         let Some(Object::Service(_, service)) = self.reader.get(&id) else {
             return Err(not_found(format!("{id} does not exist")));
@@ -129,7 +130,7 @@ impl<'a> Backends<'a> {
             _ => backend_tls::in_force(self.reader.store, self.policies, &id, &port.name)?,
         };
         let forced_http2 = traffic == Traffic::Grpc && !speaks_http2(port);
-        Ok(Backend { id, port: number, port_name: port.name.as_str().into(), protocol, forced_http2, tls })
+        Ok(Backend { id, port: number, port_name: port.name.clone(), protocol, forced_http2, tls })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The addresses behind a cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use super::backend::{Backend, Upstream};
 use crate::api::{AddressType, EndpointConditions, PortProtocol};
@@ -69,9 +69,7 @@ fn select(
         let port = ports.find(|port| *port.name == *backend.port_name && port.protocol == transport);
         let Some(port) = port.and_then(|port| port.port) else { continue };
         let endpoints = slice.endpoints().iter().filter(|endpoint| usable(endpoint.conditions));
-        // Kubernetes gives no meaning to an endpoint's further addresses.
-        let ips = endpoints.filter_map(|endpoint| endpoint.addresses.first()?.parse::<IpAddr>().ok());
-        addresses.extend(ips.map(|ip| SocketAddr::new(ip, port)));
+        addresses.extend(endpoints.filter_map(|endpoint| Some(SocketAddr::new(endpoint.address?, port))));
     }
     addresses
 }

@@ -39,7 +39,7 @@ fn session(route: &ObjectId, index: u16, rule: &api::Rule, spec: &api::SessionPe
         Some(name) => text::token(name).map_err(|problem| problem.at("sessionName"))?.to_owned(),
         None => {
             // Sessions must not be shared between rules. A named rule keeps its sessions when rules are reordered.
-            let rule = rule.name.clone().unwrap_or_else(|| index.to_string());
+            let rule = rule.name.as_ref().map_or_else(|| index.to_string(), ToString::to_string);
             format!("portico-{:016x}", xxhash_rust::xxh3::xxh3_64(format!("{route}/{rule}").as_bytes()))
         }
     };

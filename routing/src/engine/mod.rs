@@ -67,7 +67,7 @@ impl Engine {
     }
 
     pub fn apply(&mut self, object: Object) {
-        let id = object.id();
+        let id = self.store.own_id(object.id());
         if self.store.get(&id) != Some(&object) {
             self.set(id, Some(object));
         }

@@ -9,6 +9,7 @@ use envoy_types::pb::envoy::config::core::v3::{SocketAddress, socket_address};
 use envoy_types::pb::envoy::config::listener::v3::{
     Filter, FilterChain, FilterChainMatch, Listener, ListenerFilter, filter, listener_filter,
 };
+use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::ProxyProtocol;
 use envoy_types::pb::envoy::extensions::filters::listener::tls_inspector::v3::TlsInspector;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::{TcpProxy, tcp_proxy::ClusterSpecifier};
 use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3 as udp;
@@ -18,12 +19,12 @@ use portico_routing::model::{Chain, ClusterId, Handler};
 use prost::{Message, Name};
 
 use super::{http, proto, tls};
-use crate::Options;
+use crate::{Options, ProxyHeader};
 
 const HANDSHAKE_TIMEOUT_SECONDS: u64 = 15;
 
 /// `None` for a UDP port with nowhere to send to.
-pub fn encode(port: Port, chains: &[Chain], options: &Options) -> Option<Vec<u8>> {
+pub fn encode(port: Port, chains: &[Chain], options: &Options, header: Option<ProxyHeader>) -> Option<Vec<u8>> {
     let mut socket = SocketAddress {
         ipv4_compat: options.bind.is_ipv6() && options.bind.is_unspecified(),
         ..proto::socket_address(SocketAddr::new(options.bind, port.number))
@@ -32,9 +33,10 @@ pub fn encode(port: Port, chains: &[Chain], options: &Options) -> Option<Vec<u8>
     match port.transport {
         Transport::Tcp => {
             listener.filter_chains = chains.iter().map(|chain| filter_chain(port.number, chain)).collect();
+            listener.listener_filters.extend(header.map(proxy_protocol));
             if chains.iter().any(|chain| chain.server_name.is_some()) {
-                listener.listener_filters =
-                    vec![listener_filter("envoy.filters.listener.tls_inspector", TlsInspector::default())];
+                let inspector = listener_filter("envoy.filters.listener.tls_inspector", TlsInspector::default());
+                listener.listener_filters.push(inspector);
             }
         }
         Transport::Udp => {
@@ -73,6 +75,12 @@ fn filter_chain(port: u16, chain: &Chain) -> FilterChain {
         transport_socket_connect_timeout: chain.termination.as_ref().and(proto::seconds(HANDSHAKE_TIMEOUT_SECONDS)),
         ..Default::default()
     }
+}
+
+fn proxy_protocol(header: ProxyHeader) -> ListenerFilter {
+    let allow_requests_without_proxy_protocol = header == ProxyHeader::Optional;
+    let config = ProxyProtocol { allow_requests_without_proxy_protocol, ..Default::default() };
+    listener_filter("envoy.filters.listener.proxy_protocol", config)
 }
 
 fn tcp_proxy(port: u16, cluster: &ClusterId) -> TcpProxy {

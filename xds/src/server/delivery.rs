@@ -128,11 +128,13 @@ impl Delivery {
     }
 
     fn await_children(&mut self, parent: ResourceType, child: ResourceType) -> Result<(), Progress> {
-        let mut owed = std::mem::take(&mut self.subscriptions[child as usize].owed);
-        // Should the proxy ask after all, it is owed them again.
-        owed.retain(|name| self.patient && !self.of(parent).rejected.contains_key(name));
-        let waiting = !owed.is_empty();
-        self.subscriptions[child as usize].owed = owed;
+        let Ok([parent, child]) = self.subscriptions.get_disjoint_mut([parent as usize, child as usize]) else {
+            return Ok(());
+        };
+        if !child.is_answered() {
+            return Err(Progress::AwaitingAnswer);
+        }
+        let waiting = child.forget_unwanted(|name| self.patient && !parent.rejected.contains_key(name));
         self.await_request(waiting)
     }
 

@@ -7,11 +7,16 @@ use std::sync::Arc;
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse, Resource};
 use imbl::ordmap::DiffItem;
 
-use crate::snapshot::{ResourceType, Resources};
+use crate::snapshot::{ResourceType, Resources, own_name};
 
 pub(super) type Name = Arc<str>;
 
 const MESSAGE_LIMIT: usize = 1024;
+/// Of the types asked for by name. Those of the others must come at once, since a proxy takes the first response as
+/// complete.
+const RESOURCES_PER_RESPONSE: usize = 250;
+/// Lets the next response be on its way while the proxy works on one.
+const RESPONSES_IN_FLIGHT: usize = 2;
 
 pub(super) struct Subscription {
     kind: ResourceType,
@@ -60,6 +65,13 @@ impl Subscription {
         self.names.len() + self.unanswered.len()
     }
 
+    /// Stops owing what the proxy has not asked for, unless `may_ask`. Should it ask after all, it is owed again.
+    /// Returns whether anything is still owed.
+    pub fn forget_unwanted(&mut self, may_ask: impl Fn(&Name) -> bool) -> bool {
+        self.owed.retain(|name| self.names.contains(name) || may_ask(name));
+        !self.owed.is_empty()
+    }
+
     pub fn is_answered(&self) -> bool {
         self.unanswered.is_empty()
     }
@@ -88,8 +100,7 @@ impl Subscription {
             self.rejected.remove(name.as_str());
         }
         for name in &request.resource_names_subscribe {
-            // Sharing the snapshot's own name saves a copy per proxy.
-            let name = target.get_key_value(name.as_str()).map_or_else(|| name.as_str().into(), |(own, _)| own.clone());
+            let name = own_name(target, name);
             if !is_held(&name) {
                 self.owed.insert(name.clone());
             }
@@ -154,7 +165,13 @@ impl Subscription {
             return Vec::new();
         }
         let is_wildcard = self.is_wildcard();
-        let due: Vec<Name> = self.owed.extract_if(.., |name| is_wildcard || self.names.contains(name)).collect();
+        let room = match self.unanswered.len() {
+            _ if is_wildcard => usize::MAX,
+            0..RESPONSES_IN_FLIGHT => RESOURCES_PER_RESPONSE,
+            _ => 0,
+        };
+        let wanted = |name: &Name| is_wildcard || self.names.contains(name);
+        let due: Vec<Name> = self.owed.extract_if(.., wanted).take(room).collect();
         if take(&mut self.greeting_due) || !due.is_empty() {
             out.push(self.response(due.clone(), target));
         }
