@@ -99,7 +99,8 @@ async fn every_kind_of_certificate_that_envoy_can_use_is_served() {
     let rsa = kind("rsa", "-algorithm RSA", "/CN=a", names);
     let pkcs1 = case("pkcs1", &*rsa.chain, pki.run("rsa -in rsa.key -traditional"), rsa.expected.clone());
     let (_, key) = pki.usual_leaf("old");
-    pki.run("x509 -req -in old.csr -CA issuer.crt -CAkey issuer.key -days -1 -out old.crt");
+    let validity = "-not_before 20200101000000Z -not_after 20210101000000Z";
+    pki.run(&format!("x509 -req -in old.csr -CA issuer.crt -CAkey issuer.key {validity} -out old.crt"));
     let expired = pki.read("old.crt") + &pki.read("issuer.crt");
 
     assert_outcomes(&[

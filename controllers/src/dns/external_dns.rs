@@ -18,7 +18,7 @@ pub(super) async fn hand_over(context: &Context, zone: &Zone, settings: &Externa
     let key = object_key(context.runtime.namespace(), zone);
     let stored = ConfigMapStore::new(context.runtime.client(), &key.namespace, zone).load().await?;
     let live = context.writer.api(&resource, &key).get_opt(&key.name).await;
-    let live = live.map_err(|error| api_failure("read the DNSEndpoint", &error))?;
+    let live = live.map_err(|error| failure("read", &error))?;
     if stored.is_none() && live.is_some() {
         // The ConfigMap was lost, which is no reason to delete anything.
         return Ok(());
@@ -50,8 +50,18 @@ pub(super) async fn hand_over(context: &Context, zone: &Zone, settings: &Externa
         }
     }
     let wanted = json!({"metadata": metadata, "spec": {"endpoints": endpoints}});
-    context.writer.apply(&resource, &key, wanted).await.map(drop).map_err(|error| match apply::code(&error) {
-        Some(404) => misconfigured("the cluster does not serve DNSEndpoint; install external-dns and its CRD"),
-        _ => api_failure("write the DNSEndpoint", &error),
-    })
+    context.writer.apply(&resource, &key, wanted).await.map(drop).map_err(|error| failure("write", &error))
+}
+
+/// There is no DNSEndpoint then, and so nothing for a deletion to wait for.
+pub(super) fn not_installed() -> ProviderError {
+    misconfigured("the cluster does not serve DNSEndpoint; install external-dns and its CRD")
+}
+
+fn failure(verb: &str, error: &kube::Error) -> ProviderError {
+    if apply::code(error) == Some(404) {
+        not_installed()
+    } else {
+        api_failure(&format!("{verb} the DNSEndpoint"), error)
+    }
 }

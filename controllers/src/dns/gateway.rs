@@ -43,7 +43,13 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     }
 
     let existing = records.iter().map(|record| (record.key.name.as_str(), &**record)).collect();
-    let parameters = context.resolve_parameters(&gateway).ok().map(|resolved| resolved.dns);
+    let resolved = context.resolve_parameters(&gateway).ok();
+    let annotations = match resolved.as_ref().map(|it| context.annotations_behind_addresses(&gateway, it)) {
+        // The Gateway's status is about to change, which leads back here.
+        Some(None) => return Ok(None),
+        known => known.flatten().unwrap_or_default(),
+    };
+    let parameters = resolved.map(|resolved| resolved.dns);
     let hostnames = find_hostnames(&dns, &gateway, &parameters.clone().unwrap_or_default()).await;
     let situation = Situation {
         controller_name: context.controller_name(),
@@ -54,29 +60,32 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     };
     let wishes = match &parameters {
         Some(parameters) => {
-            let visibilities = visibilities(parameters, &gateway.api.spec.infrastructure.annotations);
+            let visibilities = visibilities(parameters, &annotations);
             situation.wishes(&hostnames, parameters, visibilities)
         }
         None => situation.wishes_without_parameters(),
     };
 
     let mut failure = None;
-    let mut has_written = false;
-    for (name, spec) in &wishes {
+    let mut has_changed = false;
+    let is_stale = |(name, spec): &&(String, DNSRecordSpec)| {
+        situation.existing.get(name.as_str()).is_none_or(|record| !is_as_wanted(record, &gateway, spec))
+    };
+    for (name, spec) in wishes.iter().filter(is_stale) {
         match ensure(&dns, &gateway, name, spec).await {
-            Ok(written) => has_written |= written,
+            Ok(changed) => has_changed |= changed,
             Err(error) => failure = failure.or(Some(error)),
         }
     }
     let wanted: BTreeSet<&str> = wishes.iter().map(|(name, _)| name.as_str()).collect();
     for record in records.iter().filter(|record| !wanted.contains(record.key.name.as_str())) {
         dns.writer.delete(&DNS_RECORD, &record.key, &record.uid).await?;
-        has_written = true;
+        has_changed = true;
     }
     let ready = match &failure {
         Some(error) => Condition::new(DNS_READY, false, "RecordNotWritten", error.to_string()),
         // The cache does not have the new records yet, so a status from it could be green too early.
-        None if has_written => return Ok(Some(Duration::from_secs(1))),
+        None if has_changed => return Ok(Some(Duration::from_secs(1))),
         None => readiness(&gateway, &hostnames, &records),
     };
     write_status(&dns, &gateway, ready, !records.is_empty()).await?;
@@ -85,6 +94,10 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
 
 fn belongs(record: &Record, gateway: &Gateway) -> bool {
     record.gateway.as_ref().is_some_and(|(_, uid)| *uid == gateway.uid)
+}
+
+fn is_as_wanted(record: &Record, gateway: &Gateway, spec: &DNSRecordSpec) -> bool {
+    belongs(record, gateway) && record.api.spec == *spec && record.labelled_for.as_ref() == Some(&gateway.uid)
 }
 
 async fn find_hostnames(dns: &Dns, gateway: &Gateway, parameters: &DnsParameters) -> BTreeMap<String, bool> {
@@ -119,7 +132,7 @@ fn watch_routes(dns: &Dns) -> [Cache<RouteHostnames>; 3] {
             let (queue, sets) = (dns.gateway_queue.clone(), dns.context.listener_sets.clone());
             cache.on_change(move |route, old, new| {
                 for parent in old.into_iter().chain(new).flat_map(|route| &route.parents) {
-                    let key = Key::new(parent.namespace.as_ref().unwrap_or(&route.namespace), &parent.name);
+                    let key = Key::new(parent.namespace.as_deref().unwrap_or(&route.namespace), parent.name.as_str());
                     let of_set = sets.get(&key).and_then(|set| set.gateway());
                     queue.extend(of_set.map(|gateway| Key::new(gateway.namespace(), gateway.name())));
                     queue.push(key);
@@ -130,7 +143,7 @@ fn watch_routes(dns: &Dns) -> [Cache<RouteHostnames>; 3] {
     )
 }
 
-/// Returns whether it wrote anything.
+/// Returns whether the record is now as wanted, and not waiting for its predecessor to go.
 async fn ensure(dns: &Dns, gateway: &Gateway, name: &str, spec: &DNSRecordSpec) -> anyhow::Result<bool> {
     let key = Key::new(&gateway.key.namespace, name);
     let failed = |error: kube::Error| anyhow!("cannot write DNSRecord {key}: {}", apply::describe(&error));
@@ -153,8 +166,8 @@ async fn ensure(dns: &Dns, gateway: &Gateway, name: &str, spec: &DNSRecordSpec) 
         if !(is_ours || is_stray) {
             bail!("DNSRecord {key} already exists and does not belong to this Gateway");
         }
-        if is_ours && live.api.spec == *spec && live.labelled_for.as_ref() == Some(&gateway.uid) {
-            return Ok(false);
+        if is_as_wanted(live, gateway, spec) {
+            return Ok(true);
         }
     }
     let mut metadata = json!({
@@ -192,7 +205,7 @@ async fn write_status(dns: &Dns, gateway: &Gateway, ready: Condition, has_record
         return Ok(());
     }
     let status = GatewayStatus { addresses: Vec::new(), conditions: vec![ready.clone()] };
-    dns.writer.apply_status(&GATEWAY, &gateway.key, &status).await?;
+    dns.writer.apply_current_status(&GATEWAY, &gateway.key, gateway.generation(), &status).await?;
     let is_trouble = ready.status == ConditionStatus::False && (has_records || ready.reason != NO_ADDRESS);
     if is_trouble && conditions::is_news(stored, &ready) {
         let about = reference(&GATEWAY, &gateway.key, &gateway.uid);

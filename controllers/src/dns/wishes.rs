@@ -14,7 +14,8 @@ use crate::operator::objects::Address;
 use crate::runtime::names;
 
 /// Service annotations, and their values, that ask a cloud for an internal load balancer.
-const INTERNAL: [(&str, &str); 7] = [
+const INTERNAL: [(&str, &str); 8] = [
+    (names::SCOPE_ANNOTATION, "internal"),
     ("service.beta.kubernetes.io/aws-load-balancer-internal", "true"),
     ("service.beta.kubernetes.io/aws-load-balancer-internal", "0.0.0.0/0"),
     ("service.beta.kubernetes.io/aws-load-balancer-scheme", "internal"),

@@ -148,7 +148,9 @@ impl Worker {
             match (&*outcome, servers) {
                 (Outcome::Published, Ok(Some(servers))) if !servers.any_ready => *outcome = Outcome::Pending,
                 (Outcome::Published, Err(error)) => *outcome = Outcome::Unread(error.clone()),
-                (Outcome::Absent, Err(error)) if is_delegated => *outcome = Outcome::Failed(error.clone()),
+                (Outcome::Absent, Err(error)) if is_delegated && *error != external_dns::not_installed() => {
+                    *outcome = Outcome::Failed(error.clone())
+                }
                 _ => {}
             }
         }

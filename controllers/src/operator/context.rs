@@ -5,18 +5,21 @@ use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use portico_crds::{ControlPlane, ControlPlaneRevision, GatewayParameters};
+use portico_crds::{ControlPlane, ControlPlaneRevision, GatewayParameters, Platform};
 use portico_routing::api::{ListenerSet, Namespace};
 use portico_routing::listeners::{self, Exposure};
 use tokio::sync::watch;
 
 use super::Settings;
 use super::address::ServiceWarning;
-use super::objects::{Class, Definition, GATEWAY, GATEWAY_CLASS, Gateway, LISTENER_SET, Node};
+use super::nodes::{self, Node, ProxyNodes};
+use super::objects::{Class, Definition, GATEWAY, GATEWAY_CLASS, Gateway, LISTENER_SET};
 use super::owned::OwnedKinds;
+use super::parameters::ClusterFacts;
 use crate::runtime::apply::Writer;
-use crate::runtime::{Cache, Key, Queue, Requeue, Runtime, Source};
+use crate::runtime::{Cache, Key, Queue, Requeue, Runtime, Source, api_resource, names};
 
 pub const OPENSHIFT_CONTROLLER_NAME: &str = "openshift.io/gateway-controller/v1";
 /// Present even where the ingress operator itself runs outside the cluster, as with hosted control planes.
@@ -39,6 +42,8 @@ pub struct Context {
     pub(super) revisions: Cache<ControlPlaneRevision>,
     pub(super) definitions: Cache<Definition>,
     pub(super) service_warnings: Cache<ServiceWarning>,
+    pub(super) proxy_nodes: Cache<ProxyNodes>,
+    infrastructure: Cache<Platform>,
     ingress_operator: Cache<()>,
 }
 
@@ -49,7 +54,12 @@ impl Context {
         let warnings = Source::of::<core::Event>().fields("involvedObject.kind=Service,type=Warning");
         let ingress_operator =
             Source::of::<Deployment>().namespace("openshift-ingress-operator").fields("metadata.name=ingress-operator");
+        let proxy_slices = Source::of::<EndpointSlice>().labels(names::GATEWAY_UID_LABEL);
+        let infrastructure =
+            Source::new(api_resource("config.openshift.io", "v1", "Infrastructure", "infrastructures"));
         Self {
+            proxy_nodes: Cache::watch_with(runtime, proxy_slices, ProxyNodes::reduce),
+            infrastructure: Cache::watch_with(runtime, infrastructure, nodes::infrastructure_platform),
             classes: Cache::watch_with(runtime, Source::new(GATEWAY_CLASS.clone()), Class::reduce),
             gateways: Cache::watch_with(runtime, Source::new(GATEWAY.clone()), Gateway::reduce),
             listener_sets: Cache::watch(runtime, Source::new(LISTENER_SET.clone())),
@@ -82,6 +92,8 @@ impl Context {
         self.revisions.synced().await;
         self.definitions.synced().await;
         self.service_warnings.synced().await;
+        self.proxy_nodes.synced().await;
+        self.infrastructure.synced().await;
         self.ingress_operator.synced().await;
         for kind in self.owned.all() {
             kind.cache.synced().await;
@@ -140,6 +152,12 @@ impl Context {
         self.nodes.count() <= 1
     }
 
+    pub(super) fn cluster_facts(&self) -> ClusterFacts {
+        let declared = self.infrastructure.get(&Key::cluster("cluster")).map(|platform| *platform);
+        let platform = declared.or_else(|| self.nodes.find_map(|node| node.platform));
+        ClusterFacts { single_node: self.is_single_node(), platform }
+    }
+
     /// The ports and hostnames of a Gateway and its ListenerSets.
     pub fn exposure(&self, gateway: &Gateway) -> Exposure {
         let parent = Some(gateway.api.metadata.key());
@@ -165,17 +183,19 @@ impl Context {
         });
     }
 
-    /// Calls `changed` when [`is_single_node`](Self::is_single_node) may have changed.
-    pub(super) fn on_topology_change(&self, changed: impl Fn() + Send + 'static) {
+    /// Calls `changed` when [`cluster_facts`](Self::cluster_facts) may have changed.
+    pub(super) fn on_cluster_facts_change(&self, changed: impl Fn() + Clone + Send + 'static) {
+        self.infrastructure.on_any_change(changed.clone());
         let nodes = self.nodes.clone();
         self.nodes.on_change(move |_, old, new| {
-            if old.is_some() != new.is_some() && nodes.count() <= 2 {
+            let platform = |node: Option<&Node>| node.and_then(|node| node.platform);
+            if (old.is_some() != new.is_some() && nodes.count() <= 2) || platform(old) != platform(new) {
                 changed();
             }
         });
     }
 
-    /// Calls `changed` with each Gateway that has changed, or whose class, parameters or ListenerSets have.
+    /// Calls `changed` with each Gateway that has changed, or whose class, parameters, ListenerSets or Service have.
     pub fn on_gateway_change(&self, changed: impl Fn(Key) + Send + Sync + 'static) {
         let changed = Arc::new(changed);
         let each = {
@@ -186,6 +206,11 @@ impl Context {
         };
         let itself = changed.clone();
         self.gateways.on_change(move |key, _, _| itself(key.clone()));
+        let served = changed.clone();
+        self.owned.services.cache.on_change(move |key, old, new| {
+            let owner = new.or(old).and_then(|service| service.owner_name(&GATEWAY.kind));
+            owner.into_iter().for_each(|name| served(Key::new(&key.namespace, name)));
+        });
         self.listener_sets.on_change(move |_, old, new| {
             let parents = old.into_iter().chain(new).filter_map(ListenerSet::gateway);
             parents.for_each(|parent| changed(Key::new(parent.namespace(), parent.name())));

@@ -8,12 +8,13 @@ mod control_plane;
 pub mod features;
 pub mod gateway_api;
 mod labeler;
+pub mod nodes;
 pub mod objects;
 pub mod owned;
 pub mod parameters;
 pub mod pki;
 pub mod pod;
-mod proxy;
+pub mod proxy;
 pub mod revision;
 mod settings;
 

@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use k8s_openapi::api::core::v1::NodeStatus;
 use kube::api::{ApiResource, DynamicObject};
 use portico_crds::Condition;
 use portico_routing::{GATEWAY_GROUP, api};
@@ -12,6 +11,7 @@ use tracing::warn;
 
 use crate::runtime::{Key, api_resource, names};
 
+pub const APPROVAL_ANNOTATION: &str = "portico.dev/replace-load-balancer";
 pub const SERVICE_TYPE_ANNOTATION: &str = "networking.istio.io/service-type";
 
 pub static GATEWAY: LazyLock<ApiResource> = LazyLock::new(|| api_resource(GATEWAY_GROUP, "v1", "Gateway", "gateways"));
@@ -27,6 +27,7 @@ pub struct Gateway {
     pub deleting: bool,
     pub revision: Option<String>,
     pub service_type: Option<String>,
+    pub approval: Option<String>,
     pub api: api::Gateway,
     pub status: GatewayStatus,
 }
@@ -51,12 +52,14 @@ pub struct Address {
 impl Gateway {
     pub(super) fn reduce(object: DynamicObject) -> Option<Self> {
         let metadata = &object.metadata;
+        let annotation = |key: &str| metadata.annotations.as_ref()?.get(key).cloned();
         Some(Self {
             key: Key::of(metadata),
             uid: metadata.uid.clone()?,
             deleting: metadata.deletion_timestamp.is_some(),
             revision: metadata.labels.as_ref().and_then(|labels| labels.get(names::REVISION_LABEL).cloned()),
-            service_type: metadata.annotations.as_ref().and_then(|all| all.get(SERVICE_TYPE_ANNOTATION).cloned()),
+            service_type: annotation(SERVICE_TYPE_ANNOTATION),
+            approval: annotation(APPROVAL_ANNOTATION),
             api: api::Gateway {
                 metadata: read(&object, &serde_json::to_value(metadata).ok()?)?,
                 spec: read(&object, &object.data["spec"])?,
@@ -107,26 +110,6 @@ impl Class {
             uid: object.metadata.uid?,
             finalizers: object.metadata.finalizers.unwrap_or_default(),
         })
-    }
-}
-
-/// A Node, without all that changes at each heartbeat.
-#[derive(Debug, PartialEq)]
-pub struct Node {
-    /// Its external IPs, or else its internal ones; none while it is not ready.
-    pub addresses: Vec<String>,
-}
-
-impl Node {
-    pub(super) fn reduce(object: DynamicObject) -> Option<Self> {
-        let status = NodeStatus::deserialize(&object.data["status"]).unwrap_or_default();
-        let ready = status.conditions.iter().flatten().any(|is| is.type_ == "Ready" && is.status == "True");
-        let of_type = |type_: &str| -> Vec<String> {
-            let listed = status.addresses.iter().flatten().filter(|address| ready && address.type_ == type_);
-            listed.map(|address| address.address.clone()).collect()
-        };
-        let external = of_type("ExternalIP");
-        Some(Self { addresses: if external.is_empty() { of_type("InternalIP") } else { external } })
     }
 }
 

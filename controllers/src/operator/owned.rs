@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1::{Secret, Service, ServiceAccount};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -119,6 +119,7 @@ pub struct OwnedKinds {
     pub services: Owned,
     pub secrets: Owned,
     pub deployments: Owned,
+    pub daemon_sets: Owned,
     pub autoscalers: Owned,
     pub budgets: Owned,
 }
@@ -142,13 +143,22 @@ impl OwnedKinds {
             services: watch(ApiResource::erase::<Service>(&())),
             secrets: watch(ApiResource::erase::<Secret>(&())),
             deployments: watch(ApiResource::erase::<Deployment>(&())),
+            daemon_sets: watch(ApiResource::erase::<DaemonSet>(&())),
             autoscalers: watch(ApiResource::erase::<HorizontalPodAutoscaler>(&())),
             budgets: watch(ApiResource::erase::<PodDisruptionBudget>(&())),
         }
     }
 
-    pub fn all(&self) -> [&Owned; 6] {
-        [&self.service_accounts, &self.services, &self.secrets, &self.deployments, &self.autoscalers, &self.budgets]
+    pub fn all(&self) -> [&Owned; 7] {
+        [
+            &self.service_accounts,
+            &self.services,
+            &self.secrets,
+            &self.deployments,
+            &self.daemon_sets,
+            &self.autoscalers,
+            &self.budgets,
+        ]
     }
 }
 

@@ -20,16 +20,20 @@ pub fn field_variable(name: &str, field_path: &str) -> Value {
     json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field_path}}})
 }
 
+pub fn spread(selector: &Value, topology_key: &str, max_skew: i32, required: bool) -> Value {
+    json!({
+        "topologyKey": topology_key,
+        "maxSkew": max_skew,
+        "whenUnsatisfiable": if required { "DoNotSchedule" } else { "ScheduleAnyway" },
+        "labelSelector": {"matchLabels": selector},
+        // Counting the old Pods of a rolling update would leave the new ones bunched.
+        "matchLabelKeys": ["pod-template-hash"],
+    })
+}
+
 /// The spec of a Deployment that never has fewer ready Pods during an update, and spreads them where it can.
 pub fn deployment_spec(selector: &Value, replicas: Option<i32>, metadata: Value, mut pod: Value) -> Value {
-    let spread = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| {
-        json!({
-            "topologyKey": key,
-            "maxSkew": 1,
-            "whenUnsatisfiable": "ScheduleAnyway",
-            "labelSelector": {"matchLabels": selector},
-        })
-    });
+    let spread = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| spread(selector, key, 1, false));
     pod["topologySpreadConstraints"] = json!(spread);
     pod["enableServiceLinks"] = json!(false);
     json!({

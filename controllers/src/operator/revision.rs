@@ -33,7 +33,7 @@ pub(super) fn start(context: &Arc<Context>) {
     let all = move || pending.extend(revisions.keys());
     context.revisions.on_any_change(all.clone());
     context.on_controller_names_change(all.clone());
-    context.on_topology_change(all.clone());
+    context.on_cluster_facts_change(all.clone());
     for kind in context.owned.all() {
         let (all, namespace) = (all.clone(), context.runtime.namespace().to_owned());
         kind.cache.on_change(move |key, _, _| {

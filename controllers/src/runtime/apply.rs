@@ -21,6 +21,12 @@ pub fn code(error: &kube::Error) -> Option<u16> {
     if let kube::Error::Api(status) = error { Some(status.code) } else { None }
 }
 
+/// Whether a creation was refused because the namespace is being deleted.
+pub fn is_namespace_terminating(error: &kube::Error) -> bool {
+    let kube::Error::Api(status) = error else { return false };
+    status.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == "NamespaceTerminating")
+}
+
 /// An error in words fit for a condition.
 pub fn describe(error: &kube::Error) -> String {
     if let kube::Error::Api(status) = error { status.message.clone() } else { error.to_string() }
@@ -60,6 +66,28 @@ impl Writer {
         let patch = Patch::Apply(identified(resource, key, json!({"status": status})));
         let parameters = PatchParams::apply(&self.manager).force();
         done_if_gone(self.api(resource, key).patch_status(&key.name, &parameters, &patch).await)
+    }
+
+    /// `apply_status`, unless the object has moved on from `generation`. Clients wait for every condition to be current
+    /// and then rely on it, so a late writer must not add an outdated one.
+    pub async fn apply_current_status(
+        &self,
+        resource: &ApiResource,
+        key: &Key,
+        generation: Option<i64>,
+        status: &impl Serialize,
+    ) -> kube::Result<()> {
+        let status = serde_json::to_value(status).map_err(kube::Error::SerdeError)?;
+        let (api, parameters) = (self.api(resource, key), PatchParams::apply(&self.manager).force());
+        while let Some(live) = api.get_metadata_opt(&key.name).await?.filter(|it| it.metadata.generation == generation)
+        {
+            let object = json!({"metadata": {"resourceVersion": live.metadata.resource_version}, "status": status});
+            match api.patch_status(&key.name, &parameters, &Patch::Apply(identified(resource, key, object))).await {
+                Err(error) if code(&error) == Some(409) => {}
+                result => return done_if_gone(result),
+            }
+        }
+        Ok(())
     }
 
     /// A JSON merge patch, which unlike an apply never creates the object. An object that is gone counts as done.

@@ -262,6 +262,10 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
         lock(&self.0.objects).values().filter(|object| wanted(object)).cloned().collect()
     }
 
+    pub fn find_map<U>(&self, find: impl Fn(&T) -> Option<U>) -> Option<U> {
+        lock(&self.0.objects).values().find_map(|object| find(object))
+    }
+
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
         let objects = lock(&self.0.objects);
         let from_here = objects.range(Key::new(namespace, "")..);

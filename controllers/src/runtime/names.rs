@@ -12,6 +12,10 @@ pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 pub const MANAGED_BY: &str = "portico";
 /// Tells apart the objects of installations that share a cluster. Its value is [`controller_label`].
 pub const CONTROLLER_LABEL: &str = "portico.dev/controller";
+/// On a Gateway's Service: `Required` or `Optional` if its proxies read PROXY protocol headers.
+pub const PROXY_PROTOCOL_LABEL: &str = "portico.dev/proxy-protocol";
+/// On a Gateway's Service: `Internal` if its addresses are for private DNS zones.
+pub const SCOPE_ANNOTATION: &str = "portico.dev/scope";
 
 const MAX_LABEL: usize = 63;
 const HASH_DIGITS: usize = 10;

@@ -10,3 +10,4 @@ mod install;
 mod names;
 mod parameters;
 mod pki;
+mod services;

@@ -1,12 +1,12 @@
 //! Combining and checking GatewayParameters.
 
 use portico_controllers::operator::objects::{Gateway, GatewayStatus};
-use portico_controllers::operator::parameters::{Resolved, Scaling, check, resolve};
+use portico_controllers::operator::parameters::{ClusterFacts, Resolved, Scaling, check, resolve};
 use portico_controllers::operator::pod;
 use portico_controllers::runtime::Key;
 use serde_json::{Value, from_value, json};
 
-fn gateway(infrastructure: Value) -> Gateway {
+pub fn gateway(infrastructure: Value) -> Gateway {
     let spec = json!({"gatewayClassName": "portico", "listeners": [], "infrastructure": infrastructure});
     Gateway {
         key: Key::new("shop", "web"),
@@ -14,13 +14,14 @@ fn gateway(infrastructure: Value) -> Gateway {
         deleting: false,
         revision: None,
         service_type: None,
+        approval: None,
         api: from_value(json!({"metadata": {"name": "web"}, "spec": spec})).unwrap(),
         status: GatewayStatus::default(),
     }
 }
 
 fn combine(gateway: &Gateway, class: Value, own: Value) -> Result<Resolved, String> {
-    resolve(gateway, &from_value(class).unwrap(), &from_value(own).unwrap(), false)
+    resolve(gateway, &from_value(class).unwrap(), &from_value(own).unwrap(), &ClusterFacts::default())
 }
 
 #[test]
@@ -91,4 +92,38 @@ fn a_default_request_never_contradicts_a_limit() {
     let given = from_value(json!({"limits": {"memory": 8_000_000_000_u64}})).unwrap();
     let wanted = json!({"requests": {"cpu": "100m"}, "limits": {"memory": "8000000000"}});
     assert_eq!(pod::resources(Some(&given), [("cpu", "100m"), ("memory", "128Mi")]), wanted);
+}
+
+#[test]
+fn by_default_a_gateway_chooses_no_image_account_node_or_address() {
+    for own in [
+        json!({"proxy": {"image": "example.com/envoy"}}),
+        json!({"proxy": {"hostAccess": "HostNetwork"}}),
+        json!({"proxy": {"serviceAccountName": "admin"}}),
+        json!({"proxy": {"kind": "DaemonSet"}}),
+        json!({"proxy": {"tolerations": []}}),
+        json!({"proxy": {"priorityClassName": "high"}}),
+        json!({"loadBalancer": {"scope": "External"}}),
+        json!({"addresses": {"advertised": ["192.0.2.1"]}}),
+    ] {
+        let refusal = combine(&gateway(json!({})), json!({}), own.clone()).unwrap_err();
+        assert!(refusal.contains("does not allow"), "{refusal}");
+        combine(&gateway(json!({})), json!({"allowedOverrides": {"fields": ["*"]}}), own).unwrap();
+    }
+}
+
+#[test]
+fn malformed_values_name_their_field() {
+    for (spec, field) in [
+        (json!({"service": {"sourceRanges": ["192.0.2.0/33"]}}), "spec.service.sourceRanges"),
+        (json!({"service": {"ipFamilies": ["IPv4", "IPv4"]}}), "spec.service.ipFamilies"),
+        (json!({"service": {"annotations": {"portico.dev/scope": ""}}}), "spec.service.annotations"),
+        (json!({"addresses": {"advertised": ["192.0.2.300"]}}), "spec.addresses.advertised"),
+        (json!({"addresses": {"advertised": ["*.example.com"]}}), "spec.addresses.advertised"),
+        (json!({"proxy": {"kind": "DaemonSet", "replicas": 2}}), "spec.proxy.kind"),
+        (json!({"proxy": {"labels": {"portico.dev/gateway-uid": "2"}}}), "spec.proxy.labels"),
+    ] {
+        let refusal = check(&from_value(spec).unwrap()).unwrap_err();
+        assert!(refusal.starts_with(field), "{refusal}");
+    }
 }

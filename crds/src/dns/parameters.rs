@@ -9,8 +9,8 @@ use super::{DeletionPolicy, ManagementPolicy};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DnsParameters {
-    /// Which zones get the hostnames. The default is `Public`, or `Private` for a Gateway whose infrastructure
-    /// annotations ask a cloud for an internal load balancer.
+    /// Which zones get the hostnames. The default is `Public`, or `Private` for a Gateway whose
+    /// `loadBalancer.scope` or annotations ask for an internal load balancer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub visibility: Option<GatewayVisibility>,
     /// `Unmanaged` leaves the records to you. The default is `Managed`.

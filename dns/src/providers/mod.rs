@@ -4,6 +4,6 @@ pub mod azure;
 mod cloud;
 pub mod google;
 pub mod ibm;
-pub mod route53;
 pub mod rfc2136;
+pub mod route53;
 pub mod stored;

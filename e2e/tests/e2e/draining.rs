@@ -45,3 +45,40 @@ async fn a_terminating_proxy_drops_no_request() {
     assert_eq!(slow.await.unwrap(), "app");
     drop(pooled);
 }
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_rolling_update_under_load_loses_no_request() {
+    let test = Test::start("rolling").await;
+    test.configure_class(json!({"proxy": {"replicas": 2, "drain": {"delaySeconds": 5, "timeoutSeconds": 100}}})).await;
+    let address = test.serving_gateway("web", json!({})).await;
+    test.wait_rolled_out(&test.proxy_name("web")).await;
+    let old = test.generated("Pod", "web").await;
+
+    let (stop, stopped) = tokio::sync::watch::channel(false);
+    // One client that connects for each request, and one that keeps its connection.
+    let load = [http(), http().pool_max_idle_per_host(1)].map(|client| {
+        let (client, url, stopped) = (client.build().unwrap(), url(&address, 80, "/"), stopped.clone());
+        tokio::spawn(async move {
+            let mut served = 0;
+            while !*stopped.borrow() {
+                client.get(&url).send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap();
+                served += 1;
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            served
+        })
+    });
+    let slow_url = url(&address, 80, "/?delay=20s");
+    let slow = tokio::spawn(async move { answer(&slow_url).await });
+
+    test.configure_class(json!({"proxy": {"annotations": {"example.com/version": "2"}}})).await;
+    for pod in old {
+        test.wait_gone("Pod", pod["metadata"]["name"].as_str().unwrap()).await;
+    }
+    stop.send(true).unwrap();
+    assert_eq!(slow.await.unwrap(), "app");
+    for client in load {
+        assert!(client.await.unwrap() > 10);
+    }
+}

@@ -5,10 +5,12 @@
 mod addresses;
 mod classes;
 mod clouds;
-mod dns;
 mod control_plane;
+mod dns;
 mod draining;
+mod exposure;
 mod harness;
+mod platforms;
 mod proxies;
 mod restarts;
 mod serving;

@@ -1,26 +1,34 @@
-//! Each Gateway's Deployment, Service, ServiceAccount, certificate, autoscaler and disruption budget.
+//! Each Gateway's Pods, Service, ServiceAccount and certificate.
 
-mod service;
+mod host;
+mod platform;
+mod scaling;
+pub mod service;
+mod service_update;
 mod workload;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::ResourceExt;
 use portico_routing::listeners::{self, Port};
 use portico_routing::status::Problem;
 use serde_json::{Value, json};
 
-use super::address::Reports;
-use super::objects::{GATEWAY, Gateway};
-use super::owned::{self, Live, Owner};
-use super::parameters::{Resolved, Scaling};
-use super::pki::Identity;
-use super::{Context, certificates, pod, revision};
-use crate::runtime::apply::{self, Writer};
-use crate::runtime::{Key, Queue, Requeue, names};
+pub use service_update::replacing_change;
 
-pub use service::requested_addresses;
+use super::address::{PENDING, Plan, Reports};
+use super::objects::{GATEWAY, Gateway};
+use super::owned::{self, Owner};
+use super::parameters::Resolved;
+use super::pki::Identity;
+use super::{Context, certificates, revision};
+use crate::runtime::{Key, Queue, Requeue, apply, names};
+use service::WantedService;
+
+/// How often to look again while waiting for another workload to become ready or to give up a port.
+const WAIT_PERIOD: Duration = Duration::from_secs(2);
 
 pub(super) fn start(context: &Arc<Context>, reports: Reports) {
     let queue = Queue::default();
@@ -29,8 +37,13 @@ pub(super) fn start(context: &Arc<Context>, reports: Reports) {
     let (pending, gateways) = (queue.clone(), context.gateways.clone());
     let all = move || pending.extend(gateways.keys());
     context.revisions.on_any_change(all.clone());
-    context.on_topology_change(all.clone());
+    context.on_cluster_facts_change(all.clone());
     certificates::on_authority_change(context, all);
+    let (pending, gateways) = (queue.clone(), context.gateways.clone());
+    // A namespace's Pod Security level decides about host access.
+    context.namespaces.on_change(move |namespace, _, _| {
+        pending.extend(gateways.in_namespace(&namespace.name).iter().map(|gateway| gateway.key.clone()));
+    });
     for kind in context.owned.all() {
         let (pending, gateways) = (queue.clone(), context.gateways.clone());
         kind.cache.on_change(move |key, old, new| match (old, new) {
@@ -77,21 +90,46 @@ async fn reconcile(context: Arc<Context>, reports: Reports, key: Key) -> anyhow:
         reports.forget(&key);
         return Ok(None);
     }
-    let outcome = proxy.provision().await;
+    let ports = context.exposure(&gateway).ports;
+    let (parameters, service) = match proxy.plan(&ports) {
+        Ok(plan) => plan,
+        // A mistake in the Gateway leaves what is running as it is.
+        Err(problem) => {
+            reports.record(&gateway, None, Some(problem));
+            return proxy.renew_existing_certificate().await.map(|()| Some(certificates::CHECK_PERIOD));
+        }
+    };
+    let outcome = proxy.provision(&parameters, &service, &ports).await;
     let problem = match &outcome {
-        Ok(problem) => problem.clone(),
+        Ok((problem, _)) => problem.clone(),
         Err(error) => match error.downcast_ref() {
             Some(owned::Error::Collision { .. }) => Some(Problem::new("NameCollision", error.to_string())),
-            Some(owned::Error::Terminating { .. }) => Some(Problem::new("LoadBalancerPending", error.to_string())),
-            Some(owned::Error::Api { error: cause, .. }) if matches!(apply::code(cause), Some(400 | 403 | 422)) => {
+            Some(owned::Error::Terminating { .. }) => Some(Problem::new(PENDING, error.to_string())),
+            Some(owned::Error::Api { error, .. }) if apply::is_namespace_terminating(error) => return Ok(None),
+            Some(owned::Error::Api { error: cause, .. }) if apply::code(cause) == Some(422) => {
+                Some(Problem::new("InvalidParameters", error.to_string()))
+            }
+            Some(owned::Error::Api { error: cause, .. }) if matches!(apply::code(cause), Some(400 | 403)) => {
                 Some(Problem::new("ProvisioningFailed", error.to_string()))
             }
             // A passing fault says nothing about the Gateway.
             _ => return outcome.map(|_| None),
         },
     };
-    reports.record(&gateway, problem);
-    outcome.map(|_| Some(certificates::CHECK_PERIOD))
+    reports.record(&gateway, Some(Plan { parameters, expected: service.expected }), problem);
+    outcome.map(|(_, period)| Some(period))
+}
+
+fn selector(gateway: &Gateway) -> Value {
+    json!({names::GATEWAY_UID_LABEL: gateway.uid})
+}
+
+fn metadata(gateway: &Gateway) -> Value {
+    let infrastructure = &gateway.api.spec.infrastructure;
+    let mut labels = infrastructure.labels.clone();
+    labels.extend(names::gateway_labels(&gateway.key.name, &gateway.uid));
+    labels.insert(names::GATEWAY_CLASS_LABEL.to_owned(), names::label_value(gateway.class_name()));
+    json!({"labels": labels, "annotations": Some(&infrastructure.annotations).filter(|all| !all.is_empty())})
 }
 
 struct Proxy<'a> {
@@ -102,102 +140,58 @@ struct Proxy<'a> {
 }
 
 impl Proxy<'_> {
-    /// A mistake in the Gateway is returned as a problem, and leaves what is running as it is.
-    async fn provision(&self) -> anyhow::Result<Option<Problem>> {
-        let Self { context, gateway, owner, key } = self;
-        let ports = context.exposure(gateway).ports;
-        let selector = json!({names::GATEWAY_UID_LABEL: gateway.uid});
-        let (parameters, service) = match self.plan(&ports, &selector) {
-            Ok(plan) => plan,
-            Err(problem) => return self.renew_existing_certificate().await.map(|()| Some(problem)),
-        };
-        if ports.is_empty() {
-            self.remove().await?;
-            return Ok(Some(Problem::new("ServiceNotFound", "No listener has a usable port")));
-        }
-
-        let owned = &context.owned;
-        let certified = self.ensure_certificate(&secret_key(gateway), self.metadata()).await?;
-        let account = json!({"metadata": self.metadata(), "automountServiceAccountToken": false});
-        owned.service_accounts.ensure(key, owner, account).await?;
-        if let Some(problem) = service::ensure(&owned.services, key, owner, service).await? {
-            return Ok(Some(problem));
-        }
-        // The revision, its label and the CA each lead back here when they appear.
-        let revision = gateway.revision.as_ref().and_then(|name| context.our_revision(name));
-        let Some(revision) = revision.filter(|_| certified) else { return Ok(None) };
-
-        let pod = workload::Pod {
-            gateway,
-            parameters: &parameters,
-            installation: &context.settings.installation,
-            name: &key.name,
-            secret: &secret_key(gateway).name,
-            xds_host: &revision::xds_host(context, &revision.name_any()),
-            sidecar_image: &revision.spec.image,
-        };
-        self.ensure_deployment(&selector, parameters.scaling, pod.spec()).await?;
-        let budget = json!({"metadata": self.metadata(), "spec": pod::budget_spec(&selector)});
-        owned.budgets.ensure(key, owner, budget).await?;
-        // Objects named after an earlier class.
-        self.prune(Some(&key.name), Some(&secret_key(gateway).name)).await?;
-        Ok(None)
-    }
-
     /// The Gateway's settings and Service, or the mistake in it.
-    fn plan(&self, ports: &BTreeSet<Port>, selector: &Value) -> Result<(Resolved, Value), Problem> {
+    fn plan(&self, ports: &BTreeSet<Port>) -> Result<(Resolved, WantedService), Problem> {
         let parameters = self.context.resolve_parameters(self.gateway);
         let parameters = parameters.map_err(|cause| Problem::new("InvalidParameters", cause))?;
         if let Some(problem) = listeners::unsupported_address(&self.gateway.api) {
             return Err(problem);
         }
-        let spec = service::spec(self.gateway, parameters.service_type, ports, selector)?;
-        Ok((parameters, json!({"metadata": service::annotate(self.metadata(), self.gateway), "spec": spec})))
+        self.check_host_access(&parameters, ports)?;
+        let service = service::wanted(self.gateway, &parameters, ports)?;
+        Ok((parameters, service))
     }
 
-    fn metadata(&self) -> Value {
-        let infrastructure = &self.gateway.api.spec.infrastructure;
-        let mut labels = infrastructure.labels.clone();
-        labels.extend(names::gateway_labels(&self.gateway.key.name, &self.gateway.uid));
-        labels.insert(names::GATEWAY_CLASS_LABEL.to_owned(), names::label_value(self.gateway.class_name()));
-        json!({"labels": labels, "annotations": Some(&infrastructure.annotations).filter(|all| !all.is_empty())})
-    }
-
-    async fn ensure_deployment(&self, selector: &Value, scaling: Scaling, pod: Value) -> Result<(), owned::Error> {
-        let Self { context, owner, key, .. } = self;
-        let (deployments, autoscalers) = (&context.owned.deployments, &context.owned.autoscalers);
-        let live = deployments.find(key, owner).await?;
-        let wanted = |replicas| json!({"metadata": self.metadata(), "spec": pod::deployment_spec(selector, replicas, self.metadata(), pod)});
-        match scaling {
-            Scaling::Fixed(replicas) => {
-                autoscalers.prune(&key.namespace, owner.uid, None).await?;
-                deployments.write(key, owner, live.as_deref(), wanted(Some(replicas))).await.map(drop)
-            }
-            Scaling::Automatic { min, max, cpu_percent } => {
-                let autoscaler = autoscalers.find(key, owner).await?;
-                if let Some(live) = &live {
-                    self.hand_over_replicas(live, min, autoscaler.is_some()).await?;
-                }
-                deployments.write(key, owner, live.as_deref(), wanted(None)).await?;
-                let spec = workload::autoscaler_spec(&key.name, min, max, cpu_percent);
-                let wanted = json!({"metadata": self.metadata(), "spec": spec});
-                autoscalers.write(key, owner, autoscaler.as_deref(), wanted).await.map(drop)
-            }
+    /// Returns what stood in the way, and when to look again.
+    async fn provision(
+        &self,
+        parameters: &Resolved,
+        service: &WantedService,
+        ports: &BTreeSet<Port>,
+    ) -> anyhow::Result<(Option<Problem>, Duration)> {
+        let Self { context, gateway, owner, key } = self;
+        let at_rest = certificates::CHECK_PERIOD;
+        if ports.is_empty() {
+            self.remove().await?;
+            return Ok((Some(Problem::new("ServiceNotFound", "No listener has a usable port")), at_rest));
         }
-    }
+        let secret = secret_key(gateway);
+        let certified = self.ensure_certificate(&secret, metadata(gateway)).await?;
+        let account = json!({"metadata": metadata(gateway), "automountServiceAccountToken": false});
+        context.owned.service_accounts.ensure(key, owner, account).await?;
+        let problem = self.ensure_service(service, parameters.platform).await?;
+        // The revision, its label and the CA each lead back here when they appear.
+        let revision = gateway.revision.as_ref().and_then(|name| context.our_revision(name));
+        let Some(revision) = revision.filter(|_| certified) else { return Ok((problem, at_rest)) };
 
-    /// A field that its only manager stops applying is reset, here to one replica. So a second manager takes the
-    /// count over until the autoscaler does. It also lifts a count below the minimum, as no autoscaler leaves zero.
-    async fn hand_over_replicas(&self, live: &Live, min: i32, autoscaled: bool) -> Result<(), owned::Error> {
-        let replicas = live.body()["spec"]["replicas"].as_i64().unwrap_or(0);
-        if autoscaled && replicas >= min.into() {
-            return Ok(());
+        let pod = workload::Pod {
+            gateway,
+            parameters,
+            ports,
+            installation: &context.settings.installation,
+            name: &key.name,
+            secret: &secret.name,
+            xds_host: &revision::xds_host(context, &revision.name_any()),
+            sidecar_image: &revision.spec.image,
         }
-        let deployments = &self.context.owned.deployments;
-        let count = json!({"metadata": {"uid": live.uid}, "spec": {"replicas": replicas.max(min.into())}});
-        let writer = Writer::new(self.context.runtime.client(), "portico-replicas");
-        let applied = writer.apply(&deployments.resource, &self.key, count).await;
-        applied.map(drop).map_err(|error| deployments.failed(&self.key, error))
+        .spec();
+        if let Some(conflict) = self.host_port_conflict(parameters.scaling, &pod).await? {
+            return Ok((Some(conflict), WAIT_PERIOD));
+        }
+        let settled = self.ensure_workload(parameters, pod).await?;
+        // Objects named after an earlier class.
+        self.prune(Some(&key.name), Some(&secret.name)).await?;
+        Ok((problem, if settled { at_rest } else { WAIT_PERIOD }))
     }
 
     async fn ensure_certificate(&self, key: &Key, metadata: Value) -> anyhow::Result<bool> {

@@ -1,89 +1,120 @@
-//! A Gateway's Service.
+//! What a Gateway's Service should be.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use portico_crds::{IpFamily, LoadBalancerScope, ProxyProtocol, ServiceType};
+use portico_routing::api::Labels;
 use portico_routing::listeners::{Port, Transport};
 use portico_routing::status::Problem;
 use serde_json::{Value, json};
 
+use super::{metadata, platform, selector};
 use crate::operator::objects::Gateway;
-use crate::operator::owned::{Error, Owned, Owner};
-use crate::operator::parameters::ServiceType;
-use crate::runtime::{Key, apply};
+use crate::operator::parameters::Resolved;
+use crate::runtime::names;
 
-/// `spec.loadBalancerIP` holds one address; this is how a pair is asked for.
-const ADDRESS_PAIR_ANNOTATION: &str = "metallb.io/loadBalancerIPs";
+/// The settings that the load balancer was made with, and cannot change.
+pub(super) const MADE_WITH: &str = "portico.dev/load-balancer";
 
-/// The static addresses in `spec.addresses`, IPv4 first. An entry without a value takes whatever is assigned.
-pub fn requested_addresses(gateway: &Gateway) -> BTreeSet<IpAddr> {
-    gateway.api.spec.addresses.iter().filter_map(|address| address.value.parse().ok()).collect()
+#[derive(Debug)]
+pub struct WantedService {
+    pub object: Value,
+    /// The static addresses that its status must come to show.
+    pub expected: BTreeSet<IpAddr>,
 }
 
-/// Static addresses go to the load balancer, which decides. `externalIPs` would let a Gateway seize any address.
-pub fn spec(gateway: &Gateway, type_: ServiceType, ports: &BTreeSet<Port>, selector: &Value) -> Result<Value, Problem> {
-    let unusable = |cause: &str| Err(Problem::new("AddressNotUsable", format!("spec.addresses: {cause}")));
-    let ports: Vec<Value> = ports
-        .iter()
-        .map(|Port { number, transport }| {
-            let protocol = if *transport == Transport::Udp { "UDP" } else { "TCP" };
-            let name = format!("{}-{number}", protocol.to_lowercase());
-            json!({"name": name, "protocol": protocol, "port": number, "targetPort": number})
+pub(super) fn protocol(port: Port) -> &'static str {
+    if port.transport == Transport::Udp { "UDP" } else { "TCP" }
+}
+
+pub fn wanted(gateway: &Gateway, parameters: &Resolved, ports: &BTreeSet<Port>) -> Result<WantedService, Problem> {
+    let (service, type_) = (&parameters.service, parameters.service_type);
+    let balanced = type_ == ServiceType::LoadBalancer;
+    if !balanced && gateway.api.spec.addresses.iter().any(|address| !address.value.is_empty()) {
+        return Err(Problem::new("AddressNotUsable", "spec.addresses: a static address needs a LoadBalancer Service"));
+    }
+    let request = if balanced { platform::request(gateway, parameters)? } else { platform::Request::default() };
+
+    let on_nodes = type_ != ServiceType::ClusterIp;
+    let port = |port: &Port| {
+        let fixed = service.node_ports.iter().flatten().find(|fixed| on_nodes && fixed.port == i32::from(port.number));
+        json!({
+            "name": format!("{}-{}", protocol(*port).to_lowercase(), port.number),
+            "protocol": protocol(*port),
+            "port": port.number,
+            "targetPort": port.number,
+            "nodePort": fixed.map(|fixed| fixed.node_port),
         })
-        .collect();
-    let mut spec = json!({"type": type_, "selector": selector, "ports": ports, "ipFamilyPolicy": "PreferDualStack"});
-    match Vec::from_iter(requested_addresses(gateway))[..] {
-        [] => {}
-        _ if type_ != ServiceType::LoadBalancer => return unusable("a static address needs a LoadBalancer Service"),
-        [address] => {
-            spec["loadBalancerIP"] = json!(address);
-            if gateway.api.spec.addresses.iter().all(|address| !address.value.is_empty()) {
-                spec["ipFamilyPolicy"] = json!("SingleStack");
-                spec["ipFamilies"] = json!([if address.is_ipv4() { "IPv4" } else { "IPv6" }]);
-            }
-        }
-        [IpAddr::V4(_), IpAddr::V6(_)] => spec["ipFamilyPolicy"] = json!("RequireDualStack"),
-        _ => return unusable("a load balancer has at most one IPv4 and one IPv6 address"),
+    };
+    let (policy, families) = families(gateway, parameters, &request.expected);
+    let class = service.load_balancer_class.as_ref().filter(|_| balanced);
+    let spec = json!({
+        "type": type_,
+        "selector": selector(gateway),
+        "ports": ports.iter().map(port).collect::<Vec<_>>(),
+        "ipFamilyPolicy": policy,
+        "ipFamilies": families,
+        "externalTrafficPolicy": service.external_traffic_policy.filter(|_| on_nodes),
+        "loadBalancerClass": class,
+        "loadBalancerIP": request.load_balancer_ip,
+        "loadBalancerSourceRanges": service.source_ranges.as_ref().filter(|ranges| balanced && !ranges.is_empty()),
+    });
+
+    let mut annotations = annotations(gateway, parameters, request.annotations)?;
+    let mut made_with = platform::fixed_at_creation(&annotations);
+    made_with.extend(class.map(|class| ("loadBalancerClass".to_owned(), class.clone())));
+    if balanced && !made_with.is_empty() {
+        annotations.insert(MADE_WITH.to_owned(), json!(made_with).to_string());
     }
-    Ok(spec)
+    annotations.extend(scope_annotations(gateway, parameters));
+    let mut metadata = metadata(gateway);
+    metadata["annotations"] = json!((!annotations.is_empty()).then_some(annotations));
+    // The control plane reads this label, so one write tells both the load balancer and Envoy.
+    let proxy_protocol = parameters.load_balancer.proxy_protocol.filter(|mode| *mode != ProxyProtocol::Disabled);
+    metadata["labels"][names::PROXY_PROTOCOL_LABEL] = json!(proxy_protocol);
+    Ok(WantedService { object: json!({"metadata": metadata, "spec": spec}), expected: request.expected })
 }
 
-pub fn annotate(mut metadata: Value, gateway: &Gateway) -> Value {
-    if let [first, second] = Vec::from_iter(requested_addresses(gateway))[..] {
-        metadata["annotations"][ADDRESS_PAIR_ANNOTATION] = json!(format!("{first},{second}"));
+/// The annotations that tell a Service's scope without regard to the platform.
+pub fn scope_annotations(gateway: &Gateway, parameters: &Resolved) -> Labels {
+    let mut annotations = gateway.api.spec.infrastructure.annotations.clone();
+    annotations.extend(parameters.service.annotations.clone().unwrap_or_default());
+    if parameters.load_balancer.scope == Some(LoadBalancerScope::Internal) {
+        annotations.insert(names::SCOPE_ANNOTATION.to_owned(), "Internal".to_owned());
     }
-    metadata
+    annotations
 }
 
-/// Returns a problem if the cluster, or the Service as it was made, lacks the family of a requested address.
-pub async fn ensure(services: &Owned, key: &Key, owner: &Owner<'_>, wanted: Value) -> Result<Option<Problem>, Error> {
-    let live = services.find(key, owner).await?;
-    if let Some(ports) = live.as_ref().and_then(|live| renumbered_back(&live.body(), &wanted)) {
-        services.merge(key, json!({"spec": {"ports": ports}})).await?;
-    }
-    let names_a_family = wanted["spec"]["ipFamilyPolicy"] != "PreferDualStack";
-    match services.write(key, owner, live.as_deref(), wanted).await {
-        Err(Error::Api { error, .. })
-            if names_a_family
-                && apply::code(&error) == Some(422)
-                && apply::describe(&error).contains("spec.ipFamil") =>
-        {
-            Ok(Some(Problem::new("AddressNotUsable", format!("spec.addresses: {}", apply::describe(&error)))))
+/// The platform's, then the parameters', then the Gateway's. A later one may not contradict an earlier one.
+fn annotations(gateway: &Gateway, parameters: &Resolved, mut all: Labels) -> Result<Labels, Problem> {
+    let of_parameters = parameters.service.annotations.iter().flatten().map(|entry| ("service.annotations", entry));
+    let of_gateway =
+        gateway.api.spec.infrastructure.annotations.iter().map(|it| ("spec.infrastructure.annotations", it));
+    for (place, (key, value)) in of_parameters.chain(of_gateway) {
+        let contradicted = match all.insert(key.clone(), value.clone()) {
+            Some(earlier) => (earlier != *value).then_some("the GatewayParameters"),
+            None => platform::undone_by(key, parameters),
+        };
+        if let Some(setting) = contradicted {
+            return Err(Problem::new("InvalidParameters", format!("{place}: {key} would undo {setting}")));
         }
-        written => written.map(|_| None),
     }
+    Ok(all)
 }
 
-/// Ports merge by number and protocol. After either was edited, an apply would add a second port of the same name,
-/// and be refused. Returns the live ports with such edits undone, if there are any.
-fn renumbered_back(live: &Value, wanted: &Value) -> Option<Vec<Value>> {
-    let (live, wanted) = (live["spec"]["ports"].as_array()?, wanted["spec"]["ports"].as_array()?);
-    let mut ports = live.clone();
-    for port in &mut ports {
-        if let Some(original) = wanted.iter().find(|original| original["name"] == port["name"]) {
-            port["port"] = original["port"].clone();
-            port["protocol"] = original["protocol"].clone();
+fn families(
+    gateway: &Gateway,
+    parameters: &Resolved,
+    expected: &BTreeSet<IpAddr>,
+) -> (&'static str, Option<Vec<IpFamily>>) {
+    let takes_any = gateway.api.spec.addresses.iter().any(|address| address.value.is_empty());
+    match (&parameters.service.ip_families, expected.first()) {
+        (Some(given), _) => (if given.len() == 1 { "SingleStack" } else { "RequireDualStack" }, Some(given.clone())),
+        _ if expected.len() == 2 => ("RequireDualStack", None),
+        (_, Some(ip)) if !takes_any => {
+            ("SingleStack", Some(vec![if ip.is_ipv4() { IpFamily::IPv4 } else { IpFamily::IPv6 }]))
         }
+        _ => ("PreferDualStack", None),
     }
-    (ports != *live).then_some(ports)
 }

@@ -1,8 +1,13 @@
-//! A Gateway's Pods and their autoscaler.
+//! A Gateway's Pods.
 
+use std::collections::BTreeSet;
+
+use portico_crds::{HostAccess, LogLevel};
+use portico_routing::listeners::Port;
 use portico_xds::bootstrap;
 use serde_json::{Value, json};
 
+use super::service::protocol;
 use crate::drain;
 use crate::operator::certificates::TLS_DIR;
 use crate::operator::objects::Gateway;
@@ -18,10 +23,11 @@ const LISTENER_DRAIN_SECONDS: &str = "600";
 /// Added to the drain's own time for the grace period.
 const EXIT_SECONDS: i32 = 5;
 
-/// All that a Pod depends on. Listeners and routes are not among it, so that editing them restarts nothing.
+/// All that a Pod depends on. Editing listeners or routes restarts nothing, but for a new port on the host.
 pub struct Pod<'a> {
     pub gateway: &'a Gateway,
     pub parameters: &'a Resolved,
+    pub ports: &'a BTreeSet<Port>,
     pub installation: &'a Installation,
     pub name: &'a str,
     pub secret: &'a str,
@@ -35,19 +41,56 @@ impl Pod<'_> {
         let mut containers = vec![self.envoy()];
         if drain_seconds > 0 {
             containers[0]["lifecycle"] =
-                json!({"preStop": {"httpGet": {"path": drain::DRAINED_PATH, "port": bootstrap::STATUS_PORT + 1}}});
+                json!({"preStop": {"httpGet": {"path": drain::DRAINED_PATH, "port": self.parameters.status_port + 1}}});
             containers.push(self.sidecar());
         }
         let mut security = pod::security();
-        security["sysctls"] = json!([{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]);
+        if !self.on_host_network() {
+            security["sysctls"] = json!([{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]);
+        }
+        let proxy = &self.parameters.proxy;
+        let pull_secrets =
+            proxy.image_pull_secrets.as_ref().map(|names| names.iter().map(|name| json!({"name": name})));
         json!({
-            "serviceAccountName": self.name,
+            "serviceAccountName": proxy.service_account_name.as_deref().unwrap_or(self.name),
+            "imagePullSecrets": pull_secrets.map(Vec::from_iter),
+            "nodeSelector": proxy.node_selector,
+            "tolerations": proxy.tolerations,
+            "priorityClassName": proxy.priority_class_name,
+            "hostNetwork": self.on_host_network().then_some(true),
+            "dnsPolicy": self.on_host_network().then_some("ClusterFirstWithHostNet"),
             "automountServiceAccountToken": false,
             "securityContext": security,
             "terminationGracePeriodSeconds": drain_seconds + EXIT_SECONDS,
             "containers": containers,
             "volumes": [{"name": "xds", "secret": {"secretName": self.secret}}, {"name": "admin", "emptyDir": {}}],
         })
+    }
+
+    fn on_host_network(&self) -> bool {
+        self.parameters.host_access == HostAccess::HostNetwork
+    }
+
+    /// Host ports are declared on the host network too, so that the scheduler keeps their users apart.
+    fn own_port(&self, name: &str, number: u16) -> Value {
+        json!({"name": name, "containerPort": number, "protocol": "TCP", "hostPort": self.on_host_network().then_some(number)})
+    }
+
+    fn envoy_ports(&self) -> Vec<Value> {
+        let on_host = self.ports.iter().filter(|_| self.parameters.host_access != HostAccess::None);
+        let on_host =
+            on_host.map(|it| json!({"containerPort": it.number, "hostPort": it.number, "protocol": protocol(*it)}));
+        on_host.chain([self.own_port("metrics", self.parameters.status_port)]).collect()
+    }
+
+    /// The sysctl for low ports cannot be set for the host, and only root keeps a capability that it is given.
+    fn envoy_security(&self) -> Value {
+        let mut security = pod::container_security();
+        if self.on_host_network() && self.ports.iter().any(|port| port.number < 1024) {
+            (security["runAsUser"], security["runAsNonRoot"]) = (json!(0), json!(false));
+            security["capabilities"]["add"] = json!(["NET_BIND_SERVICE"]);
+        }
+        security
     }
 
     fn envoy(&self) -> Value {
@@ -59,28 +102,36 @@ impl Pod<'_> {
             tls_dir: TLS_DIR,
             admin_socket: ADMIN_SOCKET,
             status_address: "$(POD_IP)",
+            status_port: self.parameters.status_port,
         });
+        let proxy = &self.parameters.proxy;
+        let mut args = vec![
+            json!("--service-node"),
+            json!("$(POD_NAME)"),
+            json!("--log-level"),
+            json!(proxy.log_level.unwrap_or(LogLevel::Warn)),
+            json!("--disable-hot-restart"),
+            json!("--drain-time-s"),
+            json!(LISTENER_DRAIN_SECONDS),
+            json!("--config-yaml"),
+            json!(bootstrap.to_string()),
+        ];
+        args.extend(proxy.concurrency.iter().flat_map(|threads| [json!("--concurrency"), json!(threads.to_string())]));
         json!({
             "name": "envoy",
-            "image": self.installation.envoy_image,
+            "image": proxy.image.as_ref().unwrap_or(&self.installation.envoy_image),
             "imagePullPolicy": self.installation.image_pull_policy,
-            "args": [
-                "--service-node", "$(POD_NAME)",
-                "--log-level", "warn",
-                "--disable-hot-restart",
-                "--drain-time-s", LISTENER_DRAIN_SECONDS,
-                "--config-yaml", bootstrap.to_string(),
-            ],
+            "args": args,
             "env": [pod::field_variable("POD_NAME", "metadata.name"), pod::field_variable("POD_IP", "status.podIP")],
-            "ports": [{"name": "metrics", "containerPort": bootstrap::STATUS_PORT, "protocol": "TCP"}],
+            "ports": self.envoy_ports(),
             "readinessProbe": {
-                "httpGet": {"path": bootstrap::READINESS_PATH, "port": bootstrap::STATUS_PORT},
+                "httpGet": {"path": bootstrap::READINESS_PATH, "port": self.parameters.status_port},
                 "periodSeconds": 1,
                 "timeoutSeconds": 3,
                 "failureThreshold": 3,
             },
-            "resources": pod::resources(self.parameters.resources.as_ref(), DEFAULT_REQUESTS),
-            "securityContext": pod::container_security(),
+            "resources": pod::resources(proxy.resources.as_ref(), DEFAULT_REQUESTS),
+            "securityContext": self.envoy_security(),
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "volumeMounts": [
                 {"name": "xds", "mountPath": TLS_DIR, "readOnly": true},
@@ -92,7 +143,7 @@ impl Pod<'_> {
     fn sidecar(&self) -> Value {
         // Limits follow Envoy's, since a quota that demands them demands them of every container.
         let limited =
-            |name: &str| self.parameters.resources.as_ref().is_some_and(|given| given.limits.contains_key(name));
+            |name: &str| self.parameters.proxy.resources.as_ref().is_some_and(|given| given.limits.contains_key(name));
         let limits = json!({"cpu": limited("cpu").then_some("100m"), "memory": limited("memory").then_some("64Mi")});
         json!({
             "name": "drain",
@@ -101,22 +152,14 @@ impl Pod<'_> {
             "args": [
                 "drain",
                 format!("--admin-socket={ADMIN_SOCKET}"),
+                format!("--port={}", self.parameters.status_port + 1),
                 format!("--delay-seconds={}", self.parameters.drain_delay_seconds),
                 format!("--timeout-seconds={}", self.parameters.drain_timeout_seconds),
             ],
+            "ports": [self.own_port("drain", self.parameters.status_port + 1)],
             "resources": {"requests": {"cpu": "1m", "memory": "8Mi"}, "limits": limits},
             "securityContext": pod::container_security(),
             "volumeMounts": [{"name": "admin", "mountPath": ADMIN_DIR}],
         })
     }
-}
-
-pub fn autoscaler_spec(deployment: &str, min: i32, max: i32, cpu_percent: i32) -> Value {
-    let target = json!({"type": "Utilization", "averageUtilization": cpu_percent});
-    json!({
-        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment},
-        "minReplicas": min,
-        "maxReplicas": max,
-        "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
-    })
 }

@@ -104,7 +104,7 @@ async fn time_moves(stage: &Stage<'_>, request: &Request, versions: &[Value; 2],
     stage.wait_idle(3).await?;
     let (mut probe, mut times) = (Probe::new(stage.address), Vec::new());
     let before = [stage.control_plane.cpu()?, stage.proxy.cpu()?];
-    for index in samples(most) {
+    for index in samples(stage, most) {
         let (from, to) = (index % 2, (index + 1) % 2);
         let answers = [from, to].map(|backend| served_by(stage.cluster.backends[backend]));
         times.push(probe.time(request, answers, stage.api.update(&versions[to])).await?);

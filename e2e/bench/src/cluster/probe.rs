@@ -8,6 +8,7 @@ use std::{io, thread};
 use anyhow::ensure;
 use serde_json::{Value, json};
 
+use super::Stage;
 use crate::timing::{PATIENCE, millis};
 use crate::traffic::{Answer, Client, Request};
 
@@ -24,10 +25,10 @@ pub fn served_by(backend: SocketAddr) -> Answer {
     Answer { status: 200, backend: Some(backend.port()) }
 }
 
-/// The numbers of the samples to take.
-pub fn samples(most: usize) -> impl Iterator<Item = usize> {
+/// The numbers of the samples to take. A trial with few routes takes few.
+pub fn samples(stage: &Stage<'_>, most: usize) -> impl Iterator<Item = usize> + use<> {
     let began = Instant::now();
-    (0..most).take_while(move |taken| *taken < MIN_SAMPLES || began.elapsed() < SAMPLING_TIME)
+    (0..most.min(stage.routes)).take_while(move |taken| *taken < MIN_SAMPLES || began.elapsed() < SAMPLING_TIME)
 }
 
 /// Answers that should not have been, counted by what they were.

@@ -14,7 +14,7 @@ const SAMPLES: usize = 40;
 pub async fn known_backend(stage: &Stage<'_>) -> anyhow::Result<Value> {
     let (mut probe, mut floor) = (Probe::new(stage.address), Floor::start(stage).await?);
     let (mut routes, mut writes, mut updates) = (Vec::new(), Vec::new(), Vec::new());
-    for index in samples(SAMPLES) {
+    for index in samples(stage, SAMPLES) {
         let app = App::scratch(format!("new-{index}"));
         routes.push(time_new_route(stage, &mut probe, &app, &App::numbered(0).name).await?);
         stage.wait_idle(1).await?;
@@ -34,7 +34,7 @@ pub async fn known_backend(stage: &Stage<'_>) -> anyhow::Result<Value> {
 /// The Service exists, and no route has used it yet.
 pub async fn new_backend(stage: &Stage<'_>) -> anyhow::Result<Value> {
     let (mut probe, mut routes) = (Probe::new(stage.address), Vec::new());
-    for index in samples(SAMPLES) {
+    for index in samples(stage, SAMPLES) {
         let app = App::scratch(format!("new-{index}"));
         stage.add_backend(&app, 0).await?;
         routes.push(time_new_route(stage, &mut probe, &app, &app.name).await?);

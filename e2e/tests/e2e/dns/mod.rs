@@ -61,11 +61,14 @@ impl Test {
         self.any_zone("$NS", spec).await;
     }
 
-    /// A Gateway with a listener for each hostname, whose load balancer has `addresses`.
+    /// A Gateway with a listener for each hostname (empty for any), whose load balancer has `addresses`.
     async fn dns_gateway(&self, name: &str, hostnames: &[&str], addresses: &str, dns: Value) {
         let listener = |(index, hostname): (usize, &&str)| {
-            let hostname = Some(hostname).filter(|hostname| !hostname.is_empty());
-            json!({"name": format!("l{index}"), "protocol": "HTTP", "port": 80, "hostname": hostname})
+            let mut listener = json!({"name": format!("l{index}"), "protocol": "HTTP", "port": 80});
+            if !hostname.is_empty() {
+                listener["hostname"] = json!(hostname);
+            }
+            listener
         };
         let listeners: Vec<Value> = hostnames.iter().enumerate().map(listener).collect();
         let mut infrastructure = self.parameters(name, json!({"dns": dns})).await;

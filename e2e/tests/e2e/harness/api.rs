@@ -25,7 +25,7 @@ fn resource(kind: &str) -> ApiResource {
         }
         _ if kind.ends_with("Route") => "gateway.networking.k8s.io",
         "GatewayParameters" | "ControlPlane" | "ControlPlaneRevision" | "DNSZone" | "DNSRecord" => "portico.dev",
-        "Deployment" => "apps",
+        "Deployment" | "DaemonSet" => "apps",
         "HorizontalPodAutoscaler" => "autoscaling",
         "PodDisruptionBudget" => "policy",
         "EndpointSlice" => "discovery.k8s.io",
@@ -77,6 +77,11 @@ impl Test {
     pub async fn patch(&self, kind: &str, name: &str, patch: Value) {
         let (api, name) = self.api(kind, name);
         api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await.unwrap();
+    }
+
+    pub async fn patch_status(&self, kind: &str, name: &str, status: Value) {
+        let (api, name) = self.api(kind, name);
+        api.patch_status(&name, &PatchParams::default(), &Patch::Merge(json!({"status": status}))).await.unwrap();
     }
 
     pub async fn annotate(&self, kind: &str, name: &str, key: &str, value: Option<&str>) {

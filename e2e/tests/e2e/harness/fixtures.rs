@@ -75,6 +75,17 @@ spec:
         json!({"parametersRef": {"group": "portico.dev", "kind": "GatewayParameters", "name": name}})
     }
 
+    /// Merges `spec` into the class's parameters.
+    pub async fn configure_class(&self, spec: Value) {
+        self.patch("GatewayParameters", "class", json!({"spec": spec})).await;
+    }
+
+    /// Waits until the Gateway has these addresses, in this order.
+    pub async fn wait_addresses(&self, gateway: &str, wanted: &[&str]) {
+        let attempt = async || super::check(self.addresses(gateway).await, |got| got == wanted);
+        super::eventually(&format!("the addresses {wanted:?}"), attempt).await;
+    }
+
     /// An HTTPRoute that sends paths under `prefix` on `gateway` to the [`backend`](Self::backend).
     pub async fn route(&self, name: &str, gateway: &str, prefix: &str, backend: &str) {
         let rule = json!({"matches": [{"path": {"value": prefix}}], "backendRefs": [{"name": backend, "port": 8080}]});
