@@ -42,6 +42,7 @@ fn section(kind: ResourceType) -> &'static str {
         ResourceType::Cluster => "clusters",
         ResourceType::Endpoints => "endpoints",
         ResourceType::Listener => "listeners",
+        ResourceType::Filters => "filters",
         ResourceType::Scope => "scoped_routes",
         ResourceType::Routes => "routes",
     }

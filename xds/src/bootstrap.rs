@@ -120,6 +120,7 @@ fn common(node: Value, admin_socket: Value) -> Value {
             "lds_config": from_ads,
         },
         "cluster_manager": {"enable_deferred_cluster_creation": true},
+        "stats_config": {"stats_matcher": {"inclusion_list": {"patterns": kept_statistics()}}},
         "deferred_stat_options": {"enable_deferred_creation_stats": true},
         "layered_runtime": {"layers": [{"name": "portico", "static_layer": {
             "re2.max_program_size.error_level": MAX_REGEX_PROGRAM_SIZE,
@@ -133,6 +134,27 @@ fn common(node: Value, admin_socket: Value) -> Value {
             },
         }]},
     })
+}
+
+/// Envoy's statistics for each cluster, route table and secret would be most of its memory, so few of those are kept.
+fn kept_statistics() -> Vec<Value> {
+    let families = [
+        "access_logs.",
+        "cluster_manager.",
+        "control_plane.",
+        "listener.",
+        "listener_manager.",
+        "overload.",
+        "server.",
+        "tcp.",
+        "tracing.",
+        "udp.",
+    ];
+    let all_of_http_but_rds = r"http\.[^.]+\.([^r]|r[^d]).*";
+    let of_clusters = r"cluster\.[^.]+\.(upstream_(rq_(total|active|[1-5]xx|time|timeout|retry)|cx_(active|connect_fail))|outlier_detection\.ejections_enforced_total)";
+    let patterns = [all_of_http_but_rds, of_clusters, ".*rate_?limit.*"];
+    let prefixes = families.into_iter().map(|prefix| json!({"prefix": prefix}));
+    prefixes.chain(patterns.map(|regex| json!({"safe_regex": {"regex": regex}}))).collect()
 }
 
 fn cluster(name: &str, discovery: &str, address: Value) -> Value {

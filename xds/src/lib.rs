@@ -1,6 +1,7 @@
 //! The routing model as Envoy resources, and the delta ADS server.
 
 pub mod bootstrap;
+mod feature_use;
 pub mod json;
 mod resources;
 pub mod server;

@@ -11,13 +11,14 @@ pub enum ResourceType {
     Cluster,
     Endpoints,
     Listener,
+    Filters,
     Scope,
     Routes,
 }
 
 impl ResourceType {
-    pub const ALL: [Self; 6] =
-        [Self::Secret, Self::Cluster, Self::Endpoints, Self::Listener, Self::Scope, Self::Routes];
+    pub const ALL: [Self; 7] =
+        [Self::Secret, Self::Cluster, Self::Endpoints, Self::Listener, Self::Filters, Self::Scope, Self::Routes];
 
     pub fn url(self) -> &'static str {
         match self {
@@ -25,6 +26,7 @@ impl ResourceType {
             Self::Cluster => "type.googleapis.com/envoy.config.cluster.v3.Cluster",
             Self::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
             Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
+            Self::Filters => "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig",
             Self::Scope => "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
             Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
         }

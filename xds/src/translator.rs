@@ -9,6 +9,8 @@ use portico_routing::listeners::Port;
 use portico_routing::model::{Chain, Change, TableId};
 use portico_routing::{Engine, Key};
 
+use crate::feature_use::FeatureUse;
+use crate::resources::http::table::Host;
 use crate::resources::{cluster, endpoints, http, listener, tls};
 use crate::snapshot::{ResourceType, Snapshot, own_name};
 
@@ -47,8 +49,9 @@ struct GatewayConfig {
     /// Kept for encoding the listeners again when the PROXY protocol setting changes.
     ports: BTreeMap<Port, Vec<Chain>>,
     /// Each port's wildcard virtual hosts, kept encoded so that an edit to one encodes no other.
-    wildcard_hosts: BTreeMap<u16, BTreeMap<Hostname, Vec<u8>>>,
+    wildcard_hosts: BTreeMap<u16, BTreeMap<Hostname, Host>>,
     outdated_wildcards: BTreeSet<u16>,
+    features: FeatureUse,
 }
 
 impl Translator {
@@ -129,10 +132,11 @@ impl GatewayConfig {
             }
             Change::Table(id, table) => {
                 let host = table.map(|table| http::table::encode_host(&id, &table));
+                self.features.set(&id, host.as_ref().map(|host| host.features).unwrap_or_default());
                 if hostname::is_wildcard(&id.hostname) {
                     self.set_wildcard_host(id, host)
                 } else {
-                    self.set_table(&id, host.map(|host| http::table::encode(&id, [&host])))
+                    self.set_table(&id, host.map(|host| http::table::encode_exact(&id, &host)))
                 }
             }
         }
@@ -144,7 +148,7 @@ impl GatewayConfig {
         self.snapshot.set(ResourceType::Scope, &name, scope) | self.snapshot.set(ResourceType::Routes, &name, body)
     }
 
-    fn set_wildcard_host(&mut self, id: TableId, host: Option<Vec<u8>>) -> bool {
+    fn set_wildcard_host(&mut self, id: TableId, host: Option<Host>) -> bool {
         if self.wildcard_hosts.get(&id.port).and_then(|hosts| hosts.get(&id.hostname)) == host.as_ref() {
             return false;
         }
@@ -164,6 +168,11 @@ impl GatewayConfig {
             let body = self.wildcard_hosts.get(&port).map(|hosts| http::table::encode(&id, hosts.values()));
             self.set_table(&id, body);
         }
+        self.snapshot.set(
+            ResourceType::Filters,
+            &name(http::features::CHAIN),
+            Some(self.features.all().encode_chain()),
+        );
         self.snapshot.clone()
     }
 }

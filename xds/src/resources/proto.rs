@@ -3,11 +3,13 @@
 use std::net::SocketAddr;
 
 use envoy_types::pb::envoy::config::core::v3 as core;
-use envoy_types::pb::envoy::r#type::matcher::v3::{RegexMatcher, StringMatcher, string_matcher::MatchPattern};
+use envoy_types::pb::envoy::r#type::matcher::v3::{
+    HttpRequestHeaderMatchInput, RegexMatcher, StringMatcher, string_matcher::MatchPattern,
+};
 use envoy_types::pb::envoy::r#type::v3::{FractionalPercent, fractional_percent::DenominatorType};
 use envoy_types::pb::google::protobuf::{BoolValue, Duration, Struct, UInt32Value, Value, value};
 use envoy_types::pb::xds::core::v3 as xds_core;
-use envoy_types::pb::xds::r#type::matcher::v3::{Matcher, matcher};
+use envoy_types::pb::xds::r#type::matcher::v3::{self as xds_matcher, Matcher, matcher};
 pub use envoy_types::util::pack_any as any;
 use portico_routing::model::TextMatch;
 use prost::Name;
@@ -69,10 +71,29 @@ pub fn extension(name: &str, config: impl Name) -> core::TypedExtensionConfig {
 
 /// A matcher that takes one action, whatever the input.
 pub fn always(action: impl Name) -> Option<Matcher> {
-    let action = xds_core::TypedExtensionConfig { name: "always".into(), typed_config: Some(any(action)) };
-    let on_match =
-        matcher::OnMatch { on_match: Some(matcher::on_match::OnMatch::Action(action)), ..Default::default() };
-    Some(Matcher { on_no_match: Some(Box::new(on_match)), ..Default::default() })
+    Some(Matcher { on_no_match: Some(Box::new(on_match(action))), ..Default::default() })
+}
+
+/// A matcher that takes one action if the whole of a request header matches `pattern`.
+pub fn when_header_matches(header: &str, pattern: &str, action: impl Name) -> Option<Matcher> {
+    use matcher::matcher_list::{FieldMatcher, Predicate, predicate};
+    let input = HttpRequestHeaderMatchInput { header_name: header.to_owned() };
+    let engine_type = Some(xds_matcher::regex_matcher::EngineType::GoogleRe2(Default::default()));
+    let regex = xds_matcher::RegexMatcher { regex: pattern.to_owned(), engine_type };
+    let match_pattern = Some(xds_matcher::string_matcher::MatchPattern::SafeRegex(regex));
+    let value = xds_matcher::StringMatcher { match_pattern, ignore_case: false };
+    let single = predicate::SinglePredicate {
+        input: Some(xds_core::TypedExtensionConfig { name: "header".into(), typed_config: Some(any(input)) }),
+        matcher: Some(predicate::single_predicate::Matcher::ValueMatch(value)),
+    };
+    let predicate = Some(Predicate { match_type: Some(predicate::MatchType::SinglePredicate(single)) });
+    let list = matcher::MatcherList { matchers: vec![FieldMatcher { predicate, on_match: Some(on_match(action)) }] };
+    Some(Matcher { matcher_type: Some(matcher::MatcherType::MatcherList(list)), ..Default::default() })
+}
+
+fn on_match(action: impl Name) -> matcher::OnMatch {
+    let action = xds_core::TypedExtensionConfig { name: "action".into(), typed_config: Some(any(action)) };
+    matcher::OnMatch { on_match: Some(matcher::on_match::OnMatch::Action(action)), ..Default::default() }
 }
 
 pub fn regex(pattern: &str) -> RegexMatcher {

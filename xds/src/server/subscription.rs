@@ -72,6 +72,10 @@ impl Subscription {
         !self.owed.is_empty()
     }
 
+    pub fn wants(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
     pub fn is_answered(&self) -> bool {
         self.unanswered.is_empty()
     }
@@ -190,7 +194,7 @@ impl Subscription {
     }
 
     /// A name that `target` lacks is sent as removed.
-    fn response(&mut self, mut names: Vec<Name>, target: &Resources) -> DeltaDiscoveryResponse {
+    pub fn response(&mut self, mut names: Vec<Name>, target: &Resources) -> DeltaDiscoveryResponse {
         self.next_nonce += 1;
         let mut response = DeltaDiscoveryResponse {
             type_url: self.kind.url().into(),

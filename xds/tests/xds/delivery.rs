@@ -9,7 +9,7 @@ use envoy_types::pb::envoy::config::core::v3::Node;
 use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient;
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
 use portico_routing::{Health, Key, Kind, ObjectId};
-use portico_xds::ResourceType::{self, Cluster, Endpoints, Listener, Routes, Scope};
+use portico_xds::ResourceType::{self, Cluster, Endpoints, Filters, Listener, Routes, Scope};
 use portico_xds::{Hub, Options, bootstrap, server};
 use serde_json::json;
 use tokio::net::UnixListener;
@@ -20,6 +20,7 @@ use crate::support::{World, gateway, gateway_key, http, object, route, service};
 
 const BLUE: &str = "service/default/blue/80";
 const GREEN: &str = "service/default/green/80";
+const CHAIN: &str = "portico.features";
 const TABLE: &str = "80/a.example.com";
 const TABLES: [&str; 2] = ["80/*", TABLE];
 
@@ -62,7 +63,7 @@ impl Script {
     }
 
     /// Checks the next response, in which a removal is `-name`, and acknowledges it.
-    async fn expect(&mut self, kind: ResourceType, wanted: &[&str]) {
+    async fn expect(&mut self, kind: ResourceType, wanted: &[&str]) -> String {
         let response = soon(self.responses.message()).await.unwrap().unwrap();
         let held = self.held.entry(response.type_url.clone()).or_default();
         held.extend(response.resources.iter().map(|resource| (resource.name.clone(), resource.version.clone())));
@@ -70,19 +71,29 @@ impl Script {
         let removed = response.removed_resources.iter().map(|name| format!("-{name}"));
         let names: Vec<_> = response.resources.iter().map(|resource| resource.name.clone()).chain(removed).collect();
         assert_eq!((ResourceType::from_url(&response.type_url).unwrap(), json!(names)), (kind, json!(wanted)));
+        let bodies = response.resources.iter().flat_map(|resource| &resource.resource);
+        let text = bodies.map(|body| String::from_utf8_lossy(&body.value)).collect();
         let answer =
             DeltaDiscoveryRequest { type_url: response.type_url, response_nonce: response.nonce, ..Default::default() };
         self.requests.send(answer).unwrap();
+        text
     }
 
     async fn start(socket: &Path) -> Self {
         let mut proxy = Self::connect(socket, HashMap::new()).await;
-        let first: [(_, &[&str]); _] =
-            [(Cluster, &[BLUE]), (Endpoints, &[BLUE]), (Listener, &["tcp/80"]), (Scope, &TABLES), (Routes, &TABLES)];
+        let first: [(_, &[&str]); _] = [
+            (Cluster, &[BLUE]),
+            (Endpoints, &[BLUE]),
+            (Listener, &["tcp/80"]),
+            (Filters, &[CHAIN]),
+            (Scope, &TABLES),
+            (Routes, &TABLES),
+        ];
         for (kind, names) in first {
-            proxy.ask(kind, if matches!(kind, Endpoints | Routes) { names } else { &[] });
+            proxy.ask(kind, if matches!(kind, Endpoints | Filters | Routes) { names } else { &[] });
             proxy.expect(kind, names).await;
         }
+        proxy.expect(Filters, &[CHAIN]).await;
         proxy
     }
 }
@@ -127,6 +138,7 @@ async fn a_reconnecting_proxy_gets_only_what_it_missed_in_the_same_order() {
     proxy.expect(Cluster, &[GREEN]).await;
     proxy.ask(Endpoints, &[BLUE, GREEN]);
     proxy.expect(Endpoints, &[GREEN, &format!("-{BLUE}")]).await;
+    proxy.ask(Filters, &[CHAIN]);
     for kind in [Listener, Scope] {
         proxy.ask(kind, &[]);
         proxy.expect(kind, &[]).await;
@@ -134,6 +146,27 @@ async fn a_reconnecting_proxy_gets_only_what_it_missed_in_the_same_order() {
     proxy.ask(Routes, &TABLES);
     proxy.expect(Routes, &[TABLE]).await;
     proxy.expect(Cluster, &[&format!("-{BLUE}")]).await;
+}
+
+#[tokio::test]
+async fn a_filter_arrives_before_the_route_that_uses_it_and_leaves_after() {
+    let dir = tempfile::tempdir().unwrap();
+    let ((hub, socket), mut world) = (serve(dir.path()), blue_and_green());
+    hub.publish(gateway_key(), Some(world.snapshot()));
+    let mut proxy = Script::start(&socket).await;
+    let filters = json!([{"type": "CORS", "cors": {"allowOrigins": ["*"]}}]);
+    let rules = json!([{"filters": filters, "backendRefs": [{"name": "blue", "port": 80}]}]);
+    let spec = json!({"parentRefs": [{"name": "edge"}], "hostnames": ["a.example.com"], "rules": rules});
+
+    for (route, is_used) in [(object(Kind::HttpRoute, "a", spec), true), (route("a", "a.example.com", "blue"), false)] {
+        world.apply([route]);
+        hub.publish(gateway_key(), Some(world.snapshot()));
+
+        assert!(proxy.expect(Filters, &[CHAIN]).await.contains("http.cors"));
+        proxy.expect(Routes, &[TABLE]).await;
+        let chain = proxy.expect(Filters, &[CHAIN]).await;
+        assert_eq!((chain.contains("http.cors"), chain.contains("session")), (is_used, false));
+    }
 }
 
 #[tokio::test]

@@ -21,6 +21,8 @@ use crate::timing::PATIENCE;
 const CLUSTERS: &str = "type.googleapis.com/envoy.config.cluster.v3.Cluster";
 const ENDPOINTS: &str = "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment";
 const LISTENERS: &str = "type.googleapis.com/envoy.config.listener.v3.Listener";
+const FILTERS: &str = "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig";
+const FILTER_CHAIN: &str = "portico.features";
 const SCOPES: &str = "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration";
 const ROUTES: &str = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration";
 const SECRETS: &str = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
@@ -48,11 +50,13 @@ impl Proxy {
     /// Says what it holds from earlier connections, and returns once it has all that it asked for.
     pub async fn connect(&mut self) -> anyhow::Result<()> {
         let (requests, outgoing) = mpsc::unbounded_channel();
-        for kind in [CLUSTERS, ENDPOINTS, LISTENERS, SCOPES, ROUTES, SECRETS] {
+        for kind in [CLUSTERS, ENDPOINTS, LISTENERS, FILTERS, SCOPES, ROUTES, SECRETS] {
             let held = self.held.get(kind).cloned().unwrap_or_default();
             let mut request = DeltaDiscoveryRequest { type_url: kind.into(), ..Default::default() };
             if WILDCARD_TYPES.contains(&kind) {
                 self.awaited.insert((kind.into(), "*".into()));
+            } else if kind == FILTERS {
+                request.resource_names_subscribe = vec![FILTER_CHAIN.into()];
             } else if held.is_empty() {
                 continue;
             } else {

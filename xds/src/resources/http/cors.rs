@@ -3,7 +3,7 @@
 use envoy_types::pb::envoy::extensions::filters::http::cors::v3::{Cors, CorsPolicy};
 use portico_routing::model;
 
-use super::Feature;
+use super::features::Feature;
 use crate::resources::proto;
 
 pub(super) const FEATURE: Feature = Feature {
@@ -15,11 +15,14 @@ pub(super) const FEATURE: Feature = Feature {
 fn policy(cors: &model::Cors) -> CorsPolicy {
     // Given exactly `*`, Envoy echoes what the preflight asked for, which is right with credentials too.
     let list = |names: &[String]| if names.iter().any(|name| name == "*") { "*".to_owned() } else { names.join(", ") };
+    // With credentials, browsers read `*` as a name.
+    let exposed: Vec<&str> =
+        cors.expose_headers.iter().map(String::as_str).filter(|name| !cors.credentials || *name != "*").collect();
     CorsPolicy {
         allow_origin_string_match: cors.origins.iter().map(proto::text_matcher).collect(),
         allow_methods: list(&cors.methods),
         allow_headers: list(&cors.headers),
-        expose_headers: cors.expose_headers.join(", "),
+        expose_headers: exposed.join(", "),
         max_age: cors.max_age.to_string(),
         allow_credentials: proto::boolean(cors.credentials),
         forward_not_matching_preflights: proto::boolean(false),

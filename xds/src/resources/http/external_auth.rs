@@ -14,7 +14,8 @@ use envoy_types::pb::envoy::r#type::matcher::v3::ListStringMatcher;
 use envoy_types::pb::envoy::r#type::v3::{HttpStatus, StatusCode};
 use portico_routing::model::{AuthProtocol, ExternalAuth, TextMatch};
 
-use super::{Feature, scope};
+use super::features::Feature;
+use super::scope;
 use crate::resources::proto;
 
 const TIMEOUT_SECONDS: u64 = 10;

@@ -1,14 +1,15 @@
 //! The HTTP connection manager and its defaults.
 
-use envoy_types::pb::envoy::config::core::v3::{Http1ProtocolOptions, Http2ProtocolOptions, HttpProtocolOptions};
+use envoy_types::pb::envoy::config::core::v3::{
+    Http1ProtocolOptions, Http2ProtocolOptions, HttpProtocolOptions, TypedExtensionConfig,
+};
 use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
     HttpConnectionManager, HttpFilter, http_connection_manager as manager, http_filter,
 };
-use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::ListenerId;
 
-use super::{FEATURES, scope};
+use super::{fallback, features, scope};
 use crate::resources::proto;
 
 /// For a connection without requests, and for a stream on which nothing moves.
@@ -22,9 +23,8 @@ const CONNECTION_WINDOW_BYTES: u32 = 4 << 20;
 
 pub fn build(port: u16, tls_listener: Option<&ListenerId>, validates_clients: bool) -> HttpConnectionManager {
     let router = Router { suppress_envoy_headers: true, ..Default::default() };
-    let mut http_filters = vec![filter(scope::FALLBACK_FILTER, scope::fallback(port))];
-    http_filters.extend(FEATURES.iter().map(|feature| filter(feature.name, (feature.idle)())));
-    http_filters.push(filter("envoy.filters.http.router", proto::any(router)));
+    let router = proto::extension("envoy.filters.http.router", router);
+    let http_filters = vec![filter(fallback::filter(port)), features::placeholder(), filter(router)];
 
     let mut built = HttpConnectionManager {
         stat_prefix: format!("{}_{port}", if tls_listener.is_some() { "https" } else { "http" }),
@@ -68,10 +68,6 @@ pub fn build(port: u16, tls_listener: Option<&ListenerId>, validates_clients: bo
     built
 }
 
-fn filter(name: &str, config: Any) -> HttpFilter {
-    HttpFilter {
-        name: name.into(),
-        config_type: Some(http_filter::ConfigType::TypedConfig(config)),
-        ..Default::default()
-    }
+fn filter(TypedExtensionConfig { name, typed_config }: TypedExtensionConfig) -> HttpFilter {
+    HttpFilter { name, config_type: typed_config.map(http_filter::ConfigType::TypedConfig), ..Default::default() }
 }

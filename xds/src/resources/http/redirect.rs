@@ -7,7 +7,7 @@ use envoy_types::pb::envoy::config::route::v3::{RedirectAction, Route, route::Ac
 use portico_routing::hostname;
 use portico_routing::model::{Match, PathRewrite, Redirect, Scheme, Table, TableId};
 
-use super::{rewrite, scope};
+use super::{fallback, rewrite};
 
 pub fn apply(route: &mut Route, spec: &Redirect, id: &TableId, table: &Table, condition: &Match) {
     let listener_scheme = if table.tls_listener.is_some() { Scheme::Https } else { Scheme::Http };
@@ -19,7 +19,7 @@ pub fn apply(route: &mut Route, spec: &Redirect, id: &TableId, table: &Table, co
     let host =
         spec.hostname.clone().or_else(|| (!hostname::is_wildcard(&id.hostname)).then(|| id.hostname.to_string()));
     if host.is_none() && port.is_none() {
-        route.metadata = scope::drop_port();
+        fallback::drop_port(route);
     }
     let path = spec.path.as_ref().map(|path| match path {
         PathRewrite::Full(path) => PathRewriteSpecifier::PathRedirect(path.clone()),

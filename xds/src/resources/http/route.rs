@@ -9,7 +9,8 @@ use envoy_types::pb::envoy::config::route::v3::{DirectResponseAction, Route, Rou
 use portico_routing::model::{Branch, Entry, Filters, Table, TableId, Target};
 use prost::Message;
 
-use super::{FEATURES, headers, matching, mirror, redirect, retry, rewrite};
+use super::features::FeatureSet;
+use super::{headers, matching, mirror, redirect, retry, rewrite};
 use crate::resources::proto::{self, MILLION};
 
 /// No cluster has this name, so its share of a weighted route fails.
@@ -17,12 +18,12 @@ const NO_CLUSTER: &str = "unresolved";
 
 /// Branches that differ only in their cluster share one route. Otherwise each gets a route of its own, which matches a
 /// share of the requests: Envoy draws one random number per request, and compares it with each route's threshold.
-pub fn encode(id: &TableId, table: &Table, entry: &Entry) -> Vec<Vec<u8>> {
+pub fn encode(id: &TableId, table: &Table, entry: &Entry, used: &mut FeatureSet) -> Vec<Vec<u8>> {
     let branches = &entry.rule.branches;
     let alike =
         |branch: &Branch| branch.filters == branches[0].filters && !matches!(branch.target, Target::Redirect(_));
     if branches.iter().all(alike) {
-        return vec![encode_share(id, table, entry, branches, 0..MILLION)];
+        return vec![encode_share(id, table, entry, branches, 0..MILLION, used)];
     }
     let total: u64 = branches.iter().map(|branch| u64::from(branch.weight)).sum();
     let threshold = |weight: u64| u32::try_from(weight * u64::from(MILLION) / total).unwrap_or(MILLION);
@@ -30,13 +31,20 @@ pub fn encode(id: &TableId, table: &Table, entry: &Entry) -> Vec<Vec<u8>> {
     let route = |branch: &Branch| {
         let start = threshold(before);
         before += u64::from(branch.weight);
-        encode_share(id, table, entry, std::slice::from_ref(branch), start..threshold(before))
+        encode_share(id, table, entry, std::slice::from_ref(branch), start..threshold(before), used)
     };
     branches.iter().map(route).collect()
 }
 
 /// `draws` are the values of the request's random number that reach this route.
-fn encode_share(id: &TableId, table: &Table, entry: &Entry, branches: &[Branch], draws: Range<u32>) -> Vec<u8> {
+fn encode_share(
+    id: &TableId,
+    table: &Table,
+    entry: &Entry,
+    branches: &[Branch],
+    draws: Range<u32>,
+    used: &mut FeatureSet,
+) -> Vec<u8> {
     let rule = &entry.rule;
     let no_filters = Filters::default();
     let filters = branches.first().and_then(|branch| branch.filters.as_deref()).unwrap_or(&no_filters);
@@ -64,11 +72,9 @@ fn encode_share(id: &TableId, table: &Table, entry: &Entry, branches: &[Branch],
 
     // Concatenated messages merge, which gives the map its entries in a fixed order.
     let mut body = route.encode_to_vec();
-    for feature in &FEATURES {
-        if let Some(config) = (feature.per_route)(rule, filters) {
-            let typed_per_filter_config = [(feature.name.to_owned(), config)].into();
-            body.extend(Route { typed_per_filter_config, ..Default::default() }.encode_to_vec());
-        }
+    for (name, config) in used.configure(rule, filters) {
+        let typed_per_filter_config = [(name.to_owned(), config)].into();
+        body.extend(Route { typed_per_filter_config, ..Default::default() }.encode_to_vec());
     }
     body
 }

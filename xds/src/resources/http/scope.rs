@@ -1,29 +1,26 @@
 //! Scoped routes: one route table for each exact hostname, so that Envoy rebuilds only what an edit touches.
 //!
 //! Every request is labelled with `port/hostname` in a private header, which names its scope. Scopes match exactly and
-//! have no default, so a request that finds no route meets the fallback filter. That tries the hostname in lower case,
-//! then the port's scope `*`, which holds all wildcard hostnames. Routes in exact scopes switch the fallback off.
+//! have no default, so a request that finds no route meets the [fallback](super::fallback), which leads it to the port's
+//! scope `*`. That holds all wildcard hostnames.
 
 use envoy_types::pb::envoy::config::common::mutation_rules::v3::{HeaderMutation, header_mutation::Action};
-use envoy_types::pb::envoy::config::core::v3::{Metadata, TypedExtensionConfig};
+use envoy_types::pb::envoy::config::core::v3::TypedExtensionConfig;
 use envoy_types::pb::envoy::config::route::v3::{
     ScopedRouteConfiguration,
     scoped_route_configuration::{Key, key},
 };
-use envoy_types::pb::envoy::extensions::filters::http::lua::v3::Lua;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::scoped_routes::{
     ConfigSpecifier, ScopeKeyBuilder,
     scope_key_builder::{FragmentBuilder, fragment_builder},
 };
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{ScopedRds, ScopedRoutes};
 use envoy_types::pb::envoy::extensions::http::early_header_mutation::header_mutation::v3 as early;
-use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::ListenerId;
 use prost::Message;
 
 use crate::resources::proto;
 
-pub const FALLBACK_FILTER: &str = "portico.fallback";
 pub const SCOPE_HEADER: &str = "x-portico-scope";
 /// Names the HTTPS listener that the connection's server name chose.
 pub const LISTENER_HEADER: &str = "x-portico-listener";
@@ -65,17 +62,4 @@ pub fn label_requests(port: u16, tls_listener: Option<&ListenerId>) -> TypedExte
         |(name, format)| HeaderMutation { action: Some(Action::Append(proto::header_write(name, format, false))) };
     let mutations = [scope].into_iter().chain(listener).map(overwrite).collect();
     proto::extension("envoy.http.early_header_mutation.header_mutation", early::HeaderMutation { mutations })
-}
-
-pub fn fallback(port: u16) -> Any {
-    proto::any(Lua {
-        default_source_code: proto::inline(&include_str!("fallback.lua").replace("PORT", &port.to_string())),
-        clear_route_cache: proto::boolean(false),
-        ..Default::default()
-    })
-}
-
-/// Route metadata that has the fallback filter take the port out of the request's host.
-pub fn drop_port() -> Option<Metadata> {
-    proto::metadata(FALLBACK_FILTER, proto::field("drop_port", "true"))
 }

@@ -8,7 +8,7 @@ use envoy_types::pb::envoy::extensions::http::stateful_session::header::v3::Head
 use envoy_types::pb::envoy::r#type::http::v3::Cookie;
 use portico_routing::model::Session;
 
-use super::Feature;
+use super::features::Feature;
 use crate::resources::proto;
 
 pub(super) const FEATURE: Feature = Feature {

@@ -5,32 +5,47 @@ use portico_routing::hostname;
 use portico_routing::model::{Table, TableId};
 use prost::Message;
 
-use super::{matching, route, scope};
+use super::features::{self, FeatureSet};
+use super::{fallback, matching, route, scope};
 use crate::resources::proto;
 
 const VIRTUAL_HOSTS_FIELD: u32 = 2;
 const ROUTES_FIELD: u32 = 3;
 
-/// The table of one exact hostname, or that of all of a port's wildcards.
-pub fn encode<'a>(id: &TableId, hosts: impl IntoIterator<Item = &'a Vec<u8>>) -> Vec<u8> {
-    let mut table = RouteConfiguration {
+/// An encoded virtual host, and the features that its routes use.
+#[derive(PartialEq)]
+pub struct Host {
+    body: Vec<u8>,
+    pub features: FeatureSet,
+}
+
+pub fn encode_exact(id: &TableId, host: &Host) -> Vec<u8> {
+    let mut body = encode(id, [host]);
+    // Concatenated messages merge, which gives the map its entries in a fixed order.
+    for name in [fallback::NAME].into_iter().chain(host.features.is_empty().then_some(features::CHAIN)) {
+        let off = proto::any(FilterConfig { disabled: true, ..Default::default() });
+        let typed_per_filter_config = [(name.to_owned(), off)].into();
+        body.extend(RouteConfiguration { typed_per_filter_config, ..Default::default() }.encode_to_vec());
+    }
+    body
+}
+
+pub fn encode<'a>(id: &TableId, hosts: impl IntoIterator<Item = &'a Host>) -> Vec<u8> {
+    let table = RouteConfiguration {
         name: id.to_string(),
         request_headers_to_remove: vec![scope::SCOPE_HEADER.into(), scope::LISTENER_HEADER.into()],
         ignore_port_in_host_matching: true,
         ..Default::default()
     };
-    if !hostname::is_wildcard(&id.hostname) {
-        let off = proto::any(FilterConfig { disabled: true, ..Default::default() });
-        table.typed_per_filter_config = [(scope::FALLBACK_FILTER.to_owned(), off)].into();
-    }
     let mut body = table.encode_to_vec();
     for host in hosts {
-        proto::append_field(&mut body, VIRTUAL_HOSTS_FIELD, host);
+        proto::append_field(&mut body, VIRTUAL_HOSTS_FIELD, &host.body);
     }
     body
 }
 
-pub fn encode_host(id: &TableId, table: &Table) -> Vec<u8> {
+pub fn encode_host(id: &TableId, table: &Table) -> Host {
+    let mut features = FeatureSet::default();
     let is_wildcard = hostname::is_wildcard(&id.hostname);
     // An exact scope has matched the hostname already.
     let domain = if is_wildcard { &id.hostname } else { hostname::ANY };
@@ -47,7 +62,7 @@ pub fn encode_host(id: &TableId, table: &Table) -> Vec<u8> {
         );
     }
     for entry in &table.entries {
-        route::encode(id, table, entry).into_iter().for_each(&mut append);
+        route::encode(id, table, entry, &mut features).into_iter().for_each(&mut append);
     }
     if !is_wildcard && !table.falls_through {
         let r#match = Some(matching::everything());
@@ -56,5 +71,5 @@ pub fn encode_host(id: &TableId, table: &Table) -> Vec<u8> {
                 .encode_to_vec(),
         );
     }
-    body
+    Host { body, features }
 }
