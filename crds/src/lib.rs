@@ -4,7 +4,9 @@ mod condition;
 mod control_plane;
 mod dns;
 mod parameters;
+mod patch_policy;
 mod pod;
+pub mod policy;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -13,7 +15,9 @@ pub use condition::{Condition, ConditionStatus};
 pub use control_plane::*;
 pub use dns::*;
 pub use parameters::*;
+pub use patch_policy::*;
 pub use pod::*;
+pub use policy::{ClientPolicy, PolicyStatus, SecurityPolicy, TrafficPolicy};
 
 pub const GROUP: &str = "portico.dev";
 /// The controller name of an installation that was given no other.
@@ -25,5 +29,15 @@ pub fn default_controller_name() -> String {
 
 /// The definitions of all of Portico's kinds.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![ControlPlane::crd(), ControlPlaneRevision::crd(), GatewayParameters::crd(), DNSZone::crd(), DNSRecord::crd()]
+    vec![
+        ControlPlane::crd(),
+        ControlPlaneRevision::crd(),
+        GatewayParameters::crd(),
+        DNSZone::crd(),
+        DNSRecord::crd(),
+        SecurityPolicy::crd(),
+        TrafficPolicy::crd(),
+        ClientPolicy::crd(),
+        EnvoyPatchPolicy::crd(),
+    ]
 }

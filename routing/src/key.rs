@@ -72,6 +72,10 @@ kinds! {
     ReferenceGrant = "ReferenceGrant" in GATEWAY_GROUP,
     BackendTlsPolicy = "BackendTLSPolicy" in GATEWAY_GROUP,
     GatewayParameters = "GatewayParameters" in PORTICO_GROUP,
+    SecurityPolicy = "SecurityPolicy" in PORTICO_GROUP,
+    TrafficPolicy = "TrafficPolicy" in PORTICO_GROUP,
+    ClientPolicy = "ClientPolicy" in PORTICO_GROUP,
+    EnvoyPatchPolicy = "EnvoyPatchPolicy" in PORTICO_GROUP,
     Namespace = "Namespace" in "",
     Service = "Service" in "",
     ServiceImport = "ServiceImport" in "multicluster.x-k8s.io",
@@ -87,6 +91,11 @@ impl Kind {
 
     pub fn is_route(self) -> bool {
         matches!(self, Kind::HttpRoute | Kind::GrpcRoute | Kind::TlsRoute | Kind::TcpRoute | Kind::UdpRoute)
+    }
+
+    /// Whether it is one of the kinds that [`Policy`](crate::api::Policy) stands for.
+    pub fn is_attached_policy(self) -> bool {
+        matches!(self, Kind::SecurityPolicy | Kind::TrafficPolicy | Kind::ClientPolicy)
     }
 
     pub fn is_namespaced(self) -> bool {

@@ -56,7 +56,11 @@ impl Workspace {
             missing(field, ObjectId::new(kind, target.key(home)))
         };
         Some(match object {
-            Object::GatewayClass(_) | Object::BackendTlsPolicy(_) => Vec::new(),
+            Object::GatewayClass(_) | Object::BackendTlsPolicy(_) | Object::Policy(_) => Vec::new(),
+            Object::EnvoyPatchPolicy(policy) => policy
+                .gateways()
+                .filter_map(|key| missing("spec.targetRefs", ObjectId::new(Kind::Gateway, key)))
+                .collect(),
             Object::Gateway(gateway) => {
                 let class = ObjectId::new(Kind::GatewayClass, Key::global(&gateway.spec.gateway_class_name));
                 missing("spec.gatewayClassName", class).into_iter().collect()

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use portico_crds::DNSRecord;
-use portico_routing::api::{Listener, Object, Route};
+use portico_routing::api::{Listener, Object, Policy, Route};
 use portico_routing::status::Status;
 use portico_routing::{Engine, Key, Kind, ObjectId};
 use portico_xds::{Hub, Options, Translator};
@@ -217,6 +217,9 @@ fn read(id: &ObjectId, raw: &Raw) -> Option<Object> {
         Err(error) => error,
     };
     tracing::warn!(object = %id, %error, "cannot read an object");
+    if id.kind.is_attached_policy() {
+        return Some(Object::Policy(Box::new(Policy::salvage(id.kind, raw.text.get(), &error.to_string())?)));
+    }
     let route = id.kind.is_route().then(|| Route::salvage(raw.text.get(), &error.to_string())).flatten()?;
     Some(Object::Route(id.kind, Box::new(route)))
 }

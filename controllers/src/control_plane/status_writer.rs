@@ -36,7 +36,10 @@ const LAST_RETRY: Duration = Duration::from_secs(15);
 const PASSING_REASONS: [&str; 3] = ["Pending", "AddressNotAssigned", "NoResources"];
 
 pub fn has_status(kind: Kind) -> bool {
-    kind.is_route() || has_listeners(kind) || kind == Kind::BackendTlsPolicy
+    kind.is_route()
+        || has_listeners(kind)
+        || kind.is_attached_policy()
+        || matches!(kind, Kind::BackendTlsPolicy | Kind::EnvoyPatchPolicy)
 }
 
 fn has_listeners(kind: Kind) -> bool {

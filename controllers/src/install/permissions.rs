@@ -43,6 +43,9 @@ const EDIT: Words = &["create", "update", "patch", "delete", "deletecollection"]
 const ROUTES: Words = &["httproutes", "grpcroutes", "tlsroutes", "tcproutes", "udproutes"];
 const ROUTE_STATUSES: Words =
     &["httproutes/status", "grpcroutes/status", "tlsroutes/status", "tcproutes/status", "udproutes/status"];
+const POLICIES: Words = &["securitypolicies", "trafficpolicies", "clientpolicies"];
+const POLICY_STATUSES: Words =
+    &["securitypolicies/status", "trafficpolicies/status", "clientpolicies/status", "envoypatchpolicies/status"];
 const BESIDE_ROUTES: Words = &["gateways", "listenersets", "referencegrants", "backendtlspolicies"];
 
 const fn rule(holder: Holder, scope: Scope, group: &'static str, resources: Words, verbs: Words) -> Rule {
@@ -56,7 +59,7 @@ pub const RULES: &[Rule] = &[
     rule(Operator, Cluster, GATEWAY_API, &["gatewayclasses/status", "gateways/status"], PATCH),
     rule(Operator, Cluster, GATEWAY_API, &["listenersets"], READ),
     rule(Operator, Cluster, GATEWAY_API, ROUTES, READ),
-    rule(Operator, Cluster, PORTICO, &["gatewayparameters"], READ),
+    rule(Operator, Cluster, PORTICO, &["gatewayparameters", "trafficpolicies", "clientpolicies"], READ),
     rule(Operator, Cluster, PORTICO, &["controlplanes", "controlplanerevisions"], MANAGE_AND_REPLACE),
     rule(Operator, Cluster, PORTICO, &["gatewayparameters/status", "controlplanes/status", "controlplanerevisions/status"], PATCH),
     rule(Operator, Cluster, PORTICO, &["dnszones", "dnsrecords"], MANAGE_AND_REPLACE),
@@ -81,7 +84,9 @@ pub const RULES: &[Rule] = &[
     rule(ControlPlane, Cluster, GATEWAY_API, ROUTES, READ),
     rule(ControlPlane, Cluster, GATEWAY_API, &["gateways/status", "listenersets/status", "backendtlspolicies/status"], PATCH),
     rule(ControlPlane, Cluster, GATEWAY_API, ROUTE_STATUSES, PATCH),
-    rule(ControlPlane, Cluster, PORTICO, &["gatewayparameters", "dnsrecords"], READ),
+    rule(ControlPlane, Cluster, PORTICO, &["gatewayparameters", "dnsrecords", "envoypatchpolicies"], READ),
+    rule(ControlPlane, Cluster, PORTICO, POLICIES, READ),
+    rule(ControlPlane, Cluster, PORTICO, POLICY_STATUSES, PATCH),
     rule(ControlPlane, Cluster, "", &["namespaces", "services", "secrets", "configmaps"], READ),
     rule(ControlPlane, Cluster, "discovery.k8s.io", &["endpointslices"], READ),
     rule(ControlPlane, Cluster, "multicluster.x-k8s.io", &["serviceimports"], READ),
@@ -92,8 +97,10 @@ pub const RULES: &[Rule] = &[
 
     rule(Viewers, Cluster, GATEWAY_API, BESIDE_ROUTES, READ),
     rule(Viewers, Cluster, GATEWAY_API, ROUTES, READ),
-    rule(Viewers, Cluster, PORTICO, &["gatewayparameters", "dnsrecords"], READ),
+    rule(Viewers, Cluster, PORTICO, &["gatewayparameters", "dnsrecords", "envoypatchpolicies"], READ),
+    rule(Viewers, Cluster, PORTICO, POLICIES, READ),
     rule(Editors, Cluster, GATEWAY_API, BESIDE_ROUTES, EDIT),
     rule(Editors, Cluster, GATEWAY_API, ROUTES, EDIT),
     rule(Editors, Cluster, PORTICO, &["gatewayparameters"], EDIT),
+    rule(Editors, Cluster, PORTICO, POLICIES, EDIT),
 ];

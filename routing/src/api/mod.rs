@@ -4,20 +4,24 @@
 //! specs are complete for v1.6, experimental fields included, and apply the CRDs' defaults. Metadata and the core
 //! kinds hold only what routing needs.
 
+mod attached;
 mod backend;
 mod filter;
 mod gateway;
 mod meta;
 mod object;
+mod patch;
 mod policy;
 mod route;
 mod secret;
 
+pub use attached::*;
 pub use backend::*;
 pub use filter::*;
 pub use gateway::*;
 pub use meta::*;
 pub use object::*;
+pub use patch::*;
 pub use policy::*;
 pub use route::*;
 pub use secret::*;

@@ -4,8 +4,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::secret::{ConfigMap, Secret};
 use super::{
-    BackendTlsPolicy, Credentials, EndpointSlice, Gateway, GatewayClass, GatewayParameters, ListenerSet, Namespace,
-    ReferenceGrant, Route, Service,
+    BackendTlsPolicy, Credentials, EndpointSlice, EnvoyPatchPolicy, Gateway, GatewayClass, GatewayParameters,
+    ListenerSet, Namespace, Policy, PolicySpec, ReferenceGrant, Route, Service,
 };
 use crate::key::{Key, Kind, ObjectId};
 
@@ -19,6 +19,8 @@ pub enum Object {
     ReferenceGrant(Box<ReferenceGrant>),
     BackendTlsPolicy(Box<BackendTlsPolicy>),
     GatewayParameters(Box<GatewayParameters>),
+    Policy(Box<Policy>),
+    EnvoyPatchPolicy(Box<EnvoyPatchPolicy>),
     Namespace(Box<Namespace>),
     Service(Kind, Box<Service>),
     EndpointSlice(Box<EndpointSlice>),
@@ -38,6 +40,10 @@ impl Object {
             Kind::ReferenceGrant => Self::ReferenceGrant(Box::deserialize(manifest)?),
             Kind::BackendTlsPolicy => Self::BackendTlsPolicy(Box::deserialize(manifest)?),
             Kind::GatewayParameters => Self::GatewayParameters(Box::deserialize(manifest)?),
+            Kind::SecurityPolicy => Self::Policy(Policy::read(kind, manifest, PolicySpec::Security)?),
+            Kind::TrafficPolicy => Self::Policy(Policy::read(kind, manifest, PolicySpec::Traffic)?),
+            Kind::ClientPolicy => Self::Policy(Policy::read(kind, manifest, PolicySpec::Client)?),
+            Kind::EnvoyPatchPolicy => Self::EnvoyPatchPolicy(Box::deserialize(manifest)?),
             Kind::Namespace => Self::Namespace(Box::deserialize(manifest)?),
             Kind::Service | Kind::ServiceImport => Self::Service(kind, Box::deserialize(manifest)?),
             Kind::EndpointSlice => Self::EndpointSlice(Box::deserialize(manifest)?),
@@ -55,6 +61,8 @@ impl Object {
             Self::ReferenceGrant(grant) => (Kind::ReferenceGrant, grant.metadata.key()),
             Self::BackendTlsPolicy(policy) => (Kind::BackendTlsPolicy, policy.metadata.key()),
             Self::GatewayParameters(parameters) => (Kind::GatewayParameters, parameters.metadata.key()),
+            Self::Policy(policy) => (policy.kind, policy.metadata.key()),
+            Self::EnvoyPatchPolicy(policy) => (Kind::EnvoyPatchPolicy, policy.metadata.key()),
             Self::Namespace(namespace) => (Kind::Namespace, Key::global(&namespace.metadata.name)),
             Self::Service(kind, service) => (*kind, service.metadata.key()),
             Self::EndpointSlice(slice) => (Kind::EndpointSlice, slice.key()),

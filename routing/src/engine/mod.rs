@@ -2,6 +2,7 @@
 
 mod gateway;
 mod health;
+mod patches;
 mod status;
 mod tables;
 
@@ -29,6 +30,7 @@ use crate::store::{self, Dependency, Reader, Store};
 #[derive(Default)]
 pub struct Engine {
     controller_names: Vec<Arc<str>>,
+    extensions_enabled: bool,
     store: Store,
 
     gateways: BTreeMap<Key, GatewayState>,
@@ -36,6 +38,7 @@ pub struct Engine {
     routes: HashMap<ObjectId, RouteState>,
     policies: HashMap<Key, CompiledPolicy>,
     health: HashMap<Key, Health>,
+    patch_outcomes: patches::Outcomes,
 
     read_by: Index<Dependency, ObjectId>,
     reads: HashMap<ObjectId, Box<[Dependency]>>,
@@ -64,6 +67,15 @@ impl Engine {
     pub fn new(controller_names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let controller_names = controller_names.into_iter().map(|name| name.as_ref().into()).collect();
         Self { controller_names, ..Self::default() }
+    }
+
+    /// Lets policies run users' code in the proxies.
+    pub fn enable_extensions(&mut self, enabled: bool) {
+        self.extensions_enabled = enabled;
+    }
+
+    pub fn extensions_enabled(&self) -> bool {
+        self.extensions_enabled
     }
 
     pub fn apply(&mut self, object: Object) {

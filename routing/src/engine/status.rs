@@ -31,6 +31,7 @@ impl Engine {
             Object::Gateway(_) | Object::ListenerSet(_) => self.listeners_status(id).map(Status::Listeners),
             Object::Route(_, route) => Some(Status::Route { parents: self.route_status(id, route) }),
             Object::BackendTlsPolicy(policy) => Some(Status::Policy { ancestors: self.policy_status(&id.key, policy) }),
+            Object::EnvoyPatchPolicy(policy) => Some(Status::Policy { ancestors: self.patch_status(policy) }),
             _ => None,
         }
     }

@@ -132,6 +132,36 @@ impl Generator {
         })
     }
 
+    fn policy(&mut self, kind: Kind) -> Value {
+        let target = |this: &mut Self| {
+            let kinds = ["Gateway", "Gateway", "ListenerSet", "HTTPRoute", "HTTPRoute", "TCPRoute"];
+            json!({"kind": this.pick(&kinds), "name": this.name(), "sectionName": this.pick(&[None, None, Some("l1")])})
+        };
+        let server = json!({"name": self.name(), "port": 80});
+        let login = json!({
+            "authorizationEndpoint": "https://id.example.com/login",
+            "tokenEndpoint": {"url": "https://id.example.com/token"},
+            "clientID": "app",
+            "clientSecretRef": {"name": self.name()},
+        });
+        let mut spec = self.pick(&match kind {
+            Kind::SecurityPolicy => [
+                json!({"ipFilter": {"allow": ["10.0.0.0/8"]}}),
+                json!({"externalAuth": {"protocol": "HTTP", "backendRef": server}}),
+                json!({"oidc": login}),
+            ],
+            Kind::TrafficPolicy => [
+                json!({"backend": {"connectTimeout": "1s"}}),
+                json!({"backend": {"connectTimeout": "2s"}, "stickyCookie": {}}),
+                json!({"compression": {}, "disable": ["backend"]}),
+            ],
+            _ => [json!({"http3": true}), json!({"maxConnections": 5}), json!({"proxyProtocol": "Optional"})],
+        });
+        spec["targetRefs"] = json!(self.some(1..=3, target));
+        spec["locked"] = json!(self.random.u8(..4) == 0);
+        spec
+    }
+
     fn spec(&mut self, kind: Kind) -> Value {
         match kind {
             Kind::GatewayClass => {
@@ -152,6 +182,8 @@ impl Generator {
                 {"name": self.pick(&["web", "web", "other"]), "port": 80, "appProtocol": self.pick(&[None, Some("kubernetes.io/h2c")])},
                 {"name": "web", "port": 81, "protocol": self.pick(&["TCP", "UDP"])},
             ]}),
+            Kind::EnvoyPatchPolicy => json!({"targetRefs": [], "patches": []}),
+            policy if policy.is_attached_policy() => self.policy(policy),
             route if route.is_route() => self.route(route),
             _ => json!({}),
         }
