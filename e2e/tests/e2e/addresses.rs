@@ -3,18 +3,21 @@
 use portico_e2e::load_balancer::{ADDRESSES, FAILURE};
 use serde_json::json;
 
+use crate::exposure::named_gateway;
 use crate::harness::*;
 
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
 async fn status_follows_every_address_of_the_load_balancer() {
     let test = Test::start("address").await;
-    test.serving_gateway("web", json!({})).await;
+    let hostname = named_gateway(&test, 80).await;
+    test.wait_programmed("web").await;
     let both_families = test.addresses("web").await;
     assert_eq!(both_families.iter().filter(|address| address.contains(':')).count(), 1, "{both_families:?}");
     assert_eq!(both_families.len(), 2);
     for address in both_families {
-        wait_served(&url(&address, 80, "/"), "app").await;
+        wait_resolves(&hostname, if address.contains(':') { "AAAA" } else { "A" }, &[&address]).await;
+        wait_served_at(&address, &hostname, "app").await;
     }
 
     let service = test.proxy_name("web");

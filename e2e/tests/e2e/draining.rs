@@ -2,47 +2,54 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::*;
+
+fn name_and_ip(pod: &Value) -> (&str, &str) {
+    (pod["metadata"]["name"].as_str().unwrap(), pod["status"]["podIP"].as_str().unwrap())
+}
+
+async fn wait_not_accepting(ip: &str) {
+    let direct = url(ip, 80, "/");
+    eventually("the Pod to stop accepting", async || check(page(&direct).await, Result::is_err)).await.unwrap_err();
+}
 
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
 async fn a_terminating_proxy_drops_no_request() {
     let test = Test::start("drain").await;
-    let drain = json!({"delaySeconds": 10, "timeoutSeconds": 600});
-    let infrastructure = test.parameters("own", json!({"proxy": {"replicas": 2, "drain": drain}})).await;
-    let address = test.serving_gateway("web", json!({"infrastructure": infrastructure})).await;
-    test.wait_rolled_out(&test.proxy_name("web")).await;
+    test.configure_class(json!({"proxy": {"drain": {"delaySeconds": 20, "timeoutSeconds": 600}}})).await;
+    test.serving_gateway("web", json!({})).await;
     let pod = test.generated("Pod", "web").await.remove(0);
-    let (name, ip) = (pod["metadata"]["name"].as_str().unwrap(), pod["status"]["podIP"].as_str().unwrap());
-    let (direct, balanced, slow_url) = (url(ip, 80, "/"), url(&address, 80, "/"), url(ip, 80, "/?delay=18s"));
+    let (name, ip) = name_and_ip(&pod);
+    let (direct, ready) = (url(ip, 80, "/"), url(ip, 19001, "/ready"));
 
     // Asking the sidecar whether the drain is over starts none.
     assert_eq!(page(&url(ip, 19002, "/drained")).await.unwrap().0, 200);
-    assert_eq!(page(&url(ip, 19001, "/ready")).await.unwrap().0, 200);
+    assert_eq!(page(&ready).await.unwrap().0, 200);
     // An idle connection, which must not hold the Pod until the timeout.
     let pooled = http().pool_max_idle_per_host(1).pool_idle_timeout(None).build().unwrap();
     pooled.get(&direct).send().await.unwrap().bytes().await.unwrap();
+    let download = Download::start(&test, "web", ip).await;
 
-    let slow = tokio::spawn(async move { answer(&slow_url).await });
-    // The delay cannot begin before this, so a request that is sent within its length must be served.
-    let accepting_until = Instant::now() + Duration::from_secs(9);
+    // As a slow load balancer: it goes on connecting for 10 s after its last good health check.
+    let (mut last_healthy, mut has_failed) = (Instant::now(), false);
     test.delete("Pod", name).await;
-    let mut failed_health_check = false;
-    while Instant::now() < accepting_until {
+    let sends = async || {
+        let asked = Instant::now();
+        match page(&ready).await.unwrap().0 {
+            200 => last_healthy = asked,
+            status => has_failed |= status == 503,
+        }
         assert_eq!(answer(&direct).await, "app");
-        assert_eq!(answer(&balanced).await, "app");
-        failed_health_check |= page(&url(ip, 19001, "/ready")).await.is_ok_and(|(status, _)| status == 503);
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
-    assert!(failed_health_check);
-    let balanced_until_gone = async || {
-        assert_eq!(answer(&balanced).await, "app");
-        check(test.get("Pod", name).await["metadata"]["name"].take(), serde_json::Value::is_null)
+        check(has_failed, |has_failed| *has_failed && last_healthy.elapsed() > Duration::from_secs(10))
     };
-    eventually("the Pod to go", balanced_until_gone).await;
-    assert_eq!(slow.await.unwrap(), "app");
+    eventually("10 s of failed health checks", sends).await;
+
+    wait_not_accepting(ip).await;
+    download.finish().await;
+    test.wait_gone("Pod", name).await;
     drop(pooled);
 }
 
@@ -50,35 +57,23 @@ async fn a_terminating_proxy_drops_no_request() {
 #[ignore = "needs the dev cluster"]
 async fn a_rolling_update_under_load_loses_no_request() {
     let test = Test::start("rolling").await;
-    test.configure_class(json!({"proxy": {"replicas": 2, "drain": {"delaySeconds": 5, "timeoutSeconds": 100}}})).await;
+    test.configure_class(json!({"proxy": {"replicas": 2, "drain": {"delaySeconds": 8, "timeoutSeconds": 600}}})).await;
     let address = test.serving_gateway("web", json!({})).await;
     test.wait_rolled_out(&test.proxy_name("web")).await;
     let old = test.generated("Pod", "web").await;
-
-    let (stop, stopped) = tokio::sync::watch::channel(false);
-    // One client that connects for each request, and one that keeps its connection.
-    let load = [http(), http().pool_max_idle_per_host(1)].map(|client| {
-        let (client, url, stopped) = (client.build().unwrap(), url(&address, 80, "/"), stopped.clone());
-        tokio::spawn(async move {
-            let mut served = 0;
-            while !*stopped.borrow() {
-                client.get(&url).send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap();
-                served += 1;
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-            served
-        })
-    });
-    let slow_url = url(&address, 80, "/?delay=20s");
-    let slow = tokio::spawn(async move { answer(&slow_url).await });
+    for pod in &old {
+        wait_served(&url(name_and_ip(pod).1, 80, "/"), "app").await;
+    }
+    let download = Download::start(&test, "web", &address).await;
+    let load = Load::start([url(&address, 80, "/")]);
 
     test.configure_class(json!({"proxy": {"annotations": {"example.com/version": "2"}}})).await;
-    for pod in old {
-        test.wait_gone("Pod", pod["metadata"]["name"].as_str().unwrap()).await;
+    for pod in &old {
+        wait_not_accepting(name_and_ip(pod).1).await;
     }
-    stop.send(true).unwrap();
-    assert_eq!(slow.await.unwrap(), "app");
-    for client in load {
-        assert!(client.await.unwrap() > 10);
+    download.finish().await;
+    for pod in &old {
+        test.wait_gone("Pod", name_and_ip(pod).0).await;
     }
+    load.finish().await;
 }

@@ -46,7 +46,7 @@ async fn a_change_of_scope_on_aws_waits_for_approval_and_then_moves_dns() {
     test.wait_programmed("web").await;
     assert_eq!(test.get("Service", &name).await["metadata"]["annotations"], first["annotations"]);
     wait_records(&test, &[("Private", &internal)]).await;
-    wait_served(&url(&internal, 80, "/"), "app").await;
+    wait_served_at(&internal, &hostname, "app").await;
 
     let (key, token) = message.rsplit(' ').next().unwrap().split_once('=').unwrap();
     test.annotate("Gateway", "web", key, Some(token)).await;

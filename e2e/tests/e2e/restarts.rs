@@ -93,15 +93,21 @@ async fn a_standby_takes_over_from_a_leader_that_leaves_or_loses_its_lease() {
     let (test, portico) = Test::start_with_own_portico("failover").await;
     portico.scale(&test, "operator", 2).await;
     test.wait_rolled_out(&portico.operator()).await;
+    let leads = async |pod: &Value| {
+        page(&health_url(pod, "/metrics")).await.is_ok_and(|(_, text)| text.contains("portico_leader 1"))
+    };
     let leaders = async || {
-        let mut leaders = Vec::new();
-        for pod in portico.pods(&test, "operator").await.iter().filter(|pod| pod["status"]["podIP"].is_string()) {
-            if page(&health_url(pod, "/metrics")).await.is_ok_and(|(_, text)| text.contains("portico_leader 1")) {
-                leaders.push(pod["metadata"]["name"].as_str().unwrap().to_owned());
+        let mut leaders: Vec<Value> = Vec::new();
+        for pod in portico.pods(&test, "operator").await.into_iter().filter(|pod| pod["status"]["podIP"].is_string()) {
+            if leads(&pod).await {
+                // The one that was asked before may have handed over since.
+                if let Some(earlier) = leaders.pop() {
+                    assert!(!leads(&earlier).await, "two leaders");
+                }
+                leaders.push(pod);
             }
         }
-        assert!(leaders.len() <= 1, "{leaders:?}");
-        leaders
+        leaders.iter().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
     let first = eventually("a leader", async || check(leaders().await, |all| all.len() == 1)).await.remove(0);
 

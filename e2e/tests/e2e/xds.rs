@@ -74,13 +74,14 @@ async fn a_proxy_gets_its_own_gateways_configuration_or_nothing() {
 
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
-async fn a_new_ca_reaches_running_proxies_without_a_restart() {
+async fn a_new_ca_reaches_running_proxies_without_a_restart_or_a_lost_request() {
     let (test, portico) = Test::start_with_own_portico("rotation").await;
     let address = test.serving_gateway("web", json!({})).await;
     let pod = test.generated("Pod", "web").await.remove(0);
     let pod = pod["metadata"]["name"].as_str().unwrap();
     let secrets = [test.expand("web-$CLASS-xds"), portico.control_plane_deployment(&test).await];
     let old = test.get("Secret", &secrets[0]).await["data"]["ca.crt"].take();
+    let load = Load::start([url(&address, 80, "/moved")]);
 
     test.delete("Secret", &format!("{}/portico-xds-ca", portico.namespace)).await;
     for secret in &secrets {
@@ -97,4 +98,5 @@ async fn a_new_ca_reaches_running_proxies_without_a_restart() {
     test.route("web", "web", "/moved", "app").await;
     wait_served(&url(&address, 80, "/"), "404").await;
     assert_eq!(test.get("Pod", pod).await["status"]["containerStatuses"][0]["restartCount"], 0);
+    load.finish().await;
 }

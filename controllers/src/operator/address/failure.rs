@@ -7,8 +7,9 @@ use serde::Deserialize;
 use crate::operator::Context;
 use crate::operator::owned::Live;
 
-/// Kubernetes itself warns about Services for reasons with these words, which are not about load balancers.
-const UNRELATED_WARNINGS: [&str; 6] = ["Endpoint", "Topology", "ClusterIP", "IPAddress", "PortNot", "OwnerRef"];
+/// Kubernetes and MetalLB warn about Services for reasons with these words, which are no failure of a load balancer.
+const UNRELATED_WARNINGS: [&str; 7] =
+    ["Endpoint", "Topology", "ClusterIP", "IPAddress", "PortNot", "OwnerRef", "deprecated"];
 
 /// A warning Event on a Service, which is how load-balancer controllers say what went wrong.
 #[derive(PartialEq)]

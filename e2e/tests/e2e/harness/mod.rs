@@ -3,6 +3,7 @@
 mod api;
 mod fixtures;
 mod installation;
+mod load;
 mod traffic;
 
 use std::fmt::Debug;
@@ -15,6 +16,7 @@ use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use api::condition;
 pub use installation::Installation;
+pub use load::{Download, Load};
 pub use traffic::*;
 
 /// Generous, since the whole cluster may be sharing two cores with a build.

@@ -1,5 +1,6 @@
 //! Requests and DNS queries from the node.
 
+use std::net::SocketAddr;
 use std::process::Command;
 use std::time::Duration;
 
@@ -43,6 +44,13 @@ pub async fn answer(url: &str) -> String {
 /// Waits until the [`answer`] is `wanted`.
 pub async fn wait_served(url: &str, wanted: &str) {
     eventually(&format!("{url} to answer {wanted}"), async || check(answer(url).await, |got| got == wanted)).await;
+}
+
+/// The same for `http://hostname/`, sent to `address` whatever the name resolves to.
+pub async fn wait_served_at(address: &str, hostname: &str, wanted: &str) {
+    let (url, socket) = (url(hostname, 80, "/"), SocketAddr::new(address.parse().unwrap(), 80));
+    let attempt = async || check(answer_with(http().resolve(hostname, socket), &url).await, |got| got == wanted);
+    eventually(&format!("{url} at {address} to answer {wanted}"), attempt).await;
 }
 
 /// The status and text of a page.
