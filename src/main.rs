@@ -19,6 +19,8 @@ struct Cli {
 enum Command {
     /// Print the objects that install Portico, for `kubectl apply --server-side -f -`
     Manifests(commands::manifests::Args),
+    /// Remove an installation from the cluster: its DNS records, then its load balancers, then the rest
+    Uninstall(commands::uninstall::Args),
     /// Run the operator, which gives Gateways their proxies, addresses and DNS names
     Operator(commands::operator::Args),
     /// Run the control plane, which configures the proxies; the operator deploys it
@@ -42,6 +44,7 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Manifests(args) => commands::manifests::run(&args),
+            Self::Uninstall(args) => commands::uninstall::run(args).await,
             Self::Operator(args) => commands::operator::run(args).await,
             Self::ControlPlane(args) => commands::control_plane::run(args).await,
             Self::Dns(args) => commands::dns::run(args).await,

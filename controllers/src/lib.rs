@@ -4,5 +4,7 @@ pub mod control_plane;
 pub mod dns;
 pub mod drain;
 pub mod install;
+pub mod openshift;
 pub mod operator;
 pub mod runtime;
+pub mod uninstall;

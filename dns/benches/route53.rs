@@ -60,7 +60,7 @@ impl Bench {
             domain: domain.clone(),
             private: false,
             credentials: fake.secret().into_iter().collect(),
-            http: HttpSettings { proxy: None, extra_ca: Some(fake.ca.clone()) },
+            http: HttpSettings { proxy: None, no_proxy: None, extra_ca: Some(fake.ca.clone()) },
         };
         let claim = |index: usize| Claim {
             namespace: format!("team-{}", index % 50),

@@ -173,6 +173,8 @@ impl fmt::Debug for Credentials {
 pub struct HttpSettings {
     /// The proxy's URL. Without it, `HTTPS_PROXY` and `NO_PROXY` apply.
     pub proxy: Option<String>,
+    /// The hosts, domains and networks that `proxy` is not for, separated by commas.
+    pub no_proxy: Option<String>,
     /// PEM certificates to trust besides the system's.
     pub extra_ca: Option<String>,
 }

@@ -9,3 +9,4 @@ pub mod operator;
 pub mod plan;
 pub mod run;
 pub mod translate;
+pub mod uninstall;

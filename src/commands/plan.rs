@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use portico_controllers::dns::preview::{Preview, preview};
-use portico_controllers::runtime::DEFAULT_NAMESPACE;
+use portico_controllers::runtime::{ClusterFlags, DEFAULT_NAMESPACE};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,7 +12,7 @@ pub struct Args {
     #[arg(value_name = "ZONE")]
     zones: Vec<String>,
     /// The namespace that Portico is installed in
-    #[arg(long, env = "PORTICO_NAMESPACE", default_value = DEFAULT_NAMESPACE)]
+    #[arg(short, long, env = "PORTICO_NAMESPACE", default_value = DEFAULT_NAMESPACE)]
     namespace: String,
     /// The installation's controller name
     #[arg(long, env = "PORTICO_CONTROLLER_NAME", default_value = portico_crds::CONTROLLER_NAME)]
@@ -20,11 +20,13 @@ pub struct Args {
     /// The form of the output
     #[arg(short, long, default_value = "text", value_parser = ["text", "json"])]
     output: String,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 }
 
 /// Fails if a zone could not be read.
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let previews = preview(&args.namespace, &args.controller_name, &args.zones).await?;
+    let previews = preview(args.cluster.client().await?, &args.namespace, &args.controller_name, &args.zones).await?;
     let mut out = io::stdout().lock();
     let printed = match previews.as_slice() {
         _ if args.output == "json" => writeln!(out, "{}", serde_json::to_string_pretty(&previews)?),

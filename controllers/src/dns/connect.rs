@@ -55,19 +55,24 @@ pub(super) fn credentials(key: &Key, secret: Option<Secret>) -> Result<Credentia
     if credentials.is_empty() { Err(refused("is empty")) } else { Ok(credentials) }
 }
 
-/// Changes nothing, in the cluster or at the provider.
+/// Changes nothing, in the cluster or at the provider. `cluster` applies where the zone's `http` is silent.
 pub(super) async fn connect(
     client: &Client,
     own_namespace: &str,
     zone: &Zone,
     credentials: Credentials,
+    cluster: HttpSettings,
 ) -> Result<Arc<dyn Provider>, ProviderError> {
     let http = zone.spec.http.clone().unwrap_or_default();
     let connection = Connection {
         domain: zone.domain.clone(),
         private: zone.spec.visibility == Visibility::Private,
         credentials,
-        http: HttpSettings { proxy: http.proxy, extra_ca: http.ca_bundle },
+        http: HttpSettings {
+            no_proxy: cluster.no_proxy.filter(|_| http.proxy.is_none()),
+            proxy: http.proxy.or(cluster.proxy),
+            extra_ca: http.ca_bundle.or(cluster.extra_ca),
+        },
     };
     match zone.spec.provider.clone() {
         ZoneProvider { route53: Some(given), .. } => {

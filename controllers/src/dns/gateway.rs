@@ -30,7 +30,8 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     let Some(gateway) = context.gateways.get(&key).filter(|gateway| !gateway.deleting) else { return Ok(None) };
     let mut records = dns.records.in_namespace(&key.namespace);
     records.retain(|record| belongs(record, &gateway) && !record.is_deleting());
-    if context.is_foreign(&gateway) {
+    let is_withdrawn = context.our_class(gateway.class_name()).is_some_and(|class| class.uninstalling);
+    if is_withdrawn || context.is_foreign(&gateway) {
         for record in &records {
             dns.writer.delete(&DNS_RECORD, &record.key, &record.uid).await?;
         }
@@ -38,7 +39,7 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
             dns.writer.apply_status(&GATEWAY, &key, &GatewayStatus::default()).await?;
         }
     }
-    if !context.is_ours(&gateway) {
+    if is_withdrawn || !context.is_ours(&gateway) {
         return Ok(None);
     }
 

@@ -153,6 +153,8 @@ fn subscribe(shared: &Arc<Dns>) {
             dns.gateway_queue.extend(dns.context.gateways.keys());
         }
     });
+    let changes = shared.changes.clone();
+    context.openshift.on_change(move || changes.send_replace(()));
     for kind in [&context.owned.services, &context.owned.deployments, &context.owned.budgets] {
         let changes = shared.changes.clone();
         kind.cache.on_change(move |_, old, new| {

@@ -31,8 +31,12 @@ pub struct Preview {
 }
 
 /// Previews the zones named in `only`, or all if it is empty. `namespace` is the operator's.
-pub async fn preview(namespace: &str, controller_name: &str, only: &[String]) -> anyhow::Result<Vec<Preview>> {
-    let client = Client::try_default().await.context("cannot find a cluster: set KUBECONFIG")?;
+pub async fn preview(
+    client: Client,
+    namespace: &str,
+    controller_name: &str,
+    only: &[String],
+) -> anyhow::Result<Vec<Preview>> {
     let all = ListParams::default();
     let zones = Api::<DNSZone>::all(client.clone()).list(&all).await.context("cannot list DNSZones")?;
     let records = Api::<DNSRecord>::all(client.clone()).list(&all).await.context("cannot list DNSRecords")?;
@@ -96,7 +100,7 @@ async fn plan(
             connect::credentials(&key, secret.map_err(|error| api_failure("read the zone's Secret", &error))?)?
         }
     };
-    let provider = connect::connect(client, namespace, zone, credentials).await?;
+    let provider = connect::connect(client, namespace, zone, credentials, portico_dns::HttpSettings::default()).await?;
     let listing = provider.list().await?.into_iter().collect();
     Ok(portico_dns::plan(claims, &listing, &options, &*provider))
 }

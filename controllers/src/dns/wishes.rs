@@ -71,6 +71,14 @@ impl Situation<'_> {
         for (hostname, &is_served) in hostnames {
             // Gateway API admits labels that are too long for DNS. The listener's status says so.
             let Ok(name) = Name::parse(hostname) else { continue };
+            let is_shadowed = parameters.visibility.is_none()
+                && visibilities == [Visibility::Public]
+                && self.zones.select(&name, Visibility::Private).iter().any(|zone| zone.spec.shadows_public);
+            let visibilities = match is_shadowed {
+                true if self.zones.select(&name, Visibility::Public).is_empty() => &[Visibility::Private][..],
+                true => &[Visibility::Public, Visibility::Private],
+                false => visibilities,
+            };
             for &visibility in visibilities {
                 let is_covered = !self.zones.select(&name, visibility).is_empty();
                 let policy = parameters.management_policy.unwrap_or_default();

@@ -107,7 +107,8 @@ impl Worker {
     async fn open(&mut self, credentials: Result<Credentials, ProviderError>) -> Result<ZoneSync, ProviderError> {
         let runtime = &self.dns.context.runtime;
         let options = connect::options(&self.zone, &self.default_owner)?;
-        let provider = connect::connect(&runtime.client(), runtime.namespace(), &self.zone, credentials?).await?;
+        let http = self.dns.context.openshift.http();
+        let provider = connect::connect(&runtime.client(), runtime.namespace(), &self.zone, credentials?, http).await?;
         Ok(ZoneSync::new(provider, options))
     }
 

@@ -39,9 +39,12 @@ async fn supervise(dns: &Arc<Dns>) -> anyhow::Result<Infallible> {
     let mut changes = dns.changes.subscribe();
     let mut tasks = JoinSet::new();
     let mut workers: BTreeMap<Key, (Arc<Zone>, AbortHandle)> = BTreeMap::new();
+    let mut http = dns.context.openshift.http();
     loop {
+        let is_same_way_out = std::mem::replace(&mut http, dns.context.openshift.http()) == http;
         workers.retain(|key, (zone, task)| {
-            let is_current = dns.zones.get(key).is_some_and(|current| current.version() == zone.version());
+            let is_current =
+                is_same_way_out && dns.zones.get(key).is_some_and(|current| current.version() == zone.version());
             if !is_current {
                 task.abort();
                 lock(&dns.findings).remove(key);

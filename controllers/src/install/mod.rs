@@ -1,21 +1,28 @@
 //! The objects that install Portico.
 
+mod bundle;
+mod chart;
+pub mod packages;
 pub mod permissions;
 
 use clap::Args;
 use serde_json::{Value, json};
 
+use crate::openshift::TOKEN_DIR;
 use crate::operator::owned::remove_nulls;
 use crate::operator::{Installation, pod, revision};
 use crate::runtime::{DEFAULT_NAMESPACE, LogFlags};
 use permissions::{Holder, RULES, Scope};
 
-const OPERATOR: &str = "portico-operator";
+pub const OPERATOR: &str = "portico-operator";
+/// Says which installation an object is part of, for `portico uninstall`.
+pub const CONTROLLER_ANNOTATION: &str = "portico.dev/controller-name";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
-const SERVICE_ACCOUNTS: [(Holder, &str); 3] = [
+const SERVICE_ACCOUNTS: [(Holder, &str); 4] = [
     (Holder::Operator, OPERATOR),
     (Holder::ControlPlane, revision::SERVICE_ACCOUNT),
     (Holder::DnsServer, "portico-dns"),
+    (Holder::RateLimiter, "portico-ratelimit"),
 ];
 
 #[derive(Args, Clone, Debug)]
@@ -25,6 +32,9 @@ pub struct Options {
     pub namespace: String,
     #[command(flatten)]
     pub installation: Installation,
+    /// A Secret in that namespace for pulling Portico's image; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub image_pull_secret: Vec<String>,
     /// The number of operator Pods; one leads and the others stand by
     #[arg(long, env = "PORTICO_REPLICAS", default_value_t = 2)]
     pub replicas: u8,
@@ -47,10 +57,12 @@ pub fn definitions() -> Vec<Value> {
 pub fn objects(options: &Options) -> Vec<Value> {
     let mut namespace = object("v1", "Namespace", &options.namespace, None);
     namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = json!("restricted");
-    let mut objects = vec![namespace];
-    objects.extend(definitions());
+    let pull_secrets: Vec<Value> = options.image_pull_secret.iter().map(|name| json!({"name": name})).collect();
+    let mut objects = Vec::new();
     for (holder, account) in SERVICE_ACCOUNTS {
-        objects.push(object("v1", "ServiceAccount", account, Some(&options.namespace)));
+        let mut service_account = object("v1", "ServiceAccount", account, Some(&options.namespace));
+        service_account["imagePullSecrets"] = json!(Some(&pull_secrets).filter(|secrets| !secrets.is_empty()));
+        objects.push(service_account);
         objects.extend(
             [Scope::Cluster, Scope::OwnNamespace].into_iter().flat_map(|scope| grant(options, holder, account, scope)),
         );
@@ -58,6 +70,10 @@ pub fn objects(options: &Options) -> Vec<Value> {
     objects.push(aggregated_role(options, Holder::Viewers, "portico-view", &["view", "edit", "admin"]));
     objects.push(aggregated_role(options, Holder::Editors, "portico-edit", &["edit", "admin"]));
     objects.extend(operator(options));
+    for object in &mut objects {
+        object["metadata"]["annotations"][CONTROLLER_ANNOTATION] = json!(options.installation.controller_name);
+    }
+    let mut objects = [vec![namespace], definitions(), objects].concat();
     objects.iter_mut().for_each(remove_nulls);
     objects
 }
@@ -67,6 +83,11 @@ pub fn to_yaml(objects: &[Value]) -> anyhow::Result<String> {
     objects.iter().map(|object| Ok(format!("---\n{}", serde_saphyr::to_string(object)?))).collect()
 }
 
+fn capitalised(word: &str) -> String {
+    let mut letters = word.chars();
+    letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
+}
+
 fn object(api_version: &str, kind: &str, name: &str, namespace: Option<&str>) -> Value {
     let metadata = json!({"name": name, "namespace": namespace, "labels": {"app.kubernetes.io/part-of": "portico"}});
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
@@ -74,7 +95,11 @@ fn object(api_version: &str, kind: &str, name: &str, namespace: Option<&str>) ->
 
 fn rules(holder: Holder, scope: Scope) -> Vec<Value> {
     let held = RULES.iter().filter(|rule| rule.holder == holder && rule.scope == scope);
-    held.map(|rule| json!({"apiGroups": [rule.group], "resources": rule.resources, "verbs": rule.verbs})).collect()
+    held.map(|rule| {
+        let names = Some(rule.names).filter(|names| !names.is_empty());
+        json!({"apiGroups": [rule.group], "resources": rule.resources, "resourceNames": names, "verbs": rule.verbs})
+    })
+    .collect()
 }
 
 /// A role and its binding, or nothing if there are no rules.
@@ -117,7 +142,15 @@ fn operator(options: &Options) -> [Value; 2] {
     .map(|(name, value)| json!({"name": name, "value": value}));
     let mut container = pod::role_container("operator", image, image_pull_policy, &["operator".to_owned()], &variables);
     container["resources"] = pod::resources(None, [("cpu", "10m"), ("memory", "32Mi")]);
-    let pod = json!({"serviceAccountName": OPERATOR, "securityContext": pod::security(), "containers": [container]});
+    // Mounted on any cluster, since OLM cannot make it depend on the platform.
+    container["volumeMounts"] = json!([{"name": "cloud-token", "mountPath": TOKEN_DIR, "readOnly": true}]);
+    let token = json!({"serviceAccountToken": {"audience": "openshift", "path": "token"}});
+    let pod = json!({
+        "serviceAccountName": OPERATOR,
+        "securityContext": pod::security(),
+        "containers": [container],
+        "volumes": [{"name": "cloud-token", "projected": {"sources": [token]}}],
+    });
 
     let selector = json!({"app.kubernetes.io/name": OPERATOR});
     let mut deployment = object("apps/v1", "Deployment", OPERATOR, Some(&options.namespace));

@@ -6,6 +6,8 @@ pub enum Holder {
     Operator,
     ControlPlane,
     DnsServer,
+    /// It has an account, for its image pull Secrets, and no rules.
+    RateLimiter,
     /// Users with the built-in `view` role, and so also `edit` and `admin`.
     Viewers,
     /// Users with the built-in `edit` or `admin` role.
@@ -24,6 +26,8 @@ pub struct Rule {
     pub group: &'static str,
     pub resources: Words,
     pub verbs: Words,
+    /// The objects that it is confined to. With none, it covers all.
+    pub names: Words,
 }
 
 type Words = &'static [&'static str];
@@ -49,12 +53,26 @@ const POLICY_STATUSES: Words =
 const BESIDE_ROUTES: Words = &["gateways", "listenersets", "referencegrants", "backendtlspolicies"];
 
 const fn rule(holder: Holder, scope: Scope, group: &'static str, resources: Words, verbs: Words) -> Rule {
-    Rule { holder, scope, group, resources, verbs }
+    Rule { holder, scope, group, resources, verbs, names: &[] }
 }
+
+const GATEWAY_API_CRDS: Words = &[
+    "backendtlspolicies.gateway.networking.k8s.io",
+    "gatewayclasses.gateway.networking.k8s.io",
+    "gateways.gateway.networking.k8s.io",
+    "grpcroutes.gateway.networking.k8s.io",
+    "httproutes.gateway.networking.k8s.io",
+    "listenersets.gateway.networking.k8s.io",
+    "referencegrants.gateway.networking.k8s.io",
+    "tcproutes.gateway.networking.k8s.io",
+    "tlsroutes.gateway.networking.k8s.io",
+    "udproutes.gateway.networking.k8s.io",
+];
 
 #[rustfmt::skip]
 pub const RULES: &[Rule] = &[
     rule(Operator, Cluster, "apiextensions.k8s.io", &["customresourcedefinitions"], &["get", "list", "watch", "create"]),
+    Rule { names: GATEWAY_API_CRDS, ..rule(Operator, Cluster, "apiextensions.k8s.io", &["customresourcedefinitions"], &["update"]) },
     rule(Operator, Cluster, GATEWAY_API, &["gatewayclasses", "gateways"], &["get", "list", "watch", "patch"]),
     rule(Operator, Cluster, GATEWAY_API, &["gatewayclasses/status", "gateways/status"], PATCH),
     rule(Operator, Cluster, GATEWAY_API, &["listenersets"], READ),
@@ -68,7 +86,8 @@ pub const RULES: &[Rule] = &[
     rule(Operator, Cluster, "", &["services", "serviceaccounts", "secrets"], MANAGE),
     rule(Operator, Cluster, "apps", &["deployments", "daemonsets"], MANAGE),
     rule(Operator, Cluster, "discovery.k8s.io", &["endpointslices"], READ),
-    rule(Operator, Cluster, "config.openshift.io", &["infrastructures"], READ),
+    rule(Operator, Cluster, "config.openshift.io", &["apiservers", "dnses", "featuregates", "infrastructures", "proxies"], READ),
+    rule(Operator, Cluster, "cloudcredential.openshift.io", &["credentialsrequests"], MANAGE),
     rule(Operator, Cluster, "autoscaling", &["horizontalpodautoscalers"], MANAGE),
     rule(Operator, Cluster, "policy", &["poddisruptionbudgets"], MANAGE),
     rule(Operator, Cluster, "events.k8s.io", &["events"], &["create"]),

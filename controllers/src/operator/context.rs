@@ -7,23 +7,24 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use portico_crds::{ControlPlane, ControlPlaneRevision, GatewayParameters, Platform};
+use portico_crds::{ControlPlane, ControlPlaneRevision, GatewayParameters};
 use portico_routing::api::{ListenerSet, Namespace};
 use portico_routing::listeners::{self, Exposure};
 use tokio::sync::watch;
 
 use super::Settings;
 use super::address::ServiceWarning;
-use super::nodes::{self, Node, ProxyNodes};
+use super::nodes::{Node, ProxyNodes};
 use super::objects::{Class, Definition, GATEWAY, GATEWAY_CLASS, Gateway, LISTENER_SET};
 use super::owned::OwnedKinds;
 use super::parameters::ClusterFacts;
+use crate::openshift;
 use crate::runtime::apply::Writer;
-use crate::runtime::{Cache, Key, Queue, Requeue, Runtime, Source, api_resource, names};
+use crate::runtime::{Cache, Key, Queue, Requeue, Runtime, Source, names};
 
 pub const OPENSHIFT_CONTROLLER_NAME: &str = "openshift.io/gateway-controller/v1";
 /// Present even where the ingress operator itself runs outside the cluster, as with hosted control planes.
-const INGRESS_OPERATOR_CRD: &str = "ingresscontrollers.operator.openshift.io";
+pub const INGRESS_OPERATOR_CRD: &str = "ingresscontrollers.operator.openshift.io";
 
 pub struct Context {
     pub runtime: Runtime,
@@ -43,7 +44,7 @@ pub struct Context {
     pub(super) definitions: Cache<Definition>,
     pub(super) service_warnings: Cache<ServiceWarning>,
     pub(super) proxy_nodes: Cache<ProxyNodes>,
-    infrastructure: Cache<Platform>,
+    pub openshift: openshift::Config,
     ingress_operator: Cache<()>,
 }
 
@@ -55,11 +56,9 @@ impl Context {
         let ingress_operator =
             Source::of::<Deployment>().namespace("openshift-ingress-operator").fields("metadata.name=ingress-operator");
         let proxy_slices = Source::of::<EndpointSlice>().labels(names::GATEWAY_UID_LABEL);
-        let infrastructure =
-            Source::new(api_resource("config.openshift.io", "v1", "Infrastructure", "infrastructures"));
         Self {
             proxy_nodes: Cache::watch_with(runtime, proxy_slices, ProxyNodes::reduce),
-            infrastructure: Cache::watch_with(runtime, infrastructure, nodes::infrastructure_platform),
+            openshift: openshift::Config::watch(runtime),
             classes: Cache::watch_with(runtime, Source::new(GATEWAY_CLASS.clone()), Class::reduce),
             gateways: Cache::watch_with(runtime, Source::new(GATEWAY.clone()), Gateway::reduce),
             listener_sets: Cache::watch(runtime, Source::new(LISTENER_SET.clone())),
@@ -93,7 +92,7 @@ impl Context {
         self.definitions.synced().await;
         self.service_warnings.synced().await;
         self.proxy_nodes.synced().await;
-        self.infrastructure.synced().await;
+        self.openshift.synced().await;
         self.ingress_operator.synced().await;
         for kind in self.owned.all() {
             kind.cache.synced().await;
@@ -149,12 +148,11 @@ impl Context {
     }
 
     pub fn is_single_node(&self) -> bool {
-        self.nodes.count() <= 1
+        self.openshift.is_single_replica().unwrap_or(self.nodes.count() <= 1)
     }
 
     pub(super) fn cluster_facts(&self) -> ClusterFacts {
-        let declared = self.infrastructure.get(&Key::cluster("cluster")).map(|platform| *platform);
-        let platform = declared.or_else(|| self.nodes.find_map(|node| node.platform));
+        let platform = self.openshift.platform().or_else(|| self.nodes.find_map(|node| node.platform));
         ClusterFacts { single_node: self.is_single_node(), platform }
     }
 
@@ -174,6 +172,7 @@ impl Context {
 
     /// Calls `changed` when [`controller_names`](Self::controller_names) may have changed.
     pub fn on_controller_names_change(&self, changed: impl Fn() + Clone + Send + 'static) {
+        self.openshift.on_change(changed.clone());
         let deployment_changed = changed.clone();
         self.ingress_operator.on_change(move |_, _, _| deployment_changed());
         self.definitions.on_change(move |key, _, _| {
@@ -185,7 +184,7 @@ impl Context {
 
     /// Calls `changed` when [`cluster_facts`](Self::cluster_facts) may have changed.
     pub(super) fn on_cluster_facts_change(&self, changed: impl Fn() + Clone + Send + 'static) {
-        self.infrastructure.on_any_change(changed.clone());
+        self.openshift.on_change(changed.clone());
         let nodes = self.nodes.clone();
         self.nodes.on_change(move |_, old, new| {
             let platform = |node: Option<&Node>| node.and_then(|node| node.platform);

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-pub use context::Context;
+pub use context::{Context, INGRESS_OPERATOR_CRD, OPENSHIFT_CONTROLLER_NAME};
 pub use settings::{Installation, Settings};
 
 use crate::runtime::Runtime;
@@ -43,6 +43,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     labeler::start(&context);
     proxy::start(&context, address::start(&context));
     crate::dns::start(&context);
+    crate::openshift::start(&context);
 
     runtime.spawn("leadership", async move {
         context.synced().await;

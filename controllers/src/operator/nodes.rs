@@ -48,18 +48,6 @@ impl Node {
     }
 }
 
-/// The platform in OpenShift's Infrastructure object, if it is one that Portico knows.
-pub(super) fn infrastructure_platform(object: DynamicObject) -> Option<Platform> {
-    match object.data["status"]["platformStatus"]["type"].as_str()? {
-        "AWS" => Some(Platform::Aws),
-        "GCP" => Some(Platform::Gcp),
-        "Azure" => Some(Platform::Azure),
-        "IBMCloud" | "PowerVS" => Some(Platform::IbmCloud),
-        "BareMetal" => Some(Platform::BareMetal),
-        _ => None,
-    }
-}
-
 /// The Nodes on which one EndpointSlice lists a ready proxy.
 #[derive(PartialEq)]
 pub(super) struct ProxyNodes {

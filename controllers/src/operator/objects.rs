@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 use portico_crds::Condition;
 use portico_routing::{GATEWAY_GROUP, api};
@@ -83,6 +84,7 @@ pub struct Class {
     pub uid: String,
     pub generation: Option<i64>,
     pub finalizers: Vec<String>,
+    pub uninstalling: bool,
     pub spec: api::GatewayClassSpec,
     pub status: ClassStatus,
 }
@@ -106,6 +108,7 @@ impl Class {
             key: Key::of(&object.metadata),
             spec: read(&object, &object.data["spec"])?,
             status: ClassStatus::deserialize(&object.data["status"]).unwrap_or_default(),
+            uninstalling: object.annotations().contains_key(crate::uninstall::UNINSTALLING_ANNOTATION),
             generation: object.metadata.generation,
             uid: object.metadata.uid?,
             finalizers: object.metadata.finalizers.unwrap_or_default(),

@@ -118,6 +118,7 @@ fn pod_spec(context: &Context, revision: &ControlPlaneRevision, secret: &str) ->
         pod::field_variable("PORTICO_POD_UID", "metadata.uid"),
         pod::field_variable("PORTICO_POD_IPS", "status.podIPs"),
     ];
+    let variables = [&variables[..], &context.openshift.tls_variables()].concat();
     let pull_policy = &settings.installation.image_pull_policy;
     let mut container = pod::role_container("control-plane", &revision.spec.image, pull_policy, &args, &variables);
     container["resources"] = pod::resources(pods.resources.as_ref(), DEFAULT_REQUESTS);

@@ -21,6 +21,8 @@ pub struct Settings {
     #[arg(value_parser = clap::value_parser!(u16).range(1..=3650))]
     pub certificate_days: u16,
     #[command(flatten)]
+    pub openshift: crate::openshift::Settings,
+    #[command(flatten)]
     pub runtime: RuntimeFlags,
 }
 

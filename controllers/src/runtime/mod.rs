@@ -3,6 +3,7 @@
 pub mod apply;
 mod cache;
 pub mod conditions;
+mod connection;
 mod events;
 mod flags;
 mod health;
@@ -26,6 +27,7 @@ use tokio_util::task::TaskTracker;
 use tracing::{error, info, warn};
 
 pub use cache::{Cache, Key, Source, api_resource, map_event, status_code};
+pub use connection::ClusterFlags;
 pub use events::{Events, reference};
 pub use flags::{DEFAULT_NAMESPACE, HEALTH_PORT, LogFlags, LogFormat, RuntimeFlags};
 pub use health::{NotReady, any_address, listen};

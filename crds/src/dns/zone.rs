@@ -45,6 +45,10 @@ pub struct DNSZoneSpec {
     #[serde(default)]
     #[schemars(extend("x-kubernetes-validations" = super::immutable()))]
     pub visibility: Visibility,
+    /// Makes a private zone also get the names of public Gateways that set no `dns.visibility`, which it would
+    /// otherwise hide from the networks that use it.
+    #[serde(default)]
+    pub shadows_public: bool,
     /// The service that hosts the zone. Set exactly one.
     pub provider: ZoneProvider,
     /// The Secret with the provider's credentials. Without it, a cloud provider uses the operator Pod's identity.

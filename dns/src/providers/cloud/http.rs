@@ -2,7 +2,7 @@
 
 use std::{error::Error, time::Duration};
 
-use reqwest::{Certificate, Client, ClientBuilder, Proxy, RequestBuilder, StatusCode, Url, header, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, RequestBuilder, StatusCode, Url, header, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -24,6 +24,7 @@ pub fn client(settings: &HttpSettings) -> Result<Client, ProviderError> {
     if let Some(proxy) = &settings.proxy {
         // The URL may hold a password, so it is not repeated.
         let proxy = web_url(proxy).and_then(|url| Proxy::all(url).ok());
+        let proxy = proxy.map(|proxy| proxy.no_proxy(settings.no_proxy.as_deref().and_then(NoProxy::from_string)));
         builder = builder.proxy(proxy.ok_or_else(|| bad_settings("the proxy is not an http:// or https:// URL"))?);
     }
     if let Some(pem) = &settings.extra_ca {

@@ -33,7 +33,7 @@ impl Account {
     pub async fn open(cloud: Cloud) -> Self {
         let fake = Fake::start(cloud, Ipv4Addr::LOCALHOST.into(), DOMAIN).await.unwrap();
         let settings = fake.provider().as_object().unwrap().values().next().unwrap().clone();
-        let http = HttpSettings { proxy: None, extra_ca: Some(fake.ca.clone()) };
+        let http = HttpSettings { proxy: None, no_proxy: None, extra_ca: Some(fake.ca.clone()) };
         Self { secret: fake.secret(), fake, settings, http, folder: tempfile::tempdir().unwrap() }
     }
 

@@ -25,7 +25,7 @@ async fn list_in_pod(account: &Account, variables: &[(&str, &str)]) -> String {
 
 async fn act_as_pod(zone: Value) {
     let cloud = Cloud::ALL[zone["cloud"].as_u64().unwrap() as usize];
-    let http = HttpSettings { proxy: None, extra_ca: zone["ca"].as_str().map(Into::into) };
+    let http = HttpSettings { proxy: None, no_proxy: None, extra_ca: zone["ca"].as_str().map(Into::into) };
     match async { connect(cloud, &zone["settings"], Credentials::default(), http).await?.list().await }.await {
         Ok(_) => eprint!("listed"),
         Err(error) => eprint!("{:?}: {error}", error.kind),
