@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_server::AggregatedDiscoveryServiceServer;
 pub use hub::{Counters, Hub, ProxyState};
-pub use tls::{TlsError, identity_uri};
+pub use tls::{TlsError, accept, gateway_of, identity_uri};
 use tokio::net::{TcpListener, UnixListener};
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::server::{Router, Server};

@@ -32,7 +32,7 @@ pub fn identity_uri(gateway: &Key) -> String {
     format!("{IDENTITY_PREFIX}{}/gateway/{}", gateway.namespace(), gateway.name())
 }
 
-pub(super) fn gateway_of(certificate: &CertificateDer<'_>) -> Option<Key> {
+pub fn gateway_of(certificate: &CertificateDer<'_>) -> Option<Key> {
     let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
     let names = certificate.subject_alternative_name().ok()??;
     let [GeneralName::URI(uri)] = &names.value.general_names[..] else { return None };
@@ -41,7 +41,7 @@ pub(super) fn gateway_of(certificate: &CertificateDer<'_>) -> Option<Key> {
 }
 
 /// The connections whose handshake succeeded.
-pub(super) fn accept(
+pub fn accept(
     listener: TcpListener,
     dir: PathBuf,
 ) -> Result<impl Stream<Item = std::io::Result<TlsStream<TcpStream>>>, TlsError> {
