@@ -3,7 +3,7 @@
 IMAGE ?= localhost/portico:latest
 ENGINE ?= $(firstword $(foreach engine,podman docker,$(shell command -v $(engine))))
 
-.PHONY: demo test lint tools cluster-up cluster-down conformance bench bench-dns generate image
+.PHONY: demo test lint tools cluster-up cluster-down conformance bench bench-dns generate bundle-check image
 .NOTPARALLEL:
 
 demo: tools
@@ -36,7 +36,13 @@ bench-dns:
 
 generate:
 	cargo build --workspace --bin portico
-	$(or $(CARGO_TARGET_DIR),target)/debug/portico manifests --only-crds >crds/portico.dev.yaml
+	rm -rf bundle/manifests
+	$(or $(CARGO_TARGET_DIR),target)/debug/portico manifests --write-packages .
+
+bundle-check: tools
+	.tools/bin/helm lint --strict charts/portico
+	.tools/bin/go -C e2e/bundle vet .
+	.tools/bin/go -C e2e/bundle run . ../../bundle
 
 image:
 	$(if $(ENGINE),,$(error building the image needs podman or docker))

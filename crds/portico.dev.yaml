@@ -1380,6 +1380,12 @@ spec:
                         type: object
                     type: object
                 type: object
+              shadowsPublic:
+                default: false
+                description: |-
+                  Makes a private zone also get the names of public Gateways that set no `dns.visibility`, which it would
+                  otherwise hide from the networks that use it.
+                type: boolean
               subdomains:
                 description: >-
                   Confines Portico to these fully qualified names and what lies below them. By

@@ -28,3 +28,32 @@ apiVersion: portico.dev/v1
 kind: DNSRecord
 metadata: {name: www}
 spec: {dnsName: www.apps.example.com, recordType: A, targets: [192.0.2.1]}
+---
+apiVersion: portico.dev/v1
+kind: SecurityPolicy
+metadata: {name: office-only}
+spec:
+  targetRefs: [{group: gateway.networking.k8s.io, kind: HTTPRoute, name: admin}]
+  ipFilter: {allow: [192.0.2.0/24]}
+---
+apiVersion: portico.dev/v1
+kind: TrafficPolicy
+metadata: {name: patient}
+spec:
+  targetRefs: [{group: gateway.networking.k8s.io, kind: HTTPRoute, name: reports}]
+  timeouts: {request: 5m}
+---
+apiVersion: portico.dev/v1
+kind: ClientPolicy
+metadata: {name: modern-tls}
+spec:
+  targetRefs: [{group: gateway.networking.k8s.io, kind: Gateway, name: apps}]
+  tls: {minVersion: "1.3"}
+---
+apiVersion: portico.dev/v1
+kind: EnvoyPatchPolicy
+metadata: {name: small-buffers}
+spec:
+  targetRefs: [{group: gateway.networking.k8s.io, kind: Gateway, name: apps}]
+  patches:
+    - {type: Listener, name: tcp/443, op: add, path: /per_connection_buffer_limit_bytes, value: 32768}
