@@ -14,7 +14,7 @@ mod wire;
 
 pub use backoff::Backoff;
 pub use listing::Listing;
-pub use marker::{InvalidOwnerId, Marker, OwnerId};
+pub use marker::{InvalidOwnerId, MARKER_TTL, Marker, OwnerId};
 pub use name::{InvalidName, Name};
 pub use plan::{Claim, Intent, Plan, Refusal, Update, Verdict, ZoneOptions, plan};
 pub use provider::{

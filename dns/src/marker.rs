@@ -14,6 +14,7 @@ use crate::{Name, RecordData, RecordSet, RecordType};
 /// Markers sit together under this label, not beside their names. There they cannot clash with a CNAME, outgrow the
 /// longest name or leave the zone, and they bring into being no name that a wildcard would have answered for.
 pub const MARKER_LABEL: &str = "_portico";
+pub const MARKER_TTL: u32 = 300;
 
 const HERITAGE: &str = "heritage=portico,v=1,";
 

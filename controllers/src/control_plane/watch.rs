@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DynamicObject, GetParams, ObjectMeta, PartialObjectMeta};
-use kube::core::{DynamicResourceScope, Request};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta};
+use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use portico_routing::{Key, Kind, ObjectId};
@@ -16,13 +16,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
-use crate::runtime::{Runtime, api_resource, apply, map_event, status_code};
+use crate::runtime::{Runtime, api_resource, map_event, served, status_code};
 
 const PAGE_SIZE: u32 = 250;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(5);
-/// Most wanted first.
-const VERSIONS: [&str; 5] = ["v1", "v1beta1", "v1alpha3", "v1alpha2", "v1alpha1"];
 
 pub enum Update {
     /// A list begins; `None` where the cluster does not serve the kind.
@@ -211,33 +209,8 @@ fn definition_name(kind: Kind) -> String {
     format!("{}.{}", resource(kind, "").plural, kind.group())
 }
 
-/// Asks the CRD itself: only its absence, and never a failed list, may be taken to mean that there are no objects.
 async fn served_version(client: &Client, kind: Kind) -> kube::Result<Option<&'static str>> {
-    #[derive(Deserialize)]
-    struct Definition {
-        spec: Spec,
-    }
-    #[derive(Deserialize)]
-    struct Spec {
-        versions: Vec<Version>,
-    }
-    #[derive(Deserialize)]
-    struct Version {
-        name: String,
-        served: bool,
-    }
-    if kind.group().is_empty() || kind == Kind::EndpointSlice {
-        return Ok(Some("v1"));
-    }
-    let request = Request::new(CustomResourceDefinition::url_path(&(), None));
-    let request = request.get(&definition_name(kind), &GetParams::default()).map_err(kube::Error::BuildRequest)?;
-    match client.request::<Definition>(request).await {
-        Ok(Definition { spec }) => Ok(VERSIONS
-            .into_iter()
-            .find(|wanted| spec.versions.iter().any(|version| version.served && version.name == *wanted))),
-        Err(error) if apply::code(&error) == Some(404) => Ok(None),
-        Err(error) => Err(error),
-    }
+    served::served_version(client, &resource(kind, ""), &served::VERSIONS).await
 }
 
 /// Resolves when the kind's CRD serves a version that Portico reads.

@@ -12,7 +12,7 @@ use portico_dns::{
     Connection, Credentials, ErrorKind, HttpSettings, Name, OwnerId, Provider, ProviderError, ZoneOptions,
 };
 
-use super::objects::Zone;
+use super::objects::{Zone, Zones};
 use super::store::ConfigMapStore;
 use crate::runtime::Key;
 
@@ -23,20 +23,27 @@ pub(super) fn misconfigured(message: impl Into<String>) -> ProviderError {
     ProviderError::new(ErrorKind::Settings, message)
 }
 
-pub(super) fn options(zone: &Zone, default_owner: &OwnerId) -> Result<ZoneOptions, ProviderError> {
+pub(super) fn options(zone: &Zone, zones: &Zones, default_owner: &OwnerId) -> Result<ZoneOptions, ProviderError> {
     let spec = &zone.spec;
     Name::parse(&spec.domain).map_err(|error| misconfigured(format!("spec.domain: {error}")))?;
     if let Some(stray) = zone.stray_subdomain() {
         return Err(misconfigured(format!("spec.subdomains: {stray} is not within {}", zone.domain)));
+    }
+    if let Some(rival) = zones.rival(zone) {
+        return Err(misconfigured(format!(
+            "spec.provider.rfc2136: the older DNSZone {rival} writes the same zone with the other visibility; \
+             each view needs its own server or keyName"
+        )));
     }
     let owner = spec.owner_id.as_deref().map(OwnerId::parse).transpose();
     let owner = owner.map_err(|error| misconfigured(format!("spec.ownerID: {error}")))?;
     let take_over = spec.take_over.iter().flatten().map(|entry| (Name::listed(&entry.name), entry.namespace.clone()));
     Ok(ZoneOptions {
         domain: zone.domain.clone(),
-        owner: owner.unwrap_or_else(|| default_owner.clone()),
+        owner: owner.unwrap_or_else(|| zone.default_owner(default_owner)),
         share_wildcards: spec.wildcard_policy == WildcardPolicy::Shared,
         take_over: take_over.collect(),
+        is_listed_whole: spec.provider.external_dns.is_none(),
         dry_run: spec.dry_run,
         drift_check: Duration::from_secs(spec.drift_check_seconds.unsigned_abs().max(1).into()),
     })

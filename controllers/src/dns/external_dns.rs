@@ -2,35 +2,29 @@
 
 use portico_crds::ExternalDnsZone;
 use portico_dns::ProviderError;
-use portico_dns::providers::stored::Store;
-use serde_json::{Value, json};
+use portico_dns::providers::stored::{Document, Store};
+use serde_json::json;
 
 use super::connect::misconfigured;
-use super::objects::Zone;
-use super::store::{ConfigMapStore, ZONE_LABEL, api_failure, object_key};
+use super::endpoints::{HOLDERS_ANNOTATION, endpoints, holders};
+use super::objects::{DNS_ENDPOINT, Zone};
+use super::store::{ConfigMapStore, RESTORED, ZONE_LABEL, api_failure, object_key};
 use crate::operator::{Context, owned};
-use crate::runtime::{api_resource, apply, names};
+use crate::runtime::{apply, names};
 
 /// Makes the DNSEndpoint say what the stored zone does. It has no owner: were it collected along with the DNSZone,
 /// external-dns would delete every record.
 pub(super) async fn hand_over(context: &Context, zone: &Zone, settings: &ExternalDnsZone) -> Result<(), ProviderError> {
-    let resource = api_resource("externaldns.k8s.io", "v1alpha1", "DNSEndpoint", "dnsendpoints");
     let key = object_key(context.runtime.namespace(), zone);
-    let stored = ConfigMapStore::new(context.runtime.client(), &key.namespace, zone).load().await?;
-    let live = context.writer.api(&resource, &key).get_opt(&key.name).await;
+    let store = ConfigMapStore::new(context.runtime.client(), &key.namespace, zone);
+    let document = match store.load().await? {
+        Some((document, version)) if version == RESTORED => store.save(&document, None).await.map(|()| document)?,
+        Some((document, _)) => document,
+        None => Document::new(zone.domain.clone()),
+    };
+    let live = context.writer.api(&DNS_ENDPOINT, &key).get_opt(&key.name).await;
     let live = live.map_err(|error| failure("read", &error))?;
-    if stored.is_none() && live.is_some() {
-        // The ConfigMap was lost, which is no reason to delete anything.
-        return Ok(());
-    }
-    let sets = stored.iter().flat_map(|(document, _)| document.records.sets());
-    let endpoints: Value = sets
-        .filter(|set| set.record_type.directs_traffic())
-        .map(|set| {
-            let targets: Vec<&str> = set.values().collect();
-            json!({"dnsName": set.name, "recordType": set.record_type.as_str(), "recordTTL": set.ttl(), "targets": targets})
-        })
-        .collect();
+    let endpoints = endpoints(&document);
 
     let zone_label = names::label_value(&zone.key.name);
     let mut labels = settings.labels.clone().unwrap_or_default();
@@ -39,6 +33,7 @@ pub(super) async fn hand_over(context: &Context, zone: &Zone, settings: &Externa
     let mut annotations = settings.annotations.clone().unwrap_or_default();
     // Shows when a label or an annotation is no longer wanted.
     annotations.insert("portico.dev/applied-hash".to_owned(), names::hash(&[&json!(settings).to_string()]));
+    annotations.insert(HOLDERS_ANNOTATION.to_owned(), holders(&document));
     let metadata = json!({"labels": labels, "annotations": annotations});
     if let Some(live) = live {
         let live_metadata = json!(live.metadata);
@@ -50,7 +45,7 @@ pub(super) async fn hand_over(context: &Context, zone: &Zone, settings: &Externa
         }
     }
     let wanted = json!({"metadata": metadata, "spec": {"endpoints": endpoints}});
-    context.writer.apply(&resource, &key, wanted).await.map(drop).map_err(|error| failure("write", &error))
+    context.writer.apply(&DNS_ENDPOINT, &key, wanted).await.map(drop).map_err(|error| failure("write", &error))
 }
 
 /// There is no DNSEndpoint then, and so nothing for a deletion to wait for.

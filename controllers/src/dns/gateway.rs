@@ -15,7 +15,8 @@ use serde_json::json;
 use super::hostnames::{RouteHostnames, hostnames};
 use super::objects::{DNS_RECORD, Record};
 use super::readiness::{DNS_READY, gateway_dns_ready, listener_dns_ready};
-use super::wishes::{Situation, visibilities};
+use super::visibility::visibilities;
+use super::wishes::Situation;
 use super::{Dns, reduce};
 use crate::operator::address::has_written;
 use crate::operator::objects::{GATEWAY, Gateway, GatewayStatus};
@@ -45,7 +46,7 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
 
     let existing = records.iter().map(|record| (record.key.name.as_str(), &**record)).collect();
     let resolved = context.resolve_parameters(&gateway).ok();
-    let annotations = match resolved.as_ref().map(|it| context.annotations_behind_addresses(&gateway, it)) {
+    let service = match resolved.as_ref().map(|it| context.service_behind_addresses(&gateway, it)) {
         // The Gateway's status is about to change, which leads back here.
         Some(None) => return Ok(None),
         known => known.flatten().unwrap_or_default(),
@@ -61,7 +62,7 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     };
     let wishes = match &parameters {
         Some(parameters) => {
-            let visibilities = visibilities(parameters, &annotations);
+            let visibilities = visibilities(parameters, &service, &gateway.status);
             situation.wishes(&hostnames, parameters, visibilities)
         }
         None => situation.wishes_without_parameters(),
@@ -127,7 +128,7 @@ async fn find_hostnames(dns: &Dns, gateway: &Gateway, parameters: &DnsParameters
 fn watch_routes(dns: &Dns) -> [Cache<RouteHostnames>; 3] {
     [(Kind::HttpRoute, "httproutes"), (Kind::GrpcRoute, "grpcroutes"), (Kind::TlsRoute, "tlsroutes")].map(
         |(kind, plural)| {
-            let source = Source::new(api_resource(GATEWAY_GROUP, "v1", kind.name(), plural));
+            let source = Source::new(api_resource(GATEWAY_GROUP, "v1", kind.name(), plural)).any_version();
             let cache =
                 Cache::watch_with(&dns.context.runtime, source, move |object| RouteHostnames::reduce(kind, &object));
             let (queue, sets) = (dns.gateway_queue.clone(), dns.context.listener_sets.clone());

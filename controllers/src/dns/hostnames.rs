@@ -29,25 +29,28 @@ impl RouteHostnames {
         })
     }
 
-    fn names(&self, member: &Member<'_>, listener: &Listener) -> bool {
-        self.parents.iter().any(|parent| {
+    fn parents_in(&self, member: &Member<'_>) -> impl Iterator<Item = &ParentReference> {
+        self.parents.iter().filter(move |parent| {
             parent.name == member.id.key.name()
                 && parent.namespace.as_deref().unwrap_or(&self.namespace) == member.id.key.namespace()
                 && parent.target().known_kind() == Some(member.id.kind)
-                && parent.section_name.as_ref().is_none_or(|section| *section == listener.name)
-                && parent.port.is_none_or(|port| port == listener.port)
         })
     }
 
-    fn suits(&self, listener: &Listener, protocol: Option<Protocol>) -> bool {
+    fn suits(&self, listener: &Listener, protocol: Protocol) -> bool {
         let kinds = &listener.allowed_routes.kinds;
-        protocol.is_none_or(|protocol| protocol.route_kinds().contains(&self.kind))
+        protocol.route_kinds().contains(&self.kind)
             && (kinds.is_empty() || kinds.iter().any(|it| Kind::find(&it.group, &it.kind) == Some(self.kind)))
     }
 }
 
-/// Each hostname, and whether a valid listener serves it. One that only a broken listener names gets no new record,
-/// but is not gone either.
+fn selects(parent: &ParentReference, listener: &Listener) -> bool {
+    parent.section_name.as_ref().is_none_or(|section| *section == listener.name)
+        && parent.port.is_none_or(|port| port == listener.port)
+}
+
+/// Each hostname, and whether a valid listener serves it. One that only a broken listener or a route that fails to
+/// attach names gets no new record, but is not gone either.
 pub fn hostnames<'l>(
     gateway: &Gateway,
     sets: &[&ListenerSet],
@@ -56,20 +59,31 @@ pub fn hostnames<'l>(
     namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
 ) -> BTreeMap<String, bool> {
     let mut found = BTreeMap::new();
+    let mut note = |name: &str, is_served: bool| *found.entry(name.to_owned()).or_default() |= is_served;
     let routes = if parameters.route_hostnames == Some(true) { routes } else { &[] };
     let sets = if parameters.listener_set_hostnames == Some(true) { sets } else { &[] };
     for member in listeners::merge(gateway, sets.iter().copied(), &namespace_labels) {
         for (listener, verdict) in &member.listeners {
+            listener.hostname.iter().for_each(|name| note(name, verdict.is_ok()));
+        }
+        let admits = |listener: &Listener, route: &RouteHostnames| {
             let (policy, home) = (&listener.allowed_routes.namespaces, member.id.key.namespace());
-            let attached = routes.iter().filter(|route| {
-                route.names(&member, listener)
-                    && route.suits(listener, verdict.as_ref().ok().copied())
-                    && listeners::admits(policy, "Same", home, &route.namespace, &namespace_labels)
-            });
-            let of_routes = attached.flat_map(|route| &route.hostnames);
-            let of_routes = of_routes.filter_map(|name| hostname::intersect(listener.hostname_pattern(), name));
-            for name in listener.hostname.as_deref().into_iter().chain(of_routes) {
-                *found.entry(name.to_owned()).or_default() |= verdict.is_ok();
+            listeners::admits(policy, "Same", home, &route.namespace, &namespace_labels)
+        };
+        for route in routes {
+            for parent in route.parents_in(&member) {
+                // A reference that selects no listener may have meant any of them.
+                let is_astray = !member.listeners.iter().any(|(listener, _)| selects(parent, listener));
+                let meant = member.listeners.iter().filter(|(listener, _)| is_astray || selects(parent, listener));
+                for (listener, verdict) in meant.filter(|(listener, _)| admits(listener, route)) {
+                    let is_attached = !is_astray && verdict.as_ref().is_ok_and(|it| route.suits(listener, *it));
+                    for name in &route.hostnames {
+                        match hostname::intersect(listener.hostname_pattern(), name) {
+                            Some(shared) => note(shared, is_attached),
+                            None => note(name, false),
+                        }
+                    }
+                }
             }
         }
     }

@@ -7,6 +7,7 @@
 
 mod built_in;
 mod connect;
+pub mod endpoints;
 mod external_dns;
 mod gateway;
 pub mod hostnames;
@@ -17,6 +18,7 @@ mod readiness;
 mod record;
 pub mod server;
 mod store;
+pub mod visibility;
 pub mod wishes;
 mod worker;
 mod zone_status;

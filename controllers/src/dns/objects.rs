@@ -7,13 +7,15 @@ use portico_crds::{
     DEFAULT_RECORD_TTL, DNS_FINALIZER, DNSRecord, DNSRecordType, DNSZone, DNSZoneSpec, DNSZoneStatus, DeletionPolicy,
     ManagementPolicy, NamespacesFrom, Visibility,
 };
-use portico_dns::{Claim, Intent, InvalidName, Name, RecordType};
+use portico_dns::{Claim, Intent, InvalidName, Name, OwnerId, RecordType};
 use portico_routing::api::{LabelSelector, Labels};
 
-use crate::runtime::{Key, names};
+use crate::runtime::{Key, api_resource, names};
 
 pub(super) static DNS_ZONE: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<DNSZone>(&()));
 pub(super) static DNS_RECORD: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<DNSRecord>(&()));
+pub(super) static DNS_ENDPOINT: LazyLock<ApiResource> =
+    LazyLock::new(|| api_resource("externaldns.k8s.io", "v1alpha1", "DNSEndpoint", "dnsendpoints"));
 
 fn created(metadata: &ObjectMeta) -> i64 {
     metadata.creation_timestamp.as_ref().map_or(i64::MAX, |time| time.0.as_second())
@@ -125,6 +127,22 @@ impl Zone {
         (self.uid.clone(), self.generation)
     }
 
+    /// Each visibility has an owner ID of its own. Should a public and a private DNSZone reach one real zone after all,
+    /// they then refuse each other's names, and do not take turns at repairing them.
+    pub fn default_owner(&self, of_installation: &OwnerId) -> OwnerId {
+        match self.spec.visibility {
+            Visibility::Public => of_installation.clone(),
+            Visibility::Private => OwnerId::derive(&of_installation.to_string(), "private"),
+        }
+    }
+
+    /// What picks one view of a domain over RFC 2136, which unlike a cloud cannot be asked whether it is private.
+    fn view(&self) -> Option<(&Name, Name, Name)> {
+        let settings = self.spec.provider.rfc2136.as_ref()?;
+        let host = settings.server.strip_suffix(":53").unwrap_or(&settings.server).trim_matches(['[', ']']);
+        Some((&self.domain, Name::listed(host), Name::listed(&settings.key_name)))
+    }
+
     pub fn stray_subdomain(&self) -> Option<&Name> {
         self.scopes.iter().find(|scope| !scope.is_within(&self.domain))
     }
@@ -209,6 +227,17 @@ impl Zones {
                 && (other.created, &other.key) < (zone.created, &zone.key)
         };
         fitting.iter().copied().filter(|zone| !fitting.iter().any(|other| duplicates(zone, other))).collect()
+    }
+
+    /// An older DNSZone that writes the same real zone with the other visibility.
+    pub fn rival(&self, zone: &Zone) -> Option<&Key> {
+        let view = zone.view()?;
+        let is_rival = |other: &&Arc<Zone>| {
+            other.spec.visibility != zone.spec.visibility
+                && (other.created, &other.key) < (zone.created, &zone.key)
+                && other.view().as_ref() == Some(&view)
+        };
+        self.0.iter().find(is_rival).map(|rival| &rival.key)
     }
 
     pub fn of(&self, record: &Record) -> Vec<&Arc<Zone>> {

@@ -67,7 +67,7 @@ pub async fn preview(
             preview.refused.extend(denial.map(|denial| (record.key.to_string(), denial.message)));
             claims.push(claim);
         }
-        match plan(&client, namespace, zone, &owner, &claims).await {
+        match plan(&client, namespace, zone, &zones, &owner, &claims).await {
             Ok(plan) => {
                 preview.changes = plan.updates.iter().flat_map(|(name, update)| update.describe(name)).collect();
                 let orphans = plan.orphans.iter().filter(|orphan| !zones.leaves_to_sibling(&orphan.name, zone));
@@ -89,10 +89,11 @@ async fn plan(
     client: &Client,
     namespace: &str,
     zone: &Zone,
+    zones: &Zones,
     owner: &OwnerId,
     claims: &[Claim],
 ) -> Result<portico_dns::Plan, ProviderError> {
-    let options = connect::options(zone, owner)?;
+    let options = connect::options(zone, zones, owner)?;
     let credentials = match connect::secret_key(zone, namespace) {
         None => Credentials::default(),
         Some(key) => {

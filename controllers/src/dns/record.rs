@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use portico_crds::{Condition, ConditionStatus, DNS_FINALIZER, DNSRecordStatus, RecordZoneStatus, ZoneReference};
-use portico_dns::{ErrorKind, Intent, Outcome, ProviderError, RecordSet, Refusal};
+use portico_dns::{ErrorKind, Intent, Name, Outcome, ProviderError, RecordSet, Refusal};
 
 use super::Dns;
 use super::built_in::zone_file_lines;
@@ -95,7 +95,12 @@ fn in_zone(dns: &Dns, zone: &Zone, record: &Record, earlier: &[Condition]) -> Op
         }
         Outcome::Published => {
             let targets = record.api.spec.targets.join(", ");
-            Condition::new(PUBLISHED, true, "ProviderSuccess", format!("{name} points at {targets}"))
+            Condition::new(
+                PUBLISHED,
+                true,
+                "ProviderSuccess",
+                format!("{name} points at {targets}{}", gaps(dns, zone, record)),
+            )
         }
         Outcome::Pending | Outcome::Absent => {
             unknown(PENDING, format!("Waiting for DNSZone {} to confirm {name}", zone.key))
@@ -113,6 +118,20 @@ fn in_zone(dns: &Dns, zone: &Zone, record: &Record, earlier: &[Condition]) -> Op
             None => no("ProviderError", failure(zone, &error)),
         },
     })
+}
+
+fn gaps(dns: &Dns, zone: &Zone, record: &Record) -> String {
+    let findings = lock(&dns.findings);
+    let finding = findings.get(&zone.key).and_then(|findings| findings.get(&record.key));
+    let names: Vec<&str> = finding.iter().flat_map(|finding| &finding.gaps).map(Name::as_str).collect();
+    if names.is_empty() {
+        return String::new();
+    }
+    format!(
+        ". It does not answer at or below {}, since deeper names have records; list each such name and its wildcard \
+         as hostnames to have them answered",
+        names.join(", ")
+    )
 }
 
 fn failure(zone: &Zone, error: &ProviderError) -> String {

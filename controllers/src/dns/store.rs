@@ -14,13 +14,16 @@ use portico_dns::server::served_serial;
 use portico_dns::{ErrorKind, Name, ProviderError};
 
 use super::connect::misconfigured;
-use super::objects::{DNS_ZONE, Zone};
+use super::endpoints::{HOLDERS_ANNOTATION, restore};
+use super::objects::{DNS_ENDPOINT, DNS_ZONE, Zone};
 use super::server::SERVER_PORT;
 use crate::runtime::{Key, apply, names};
 
 /// On every object that is generated for a zone.
 pub(super) const ZONE_LABEL: &str = "portico.dev/dns-zone";
 pub(super) const DOCUMENT_KEY: &str = "zone";
+/// The version of a document that was read back from its DNSEndpoint, and has no ConfigMap yet.
+pub(super) const RESTORED: &str = "restored";
 
 /// The name of the objects that are generated for `zone`.
 pub(super) fn object_key(own_namespace: &str, zone: &Zone) -> Key {
@@ -61,6 +64,21 @@ impl ConfigMapStore {
     fn config_maps(&self) -> Api<ConfigMap> {
         Api::namespaced(self.client.clone(), &self.key.namespace)
     }
+
+    /// Starting from an empty zone would have external-dns delete every retained or unmanaged name.
+    async fn restore(&self) -> Result<Option<(Document, String)>, ProviderError> {
+        let found = apply::api(self.client.clone(), &DNS_ENDPOINT, &self.key.namespace).get_opt(&self.key.name).await;
+        let found = match found {
+            // The cluster has no such kind.
+            Err(error) if apply::code(&error) == Some(404) => None,
+            found => found.map_err(|error| api_failure("read the DNSEndpoint", &error))?,
+        };
+        let ours = found.filter(|found| found.labels().get(ZONE_LABEL) == Some(&names::label_value(&self.zone_name)));
+        Ok(ours.map(|found| {
+            let holders = found.annotations().get(HOLDERS_ANNOTATION).map_or("", String::as_str);
+            (restore(&self.domain, &found.data["spec"]["endpoints"], holders), RESTORED.to_owned())
+        }))
+    }
 }
 
 #[async_trait]
@@ -69,7 +87,7 @@ impl Store for ConfigMapStore {
         let key = &self.key;
         let found = self.config_maps().get_opt(&key.name).await;
         let Some(found) = found.map_err(|error| api_failure("read the zone's ConfigMap", &error))? else {
-            return Ok(None);
+            return if self.owner_uid.is_none() { self.restore().await } else { Ok(None) };
         };
         if found.labels().get(ZONE_LABEL) != Some(&names::label_value(&self.zone_name)) {
             return Err(misconfigured(format!("ConfigMap {key} already exists and does not belong to this DNSZone")));
@@ -85,6 +103,7 @@ impl Store for ConfigMapStore {
     }
 
     async fn save(&self, document: &Document, version: Option<&str>) -> Result<(), ProviderError> {
+        let version = version.filter(|version| *version != RESTORED);
         let owner = self.owner_uid.as_ref().map(|uid| apply::owner_reference(&DNS_ZONE, &self.zone_name, uid));
         let config_map = ConfigMap {
             metadata: ObjectMeta {

@@ -3,37 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use portico_crds::{
-    DEFAULT_RECORD_TTL, DNSRecordSpec, DNSRecordType, DnsParameters, GatewayVisibility, ManagementPolicy, Visibility,
-};
+use portico_crds::{DEFAULT_RECORD_TTL, DNSRecordSpec, DNSRecordType, DnsParameters, ManagementPolicy, Visibility};
 use portico_dns::Name;
-use portico_routing::api::Labels;
 
 use super::objects::{Record, Zones};
 use crate::operator::objects::Address;
 use crate::runtime::names;
-
-/// Service annotations, and their values, that ask a cloud for an internal load balancer.
-const INTERNAL: [(&str, &str); 8] = [
-    (names::SCOPE_ANNOTATION, "internal"),
-    ("service.beta.kubernetes.io/aws-load-balancer-internal", "true"),
-    ("service.beta.kubernetes.io/aws-load-balancer-internal", "0.0.0.0/0"),
-    ("service.beta.kubernetes.io/aws-load-balancer-scheme", "internal"),
-    ("service.beta.kubernetes.io/azure-load-balancer-internal", "true"),
-    ("cloud.google.com/load-balancer-type", "internal"),
-    ("networking.gke.io/load-balancer-type", "internal"),
-    ("service.kubernetes.io/ibm-load-balancer-cloud-provider-ip-type", "private"),
-];
-
-pub fn visibilities(parameters: &DnsParameters, annotations: &Labels) -> &'static [Visibility] {
-    let says = |(key, value): &(&str, &str)| annotations.get(*key).is_some_and(|it| it.eq_ignore_ascii_case(value));
-    match parameters.visibility {
-        Some(GatewayVisibility::PublicAndPrivate) => &[Visibility::Public, Visibility::Private],
-        Some(GatewayVisibility::Private) => &[Visibility::Private],
-        None if INTERNAL.iter().any(says) => &[Visibility::Private],
-        Some(GatewayVisibility::Public) | None => &[Visibility::Public],
-    }
-}
 
 /// The record types and targets for a Gateway's addresses: every IP, or else a CNAME to its first hostname.
 fn targets(addresses: &[Address]) -> Vec<(DNSRecordType, Vec<String>)> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use portico_crds::{Condition, DNSZoneStatus};
 use portico_dns::providers::stored::{Authority, StoredZone};
-use portico_dns::{Backoff, Claim, Credentials, Intent, Outcome, OwnerId, ProviderError, Report, ZoneSync};
+use portico_dns::{Backoff, Claim, Credentials, Intent, Name, Outcome, OwnerId, ProviderError, Report, ZoneSync};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
@@ -25,6 +25,7 @@ const BACKOFF: Backoff = Backoff::new(Duration::from_millis(400), Duration::from
 /// Names that trickle in during this pause share their next batch.
 const PAUSE_AFTER_WRITING: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(50);
+const GAPS_SHOWN: usize = 5;
 
 /// Where one version of a record stands in one zone.
 #[derive(Clone, PartialEq)]
@@ -33,6 +34,8 @@ pub(super) struct Finding {
     pub generation: Option<i64>,
     pub intent: Intent,
     pub outcome: Outcome,
+    /// Where a wildcard does not answer.
+    pub gaps: Vec<Name>,
 }
 
 pub(super) struct Worker {
@@ -106,7 +109,7 @@ impl Worker {
 
     async fn open(&mut self, credentials: Result<Credentials, ProviderError>) -> Result<ZoneSync, ProviderError> {
         let runtime = &self.dns.context.runtime;
-        let options = connect::options(&self.zone, &self.default_owner)?;
+        let options = connect::options(&self.zone, &self.dns.zones(), &self.default_owner)?;
         let http = self.dns.context.openshift.http();
         let provider = connect::connect(&runtime.client(), runtime.namespace(), &self.zone, credentials?, http).await?;
         Ok(ZoneSync::new(provider, options))
@@ -180,7 +183,8 @@ impl Worker {
 
         let finding = |((record, claim), outcome): ((&Arc<Record>, &Claim), Outcome)| {
             let (record_uid, generation) = (record.uid.clone(), record.api.metadata.generation);
-            (record.key.clone(), Finding { record_uid, generation, intent: claim.intent, outcome })
+            let gaps = report.wildcard_gaps.get(&claim.name).into_iter().flatten().take(GAPS_SHOWN).cloned().collect();
+            (record.key.clone(), Finding { record_uid, generation, intent: claim.intent, outcome, gaps })
         };
         let findings: BTreeMap<Key, Finding> = records.iter().zip(claims).zip(report.outcomes).map(finding).collect();
         {

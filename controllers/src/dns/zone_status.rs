@@ -37,7 +37,7 @@ pub(super) fn zone_status(
     };
     let mut status = DNSZoneStatus {
         conditions: conditions::merge(&stored.conditions, [ready], zone.generation),
-        owner_id: Some(spec.owner_id.clone().unwrap_or_else(|| default_owner.to_string())),
+        owner_id: Some(spec.owner_id.clone().unwrap_or_else(|| zone.default_owner(default_owner).to_string())),
         ..stored.clone()
     };
     if report.is_read {

@@ -38,13 +38,15 @@ async fn supervise(dns: &Arc<Dns>) -> anyhow::Result<Infallible> {
     let owner = default_owner(dns).await;
     let mut changes = dns.changes.subscribe();
     let mut tasks = JoinSet::new();
-    let mut workers: BTreeMap<Key, (Arc<Zone>, AbortHandle)> = BTreeMap::new();
+    let mut workers: BTreeMap<Key, (Arc<Zone>, Option<Key>, AbortHandle)> = BTreeMap::new();
     let mut http = dns.context.openshift.http();
     loop {
         let is_same_way_out = std::mem::replace(&mut http, dns.context.openshift.http()) == http;
-        workers.retain(|key, (zone, task)| {
-            let is_current =
-                is_same_way_out && dns.zones.get(key).is_some_and(|current| current.version() == zone.version());
+        let zones = dns.zones();
+        workers.retain(|key, (zone, rival, task)| {
+            let is_current = is_same_way_out
+                && dns.zones.get(key).is_some_and(|current| current.version() == zone.version())
+                && zones.rival(zone) == rival.as_ref();
             if !is_current {
                 task.abort();
                 lock(&dns.findings).remove(key);
@@ -52,8 +54,10 @@ async fn supervise(dns: &Arc<Dns>) -> anyhow::Result<Infallible> {
             }
             is_current
         });
-        for zone in dns.zones.all() {
-            let start = || (zone.clone(), tasks.spawn(work(dns.clone(), zone.clone(), owner.clone())));
+        for zone in &zones.0 {
+            let start = || {
+                (zone.clone(), zones.rival(zone).cloned(), tasks.spawn(work(dns.clone(), zone.clone(), owner.clone())))
+            };
             workers.entry(zone.key.clone()).or_insert_with(start);
         }
         tokio::select! {

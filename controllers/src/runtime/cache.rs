@@ -6,21 +6,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::BoxStream;
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PartialObjectMeta};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::runtime::watcher::{self, Event};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
-use super::{Runtime, apply, lock};
+use super::{Runtime, Source, apply, lock};
 
-/// Lists are read in small pages, since a page is held whole before it is reduced.
-const PAGE_SIZE: u32 = 50;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(10);
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -55,59 +50,6 @@ impl Key {
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.namespace.is_empty() { f.write_str(&self.name) } else { write!(f, "{}/{}", self.namespace, self.name) }
-    }
-}
-
-/// What to watch.
-#[derive(Clone)]
-pub struct Source {
-    resource: ApiResource,
-    namespace: String,
-    config: watcher::Config,
-    metadata_only: bool,
-}
-
-impl Source {
-    pub fn new(resource: ApiResource) -> Self {
-        let config = watcher::Config::default().page_size(PAGE_SIZE);
-        Self { resource, namespace: String::new(), config, metadata_only: false }
-    }
-
-    pub fn of<K: kube::Resource<DynamicType = ()>>() -> Self {
-        Self::new(ApiResource::erase::<K>(&()))
-    }
-
-    pub fn namespace(self, namespace: &str) -> Self {
-        Self { namespace: namespace.to_owned(), ..self }
-    }
-
-    pub fn labels(self, selector: &str) -> Self {
-        Self { config: self.config.labels(selector), ..self }
-    }
-
-    pub fn fields(self, selector: &str) -> Self {
-        Self { config: self.config.fields(selector), ..self }
-    }
-
-    pub fn metadata_only(self) -> Self {
-        Self { metadata_only: true, ..self }
-    }
-
-    fn events(&self, runtime: &Runtime) -> BoxStream<'static, watcher::Result<Event<DynamicObject>>> {
-        if !self.metadata_only {
-            let api = apply::api(runtime.client(), &self.resource, &self.namespace);
-            return watcher::watcher(api, self.config.clone()).boxed();
-        }
-        let api: Api<PartialObjectMeta<DynamicObject>> = match self.namespace.as_str() {
-            "" => Api::all_with(runtime.client(), &self.resource),
-            namespace => Api::namespaced_with(runtime.client(), namespace, &self.resource),
-        };
-        let whole = |partial: PartialObjectMeta<DynamicObject>| DynamicObject {
-            types: None,
-            metadata: partial.metadata,
-            data: Value::Object(serde_json::Map::new()),
-        };
-        watcher::watcher(api, self.config.clone()).map(move |event| event.map(|event| map_event(event, whole))).boxed()
     }
 }
 
@@ -163,17 +105,21 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
     async fn follow(
         self,
         runtime: Runtime,
-        source: Source,
+        mut source: Source,
         not_ready: super::NotReady,
         reduce: Box<dyn Fn(DynamicObject) -> Option<T> + Send + Sync>,
     ) -> anyhow::Result<()> {
-        let kind = &source.resource.kind;
+        let kind = &source.resource.kind.clone();
         let store = |mut object: DynamicObject| {
             let key = Key::of(&object.metadata);
             object.metadata.managed_fields = None;
             object.metadata.annotations.as_mut().map(|annotations| annotations.remove(LAST_APPLIED));
             self.set(&key, reduce(object));
             key
+        };
+        let complain = |error: &dyn fmt::Display| {
+            warn!(kind, %error, "cannot watch; will retry");
+            runtime.count_watch_error(kind);
         };
         let mut not_ready = Some(not_ready);
         let mut unlisted = BTreeSet::new();
@@ -197,16 +143,21 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
                 Err(error) => {
                     match status_code(&error) {
                         Some(404) => {
-                            debug!(kind, "the cluster does not serve this kind");
-                            self.0.synced.cancel();
-                            not_ready.take();
+                            let tried = source.resource.version.clone();
+                            match source.relocate(&runtime).await {
+                                Ok(false) => {
+                                    debug!(kind, "the cluster does not serve this kind");
+                                    self.0.synced.cancel();
+                                    not_ready.take();
+                                }
+                                Ok(true) if source.resource.version != tried => {}
+                                Ok(true) => complain(&error),
+                                Err(error) => complain(&error),
+                            }
                             events = source.events(&runtime);
                         }
                         Some(410) => debug!(kind, "the watch fell behind; listing again"),
-                        _ => {
-                            warn!(kind, %error, "cannot watch; will retry");
-                            runtime.count_watch_error(kind);
-                        }
+                        _ => complain(&error),
                     }
                     tokio::time::sleep(retry.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
                     retry = LAST_RETRY.min(retry.mul_f64(1.5));

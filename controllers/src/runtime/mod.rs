@@ -10,6 +10,8 @@ mod health;
 mod leader;
 pub mod names;
 mod queue;
+pub mod served;
+mod source;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -26,12 +28,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{error, info, warn};
 
-pub use cache::{Cache, Key, Source, api_resource, map_event, status_code};
+pub use cache::{Cache, Key, api_resource, map_event, status_code};
 pub use connection::ClusterFlags;
 pub use events::{Events, reference};
 pub use flags::{DEFAULT_NAMESPACE, HEALTH_PORT, LogFlags, LogFormat, RuntimeFlags};
 pub use health::{NotReady, any_address, listen};
 pub use queue::{Queue, Requeue};
+pub use source::Source;
 
 /// How long tasks get to finish after a shutdown begins. Less than a Pod's default grace period.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(15);
@@ -77,6 +80,14 @@ impl Runtime {
         flags.log.install();
         let terminated = termination().context("cannot handle signals")?;
         let client = Client::try_default().await.context("cannot find a cluster: set KUBECONFIG or run in a Pod")?;
+        let runtime = Self::with_client(client, role, flags).await?;
+        let shutdown = runtime.shutdown();
+        tokio::spawn(terminated.map(move |()| shutdown.cancel()));
+        Ok(runtime)
+    }
+
+    /// Leaves logs and signals to the caller.
+    pub async fn with_client(client: Client, role: &'static str, flags: &RuntimeFlags) -> anyhow::Result<Self> {
         let listener = listen(flags.health_address).await?;
         let identity = flags.pod_name.clone().unwrap_or_else(|| format!("{role}-{:08x}", fastrand::u32(..)));
         let version = env!("CARGO_PKG_VERSION");
@@ -105,8 +116,6 @@ impl Runtime {
         // Not a supervised task, so that probes are answered until the very end.
         tokio::spawn(axum::serve(listener, router).into_future());
         runtime.spawn("events", publish_events);
-        let shutdown = runtime.shutdown();
-        tokio::spawn(terminated.map(move |()| shutdown.cancel()));
         Ok(runtime)
     }
 

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use portico_controllers::dns::hostnames::{RouteHostnames, hostnames};
 use portico_controllers::dns::listener_dns_ready;
 use portico_controllers::dns::objects::{Record, Zone, Zones};
-use portico_controllers::dns::wishes::{Situation, visibilities};
-use portico_controllers::operator::objects::Address;
+use portico_controllers::dns::visibility::visibilities;
+use portico_controllers::dns::wishes::Situation;
+use portico_controllers::operator::objects::{Address, GatewayStatus};
 use portico_crds::{DNSRecord, DNSRecordSpec, DnsParameters, Visibility};
-use portico_dns::Intent;
+use portico_dns::{Intent, OwnerId};
 use portico_routing::Kind;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -124,6 +125,52 @@ spec:
     assert_eq!(find("{routeHostnames: true}"), ["*.apps.example.com", "guest.apps.example.com", "own.example.com"]);
 }
 
+#[test]
+fn a_route_that_fails_to_attach_keeps_its_hostname_until_its_namespace_is_shut_out() {
+    let open = "allowedRoutes: {namespaces: {from: All}}";
+    for (listener, parent, expected) in [
+        (open, "name: web, sectionName: http", Some(true)),
+        (open, "name: web, sectionName: htp", Some(false)),
+        (open, "name: web, port: 81", Some(false)),
+        (&format!("{open}, hostname: '*.exampel.com'"), "name: web", Some(false)),
+        (&format!("{open}, tls: {{}}"), "name: web", Some(false)),
+        ("allowedRoutes: {namespaces: {from: All}, kinds: [{kind: HttpRoute}]}", "name: web", Some(false)),
+        ("allowedRoutes: {}", "name: web", None),
+        ("allowedRoutes: {}", "name: web, sectionName: htp", None),
+        (open, "name: other", None),
+    ] {
+        let gateway = yaml(&format!(
+            "{{metadata: {{name: web, namespace: shop}}, spec: {{gatewayClassName: portico, \
+             listeners: [{{name: http, protocol: HTTP, port: 80, {listener}}}]}}}}"
+        ));
+        let route = yaml(&format!(
+            "{{metadata: {{namespace: guest}}, \
+             spec: {{parentRefs: [{{namespace: shop, {parent}}}], hostnames: [www.example.com]}}}}"
+        ));
+        let route = RouteHostnames::reduce(Kind::HttpRoute, &route).unwrap();
+        let found = hostnames(&gateway, &[], &[&route], &yaml("{routeHostnames: true}"), |_| None);
+        assert_eq!(found.get("www.example.com").copied(), expected, "{listener} {parent}");
+    }
+}
+
+#[test]
+fn a_public_and_a_private_zone_never_share_a_view_or_an_owner() {
+    let view = |name: &str, visibility: &str, settings: &str| {
+        zone(name, &format!("{{visibility: {visibility}, provider: {{rfc2136: {{{settings}}}}}}}"))
+    };
+    let zones = Zones(vec![
+        view("a-first", "Public", "server: ns1.example.com, keyName: one"),
+        view("b-copy", "Private", "server: 'NS1.example.com.:53', keyName: one., algorithm: hmac-sha512"),
+        view("c-other-key", "Private", "server: ns1.example.com, keyName: two"),
+        view("d-other-server", "Private", "server: 'ns1.example.com:5353', keyName: one"),
+    ]);
+    let rivals: Vec<_> = zones.0.iter().map(|zone| zones.rival(zone).map(|rival| rival.name.as_str())).collect();
+    assert_eq!(rivals, [None, Some("a-first"), None, None]);
+    let owner = OwnerId::parse("cluster").unwrap();
+    assert_eq!(zones.0[0].default_owner(&owner), owner);
+    assert_ne!(zones.0[2].default_owner(&owner), owner);
+}
+
 /// The wishes of Gateway `web` for `*.apps.example.com`; `parameters` is `None` when they are invalid.
 fn wishes(
     addresses: &[&str],
@@ -136,16 +183,17 @@ fn wishes(
         Address { r#type: r#type.into(), value: value.to_string() }
     };
     let records: Vec<_> = earlier.iter().map(|(name, spec)| Record::new(DNSRecord::new(name, spec.clone()))).collect();
+    let status = GatewayStatus { addresses: addresses.iter().map(address).collect(), conditions: Vec::new() };
     let situation = Situation {
         controller_name: portico_crds::CONTROLLER_NAME,
         gateway_name: "web",
-        addresses: &addresses.iter().map(address).collect::<Vec<_>>(),
+        addresses: &status.addresses,
         zones: &Zones(vec![zone("zone", "{}")]),
         existing: &records.iter().map(|record| (record.key.name.as_str(), record)).collect(),
     };
     let Some(parameters) = parameters.map(yaml::<DnsParameters>) else { return situation.wishes_without_parameters() };
     let hostnames = [("*.apps.example.com".to_owned(), is_served)].into();
-    situation.wishes(&hostnames, &parameters, visibilities(&parameters, &BTreeMap::new()))
+    situation.wishes(&hostnames, &parameters, visibilities(&parameters, &Value::Null, &status))
 }
 
 fn summary(wishes: &[(String, DNSRecordSpec)]) -> Vec<String> {
@@ -187,15 +235,39 @@ fn a_lost_address_a_broken_listener_and_invalid_parameters_remove_nothing() {
     let mut followed = summary(&wishes(&["192.0.2.2"], true, None, &published));
     followed.sort();
     assert_eq!(followed, ["Private Unmanaged A 192.0.2.2", "Public Managed A 192.0.2.2"]);
+    assert_eq!(wishes(&[], true, Some("{ttl: 60}"), &published[2..]), published[2..], "private, and without a Service");
     assert_eq!(wishes(&[], true, Some("{}"), &[]), []);
     assert_eq!(wishes(&["192.0.2.1"], false, Some("{}"), &[]), []);
 }
 
 #[test]
-fn an_internal_load_balancer_is_private_unless_told_otherwise() {
-    let internal = yaml("{networking.gke.io/load-balancer-type: Internal}");
-    assert_eq!(visibilities(&DnsParameters::default(), &internal), [Visibility::Private]);
-    assert_eq!(visibilities(&yaml("{visibility: Public}"), &internal), [Visibility::Public]);
+fn an_internal_address_is_private_unless_told_otherwise() {
+    use Visibility::{Private, Public};
+    let balancer = "type: LoadBalancer";
+    let controller = "type: LoadBalancer, loadBalancerClass: service.k8s.aws/nlb";
+    for (spec, annotations, reason, expected) in [
+        (balancer, "", "", Public),
+        (balancer, "networking.gke.io/load-balancer-type: Internal", "", Private),
+        (balancer, "@openstack-internal-load-balancer: 'true'", "", Private),
+        (balancer, "@oci-load-balancer-internal: 'true'", "", Private),
+        (balancer, "@oci-load-balancer-internal: 'false'", "", Public),
+        (balancer, "@aws-load-balancer-internal: 0.0.0.0/0", "", Private),
+        (balancer, "@aws-load-balancer-type: nlb", "", Public),
+        (balancer, "@aws-load-balancer-type: external", "", Private),
+        (controller, "", "", Private),
+        (controller, "@aws-load-balancer-scheme: internet-facing", "", Public),
+        ("type: ClusterIP, clusterIPs: [10.96.0.9]", "", "ClusterIP", Private),
+        ("type: NodePort, clusterIPs: [10.96.0.1]", "", "InvalidParameters", Private),
+        ("type: ClusterIP, clusterIPs: [10.96.0.9]", "", "HostAccess", Public),
+        ("type: ClusterIP, clusterIPs: [10.96.0.9]", "", "Advertised", Public),
+    ] {
+        let annotations = annotations.replace('@', "service.beta.kubernetes.io/");
+        let service = yaml(&format!("{{metadata: {{annotations: {{{annotations}}}}}, spec: {{{spec}}}}}"));
+        let ready = format!("{{type: LoadBalancerReady, status: 'True', reason: '{reason}'}}");
+        let status = yaml(&format!("{{addresses: [{{value: 10.96.0.1}}], conditions: [{ready}]}}"));
+        assert_eq!(visibilities(&DnsParameters::default(), &service, &status), [expected], "{service} {reason}");
+        assert_eq!(visibilities(&yaml("{visibility: Public}"), &service, &status), [Public]);
+    }
 }
 
 #[test]

@@ -1,11 +1,15 @@
 //! Settles the claims to one name.
 
-use std::collections::BTreeMap;
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::{
     Claim, Intent, Plan, Refusal, Update, Verdict, ZoneOptions,
     site::{Site, is_external_dns, occlusion},
     steps::{Goal, steps, withdraw_from_tie},
+    wildcard::existing_names,
 };
 use crate::{Listing, Name, Provider, RecordData, RecordSet, RecordType};
 
@@ -18,12 +22,13 @@ pub(super) struct Contest<'a> {
     provider: &'a dyn Provider,
     /// The winning claim of each wildcard settled so far.
     wildcards: BTreeMap<&'a Name, &'a Claim>,
+    existing: OnceCell<BTreeSet<Name>>,
     pub plan: Plan,
 }
 
 impl<'a> Contest<'a> {
     pub fn new(listing: &'a Listing, options: &'a ZoneOptions, provider: &'a dyn Provider, plan: Plan) -> Self {
-        Self { listing, options, provider, wildcards: BTreeMap::new(), plan }
+        Self { listing, options, provider, wildcards: BTreeMap::new(), existing: OnceCell::new(), plan }
     }
 
     /// `claims` come oldest first.
@@ -37,6 +42,14 @@ impl<'a> Contest<'a> {
             }
         }
         let won = self.award(&site, &eligible);
+        if let Some(wildcard) = eligible.first().and_then(|(_, winner)| self.covering_wildcard(winner, &site)) {
+            for &(index, _) in &eligible {
+                if self.plan.verdicts.get(index) == Some(&Verdict::Publish) {
+                    self.rule(index, Verdict::Covered(wildcard.clone()));
+                }
+            }
+            return;
+        }
         if let (Some(_), Some(&(_, winner)), true) = (&won, eligible.first(), name.is_wildcard()) {
             self.wildcards.insert(name, winner);
         }
@@ -127,6 +140,28 @@ impl<'a> Contest<'a> {
                 None => continue,
             };
             return (!allowed).then_some(wildcard);
+        }
+        None
+    }
+
+    /// The claimant's own wildcard, if it answers for the claim's name from two or more labels up. All of a claimant's
+    /// names have the same targets, though they may be changed one at a time; nameless claims have nothing in common.
+    fn covering_wildcard(&self, claim: &Claim, site: &Site<'_>) -> Option<Name> {
+        if claim.claimant.is_empty() || site.marker_set.is_some() || !self.options.is_listed_whole {
+            return None;
+        }
+        let mut branch = claim.name.clone();
+        for ancestor in claim.name.ancestors() {
+            let wildcard = ancestor.child("*");
+            if let Some(holder) = self.wildcards.get(&wildcard) {
+                let is_own = (&holder.namespace, &holder.claimant) == (&claim.namespace, &claim.claimant);
+                let exists = || self.existing.get_or_init(|| existing_names(self.listing)).contains(&branch);
+                return (is_own && branch != claim.name && !exists()).then_some(wildcard);
+            }
+            if self.plan.updates.contains_key(&ancestor) {
+                return None;
+            }
+            branch = ancestor;
         }
         None
     }

@@ -4,6 +4,7 @@ mod claim;
 mod contest;
 mod site;
 mod steps;
+pub(crate) mod wildcard;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -21,6 +22,8 @@ pub struct ZoneOptions {
     pub share_wildcards: bool,
     /// Names whose present records may be replaced, each with the one namespace that may do so.
     pub take_over: BTreeMap<Name, String>,
+    /// Whether the provider lists foreign records too. Otherwise nobody can tell whether a wildcard answers for a name.
+    pub is_listed_whole: bool,
     /// Plan, but never write.
     pub dry_run: bool,
     /// How often the zone is read to find drift.
@@ -29,8 +32,15 @@ pub struct ZoneOptions {
 
 impl ZoneOptions {
     pub fn new(domain: Name, owner: OwnerId) -> Self {
-        let drift_check = Duration::from_secs(60);
-        Self { domain, owner, share_wildcards: false, take_over: BTreeMap::new(), dry_run: false, drift_check }
+        Self {
+            domain,
+            owner,
+            share_wildcards: false,
+            take_over: BTreeMap::new(),
+            is_listed_whole: true,
+            dry_run: false,
+            drift_check: Duration::from_secs(60),
+        }
     }
 }
 
@@ -39,6 +49,8 @@ impl ZoneOptions {
 pub enum Verdict {
     /// The claim is published once the update for its name, if there is one, has been made.
     Publish,
+    /// This wildcard of the same claimant answers for the name, and a record of its own would cut a gap in it.
+    Covered(Name),
     /// The claim has nothing in the zone once the update for its name, if there is one, has been made.
     Release,
     Refused(Refusal),

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::site::{Site, filtered, is_external_dns};
-use crate::{Batching, Change, Marker, Provider, RecordSet, ZoneOptions, marker::fingerprint};
-
-const MARKER_TTL: u32 = 300;
+use crate::{Batching, Change, MARKER_TTL, Marker, Provider, RecordSet, ZoneOptions, marker::fingerprint};
 
 /// What a name should hold, and for whom.
 pub(super) struct Goal {

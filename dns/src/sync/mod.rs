@@ -230,23 +230,29 @@ impl ZoneSync {
         self.setbacks.retain(|name, _| plan.updates.contains_key(name));
         let unconfirmed: BTreeSet<&Name> = self.unconfirmed.iter().flat_map(|(_, names)| names).collect();
         let waiting = |error: Option<&ProviderError>| error.cloned().map_or(Outcome::Pending, Outcome::Failed);
-        let outcome = |(claim, verdict): (&Claim, Verdict)| {
-            let name = &claim.name;
-            let update = plan.updates.get(name).filter(|_| verdict != Verdict::Ignore);
+        let outcome = |(claim, verdict): (&Claim, &Verdict)| {
+            let name = if let Verdict::Covered(wildcard) = verdict { wildcard } else { &claim.name };
+            let update = plan.updates.get(name).filter(|_| *verdict != Verdict::Ignore);
             match (verdict, update) {
-                (Verdict::Refused(refusal), _) => Outcome::Refused(refusal),
+                (Verdict::Refused(refusal), _) => Outcome::Refused(refusal.clone()),
                 (_, Some(update)) if self.options.dry_run => Outcome::Planned(update.describe(name)),
                 _ if update.is_some() || self.uncertain.contains(name) => {
                     waiting(self.setbacks.get(name).map(|setback| &setback.error).or(report.error.as_ref()))
                 }
-                (Verdict::Publish, _) if unconfirmed.contains(name) => waiting(self.confirmation.error.as_ref()),
-                (Verdict::Publish, _) => Outcome::Published,
+                (Verdict::Publish | Verdict::Covered(_), _) if unconfirmed.contains(name) => {
+                    waiting(self.confirmation.error.as_ref())
+                }
+                (Verdict::Publish | Verdict::Covered(_), _) => Outcome::Published,
                 (Verdict::Release | Verdict::Ignore, _) => Outcome::Absent,
             }
         };
-        let outcomes: Vec<Outcome> = claims.iter().zip(plan.verdicts).map(outcome).collect();
+        let outcomes: Vec<Outcome> = claims.iter().zip(&plan.verdicts).map(outcome).collect();
         let published = claims.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Published);
-        self.in_order = published.map(|(claim, _)| claim.name.clone()).collect();
+        let names = published.map(|(claim, _)| &claim.name);
+        self.in_order = names.filter(|name| !snapshot.listing.at(name).is_empty()).cloned().collect();
+        if self.in_order.iter().any(Name::is_wildcard) {
+            report.wildcard_gaps = plan::wildcard::gaps(&snapshot.listing);
+        }
         if self.last_claims != claims {
             self.last_claims = claims.to_vec();
         }

@@ -1,6 +1,6 @@
 //! What one pass over a zone found and did.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use crate::{Marker, Name, ProviderError, Refusal};
 
@@ -47,6 +47,8 @@ pub struct Report {
     /// The changes that are still to be made.
     pub planned: Vec<String>,
     pub orphans: Vec<Marker>,
+    /// For a wildcard, the names that it does not answer for, only because there are records below them.
+    pub wildcard_gaps: BTreeMap<Name, Vec<Name>>,
     /// The last change that the provider has not confirmed, for [`ZoneSync::resume`](crate::ZoneSync::resume).
     pub unconfirmed: Option<String>,
     /// Whether the zone has ever been read. Until then there is nothing to say of changes and orphans.

@@ -10,3 +10,4 @@ mod ownership;
 mod rfc2136;
 mod server;
 mod sync;
+mod wildcards;

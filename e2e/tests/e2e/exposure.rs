@@ -159,6 +159,7 @@ async fn a_daemon_set_on_the_host_network_serves_a_low_port() {
 async fn a_cluster_ip_or_an_advertised_address_is_published() {
     let test = Test::start("advertised").await;
     test.configure_class(json!({"service": {"type": "ClusterIP", "ipFamilies": ["IPv4"]}})).await;
+    test.configure_class(json!({"dns": {"visibility": "Public"}})).await;
     let hostname = named_gateway(&test, 80).await;
     let cluster_ip = test.wait_programmed("web").await;
     assert_eq!(test.get("Service", &test.proxy_name("web")).await["spec"]["clusterIPs"], json!([cluster_ip]));

@@ -144,6 +144,11 @@ fn writes() -> Vec<String> {
 async fn nothing_is_written_at_rest_even_by_a_new_leader() {
     let test = Test::start_alone("rest").await;
     test.serving_gateway("web", json!({"gatewayClassName": "portico"})).await;
+    test.bind_zone(json!({})).await;
+    let listener = json!({"name": "http", "protocol": "HTTP", "port": 80, "hostname": "$NS.example.com"});
+    test.gateway("named", json!({"gatewayClassName": "portico", "listeners": [listener]})).await;
+    test.wait_programmed("named").await;
+    test.wait_condition("Gateway", "named", "DNSReady=True").await;
     let settled = async || {
         let before = writes();
         tokio::time::sleep(std::time::Duration::from_secs(3)).await;
@@ -154,6 +159,8 @@ async fn nothing_is_written_at_rest_even_by_a_new_leader() {
     };
     let before = eventually("the cluster to settle", settled).await;
     assert!(!before.is_empty());
+    let serial = dig("example.com", "SOA");
+    assert!(!serial.is_empty());
 
     let portico = Installation::shared();
     portico.restart_operator(&test).await;
@@ -163,10 +170,14 @@ async fn nothing_is_written_at_rest_even_by_a_new_leader() {
         let ran = |name: &&str| {
             text.contains(&format!("portico_reconciles_total{{controller=\"{name}\",result=\"success\"}}"))
         };
-        check(["class", "control-plane", "revision", "proxy", "address"].iter().all(ran), |all| *all)
+        let controllers = ["class", "control-plane", "revision", "proxy", "address", "gateway-dns", "dns-record"];
+        let series = test.expand("portico_dns_calls_total{zone=\"$NS\",call=\"list\"}");
+        let lists = text.lines().find_map(|line| line.strip_prefix(&series)?.trim().parse::<u64>().ok());
+        check(controllers.iter().all(ran) && lists >= Some(3), |all| *all)
     };
-    eventually("every controller to run", reconciled).await;
+    eventually("every controller to run, and three drift checks", reconciled).await;
     let after = eventually("the cluster to settle", settled).await;
     let new: Vec<_> = after.iter().filter(|line| !before.contains(line)).collect();
     assert!(new.is_empty(), "{new:#?}");
+    assert_eq!(dig("example.com", "SOA"), serial);
 }

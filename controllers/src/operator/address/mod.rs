@@ -9,9 +9,8 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use portico_crds::Condition;
-use portico_routing::api::Labels;
 use portico_routing::status::Problem;
-use serde::Deserialize;
+use serde_json::Value;
 
 pub(super) use failure::ServiceWarning;
 pub(super) use sources::load_balancer_addresses;
@@ -174,20 +173,18 @@ impl Context {
         service.filter(|service| service.is_owned_by(&gateway.uid) && !service.is_deleting())
     }
 
-    /// The annotations of the Service that a Gateway's addresses belong to, which tell whether they are internal.
+    /// The Service that a Gateway's addresses belong to, which tells whether they are internal; null if there is none.
     /// `None` for the moment in which the Gateway's status still shows those of an earlier Service or scope.
-    pub fn annotations_behind_addresses(&self, gateway: &Gateway, parameters: &Resolved) -> Option<Labels> {
+    pub fn service_behind_addresses(&self, gateway: &Gateway, parameters: &Resolved) -> Option<Value> {
         let published = &gateway.status.addresses;
-        let Some(service) = self.live_service(gateway) else {
-            return published.is_empty().then(|| proxy::service::scope_annotations(gateway, parameters));
-        };
+        let Some(service) = self.live_service(gateway) else { return published.is_empty().then_some(Value::Null) };
         let body = service.body();
-        let on_nodes =
-            Condition::find(&gateway.status.conditions, CONDITION).is_some_and(|it| it.reason == reach::FALLBACK);
+        let reason = Condition::find(&gateway.status.conditions, CONDITION).map_or("", |it| it.reason.as_str());
+        let is_balanced = body["spec"]["type"] == "LoadBalancer" && reason != reach::FALLBACK;
         let from_load_balancer =
-            body["spec"]["type"] == "LoadBalancer" && !on_nodes && parameters.addresses.advertised.is_none();
+            reason == "LoadBalancerProvisioned" || (is_balanced && parameters.addresses.advertised.is_none());
         let current = reach::current_addresses(&service);
         let outdated = from_load_balancer && published.iter().any(|address| !current.contains(&address.value));
-        (!outdated).then(|| Labels::deserialize(&body["metadata"]["annotations"]).unwrap_or_default())
+        (!outdated).then_some(body)
     }
 }

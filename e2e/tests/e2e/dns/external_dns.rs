@@ -70,6 +70,20 @@ async fn records_are_delegated_not_confirmed_and_outlive_the_zone() {
     kubectl("delete dnsendpoints --all --namespace portico-system", "").unwrap();
     wait_endpoints(moved.clone()).await;
 
+    // A lost ConfigMap costs neither a name that nobody publishes any longer, nor the right to delete one.
+    test.parameters("web", json!({"dns": {"managementPolicy": "Unmanaged"}})).await;
+    test.wait_record("web", "Published=Unknown/UnmanagedDNS").await;
+    test.dns_gateway("zoo", &["zoo.$NS.example.org"], "192.0.2.2", json!({})).await;
+    let both = |target| json!([moved[0], endpoint("zoo.$NS.example.org", "A", target)[0]]);
+    wait_endpoints(both("192.0.2.2")).await;
+    test.delete("ConfigMap", "portico-system/portico-external-dns-$NS").await;
+    test.move_gateway("zoo", "192.0.2.3").await;
+    wait_endpoints(both("192.0.2.3")).await;
+    test.delete("Gateway", "zoo").await;
+    wait_endpoints(moved.clone()).await;
+    test.parameters("web", json!({"dns": {"managementPolicy": "Managed"}})).await;
+    test.wait_record("web", "Published=Unknown/Delegated").await;
+
     test.delete("DNSZone", "$NS").await;
     test.wait_record("web", "Published=Unknown/UnmanagedDNS").await;
     wait_endpoints(moved).await;

@@ -47,7 +47,7 @@ impl Test {
     }
 
     /// The DNSZone `$NS`, for `$NS.example.com` in the cluster's BIND, with `settings` laid over it.
-    async fn bind_zone(&self, settings: Value) {
+    pub async fn bind_zone(&self, settings: Value) {
         let shared = self.get("DNSZone", "example-com").await["spec"].take();
         let secret = json!({"name": shared["credentialsSecretRef"]["name"], "namespace": "portico-system"});
         let mut spec = json!({

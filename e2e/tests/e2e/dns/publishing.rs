@@ -129,6 +129,8 @@ spec:
         it["status"]["parents"].as_array().is_some_and(|all| all.len() == 1 && all[0]["parentRef"]["name"] == "new")
     };
     test.wait("HTTPRoute", "app", "to lose its old parent", only_new).await;
+    test.patch("HTTPRoute", "app", json!({"spec": {"parentRefs": [{"name": "new", "sectionName": "typo"}]}})).await;
+    test.wait_condition_at("HTTPRoute", "app", "/status/parents/0", "Accepted=False/NoMatchingParent").await;
     test.move_gateway("new", "192.0.2.3").await;
     test.wait_lookup(APP, "A", &["192.0.2.3"]).await;
     assert_eq!(test.lookup("set.$NS.example.com", "A"), NOTHING);
@@ -163,4 +165,31 @@ async fn a_record_is_deleted_by_an_operator_that_never_saw_its_load_balancer() {
     let transfer = Command::new("dig").args(["-k", &key, "example.com", "AXFR"]).output().unwrap().stdout;
     let transfer = String::from_utf8(transfer).unwrap();
     assert!(transfer.contains("SOA") && !transfer.contains(&test.namespace), "{transfer}");
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_deep_name_leaves_its_wildcard_whole_and_a_gap_that_others_cut_is_reported() {
+    let test = start("deep").await;
+    test.dns_gateway("web", &[WILDCARD, "api.v1.apps.$NS.example.com"], "192.0.2.1", json!({})).await;
+    test.wait_condition("Gateway", "web", "DNSReady=True").await;
+    for name in ["api.v1", "v1", "other.v1"] {
+        assert_eq!(test.lookup(&format!("{name}.apps.$NS.example.com"), "A"), ["192.0.2.1"], "{name}");
+    }
+
+    test.dns_gateway("other", &["api.v2.apps.$NS.example.com"], "192.0.2.2", json!({})).await;
+    let warning = test.expand("does not answer at or below v2.apps.$NS.example.com");
+    let warns = |records: &Vec<Value>| records.iter().any(|record| record["status"].to_string().contains(&warning));
+    eventually("a warning", async || check(test.generated("DNSRecord", "web").await, warns)).await;
+    assert_eq!(test.lookup("v2.apps.$NS.example.com", "A"), NOTHING);
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_cluster_ip_stays_out_of_the_public_zone() {
+    let test = start("inside").await;
+    test.configure_class(json!({"service": {"type": "ClusterIP", "ipFamilies": ["IPv4"]}})).await;
+    test.dns_gateway("web", &[WWW], "", json!({})).await;
+    assert!(test.wait_record("web", "Published=Unknown/UnmanagedDNS").await.contains("No private DNSZone"));
+    assert_eq!(test.lookup(WWW, "A"), NOTHING);
 }

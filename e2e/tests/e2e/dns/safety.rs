@@ -173,3 +173,16 @@ async fn the_api_refuses_what_could_never_work_and_status_names_the_rest() {
     test.wait_condition("DNSRecord", "$NS", "Published=True").await;
     assert_eq!(test.lookup(WWW, "AAAA"), ["2001:db8::1"]);
 }
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_private_copy_of_a_public_zone_is_refused() {
+    let test = start("copy").await;
+    test.bind_zone(json!({"visibility": "Private"})).await;
+    let message = test.wait_condition("DNSZone", "$NS", "Ready=False/InvalidSettings").await;
+    assert!(message.contains("own server or keyName"), "{message}");
+    test.dns_gateway("web", &[WWW], "192.0.2.1", json!({"visibility": "Private"})).await;
+    test.wait_record("web", "Published=False/ProviderError").await;
+    assert_eq!(test.lookup(WWW, "A"), NOTHING);
+    test.delete("DNSZone", "$NS").await;
+}

@@ -1,0 +1,50 @@
+//! The version at which the cluster serves a custom kind.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ApiResource, GetParams};
+use kube::core::Request;
+use kube::{Client, Resource};
+use portico_routing::GATEWAY_GROUP;
+use serde::Deserialize;
+
+use super::apply;
+
+/// Most wanted first.
+pub const VERSIONS: [&str; 5] = ["v1", "v1beta1", "v1alpha3", "v1alpha2", "v1alpha1"];
+
+/// The first of `wanted` that is served. It asks the CRD itself: only its absence, and never a failed list, may be
+/// taken to mean that there are no objects.
+pub async fn served_version<'v>(
+    client: &Client,
+    resource: &ApiResource,
+    wanted: &[&'v str],
+) -> kube::Result<Option<&'v str>> {
+    #[derive(Deserialize)]
+    struct Definition {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    struct Spec {
+        versions: Vec<Version>,
+    }
+    #[derive(Deserialize)]
+    struct Version {
+        name: String,
+        served: bool,
+    }
+    let ApiResource { group, plural, .. } = resource;
+    let is_built_in = !group.contains('.') || (group.ends_with(".k8s.io") && group != GATEWAY_GROUP);
+    if is_built_in {
+        return Ok(wanted.first().copied());
+    }
+    let request = Request::new(CustomResourceDefinition::url_path(&(), None));
+    let request =
+        request.get(&format!("{plural}.{group}"), &GetParams::default()).map_err(kube::Error::BuildRequest)?;
+    match client.request::<Definition>(request).await {
+        Ok(Definition { spec }) => {
+            Ok(wanted.iter().copied().find(|name| spec.versions.iter().any(|it| it.served && it.name == *name)))
+        }
+        Err(error) if apply::code(&error) == Some(404) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
