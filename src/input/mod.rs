@@ -81,6 +81,14 @@ pub fn read(sources: &mut Sources) -> Result<Manifests, Unreadable> {
     if files.is_empty() {
         return Err(Unreadable::of(sources, "there is no .yaml, .yml or .json file"));
     }
+    // That is what a failed export leaves, and a check must not pass on it. Beside others, kubectl takes it too.
+    let empty: Vec<&File> = files.iter().filter(|file| text::is_blank(&file.bytes)).collect();
+    if empty.len() == files.len() {
+        return Err(Unreadable(empty.iter().map(|file| format!("{}: it is empty", file.name)).collect()));
+    }
+    for file in empty.iter().filter(|file| !file.in_folder) {
+        eprintln!("warning: {} is empty", printable(&file.name));
+    }
     merge(files.iter().map(Parsed::of).collect::<Vec<_>>().iter())
 }
 

@@ -25,6 +25,12 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, Flaw> {
     }
 }
 
+/// Whether the bytes are only white space, in any of the encodings.
+pub(super) fn is_blank(bytes: &[u8]) -> bool {
+    let is_filler = |byte: &u8| byte.is_ascii_whitespace() || !byte.is_ascii() || *byte == 0;
+    bytes.iter().all(is_filler) && decode(bytes).is_ok_and(|text| text.trim().is_empty())
+}
+
 /// How many lines end in `text`.
 pub(super) fn line_count(text: &str) -> usize {
     text.matches('\n').count()

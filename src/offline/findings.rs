@@ -33,7 +33,7 @@ impl Workspace {
 
     fn finding<'a>(&self, id: &'a ObjectId, manifest: &'a Manifest) -> Option<Finding<'a>> {
         let mut details = self.missing_parents(&manifest.object)?;
-        let status = self.engine.status(id);
+        let status = self.status(id);
         let conditions = status.as_ref().map(Status::conditions).unwrap_or_default();
         let verdict = if !details.is_empty() || conditions.iter().any(|condition| condition.is_failure()) {
             Verdict::Failed

@@ -1,6 +1,7 @@
 //! What `check`, `translate` and `run` share: routing's engine fed from files in place of a cluster.
 
 mod findings;
+mod parameters;
 
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
@@ -67,7 +68,9 @@ impl Workspace {
             self.engine.apply(object.clone());
         }
         self.engine.settle();
-        std::mem::replace(&mut self.manifests, manifests)
+        let previous = std::mem::replace(&mut self.manifests, manifests);
+        self.vet_gateways();
+        previous
     }
 }
 

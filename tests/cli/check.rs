@@ -94,3 +94,13 @@ fn the_manuals_example_is_accepted() {
     let outcome = finish(portico().args(["check", "-f", "-"]), example);
     assert_eq!((outcome.code, outcome.stdout.lines().last()), (0, Some("2 ok, 0 failed, 0 skipped")));
 }
+
+#[test]
+fn empty_input_is_refused_and_an_empty_file_beside_others_is_pointed_out() {
+    for empty in [&b""[..], b" \n", b"\xff\xfe\r\0\n\0"] {
+        let outcome = finish(portico().args(["check", "-f", "-"]), empty);
+        assert_eq!((outcome.code, &*outcome.stderr), (2, "<stdin>: it is empty\n"));
+    }
+    let outcome = finish(portico().args(["check", "-f", "-", "/dev/null"]), documents(&[plain_gateway()]));
+    assert_eq!((outcome.code, &*outcome.stderr), (0, "warning: /dev/null is empty\n"));
+}

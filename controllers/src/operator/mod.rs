@@ -10,6 +10,7 @@ pub mod gateway_api;
 mod labeler;
 pub mod nodes;
 pub mod objects;
+pub mod offline;
 pub mod owned;
 pub mod parameters;
 pub mod pki;

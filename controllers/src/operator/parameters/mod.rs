@@ -8,7 +8,7 @@ use portico_crds::{
     AddressParameters, DnsParameters, GatewayParametersSpec, HostAccess, LoadBalancerParameters, Platform,
     ProxyParameters, ServiceParameters, ServiceType, WorkloadKind,
 };
-use portico_routing::api::Target;
+use portico_routing::api::{GatewayClassSpec, Target};
 use portico_xds::bootstrap::STATUS_PORT;
 use serde_json::{Value, json};
 
@@ -54,37 +54,57 @@ pub enum Scaling {
     EveryNode,
 }
 
+/// Finds GatewayParameters by their place.
+pub(super) type Lookup<'a> = &'a dyn Fn(&Key) -> Option<GatewayParametersSpec>;
+
 impl Context {
     /// A Gateway's settings, or the field at fault and why.
     pub fn resolve_parameters(&self, gateway: &Gateway) -> Result<Resolved, String> {
         let class = self.classes.get(&Key::cluster(gateway.class_name()));
-        let of_class = class.map(|class| self.class_parameters(&class)).transpose();
-        let of_class = of_class.map_err(|cause| format!("GatewayClass {}: {cause}", gateway.class_name()))?;
-        let reference = gateway.api.spec.infrastructure.parameters_ref.as_ref();
-        let own =
-            reference.map(|reference| self.find_parameters(reference.target(), &gateway.key.namespace)).transpose();
-        let own = own.map_err(|cause| format!("spec.infrastructure.parametersRef: {cause}"))?;
-        resolve(gateway, &of_class.unwrap_or_default(), &own.unwrap_or_default(), &self.cluster_facts())
+        let class = class.as_ref().map(|class| &class.spec);
+        of_gateway(gateway, class, &|key| self.stored_parameters(key), &self.cluster_facts())
     }
 
     pub(super) fn class_parameters(&self, class: &Class) -> Result<GatewayParametersSpec, String> {
-        let Some(reference) = &class.spec.parameters_ref else { return Ok(GatewayParametersSpec::default()) };
-        let namespace = reference.namespace.as_deref().unwrap_or_default();
-        self.find_parameters(reference.target(), namespace).map_err(|cause| format!("spec.parametersRef: {cause}"))
+        of_class(&class.spec, &|key| self.stored_parameters(key))
     }
 
-    fn find_parameters(&self, target: Target<'_>, namespace: &str) -> Result<GatewayParametersSpec, String> {
-        if (target.group, target.kind) != (portico_crds::GROUP, "GatewayParameters") {
-            return Err(format!("{} is not supported, only GatewayParameters.portico.dev", target.qualified_kind()));
-        }
-        if namespace.is_empty() {
-            return Err("namespace is required".to_owned());
-        }
-        let key = Key::new(namespace, target.name);
-        let found = self.parameters.get(&key).ok_or_else(|| format!("GatewayParameters {key} does not exist"))?;
-        check(&found.spec).map_err(|cause| format!("GatewayParameters {key}: {cause}"))?;
-        Ok(found.spec.clone())
+    fn stored_parameters(&self, key: &Key) -> Option<GatewayParametersSpec> {
+        self.parameters.get(key).map(|found| found.spec.clone())
     }
+}
+
+pub(super) fn of_gateway(
+    gateway: &Gateway,
+    class: Option<&GatewayClassSpec>,
+    lookup: Lookup<'_>,
+    cluster: &ClusterFacts,
+) -> Result<Resolved, String> {
+    let of_class = class.map(|class| of_class(class, lookup)).transpose();
+    let of_class = of_class.map_err(|cause| format!("GatewayClass {}: {cause}", gateway.class_name()))?;
+    let reference = gateway.api.spec.infrastructure.parameters_ref.as_ref();
+    let own = reference.map(|reference| find(reference.target(), &gateway.key.namespace, lookup)).transpose();
+    let own = own.map_err(|cause| format!("spec.infrastructure.parametersRef: {cause}"))?;
+    resolve(gateway, &of_class.unwrap_or_default(), &own.unwrap_or_default(), cluster)
+}
+
+pub(super) fn of_class(class: &GatewayClassSpec, lookup: Lookup<'_>) -> Result<GatewayParametersSpec, String> {
+    let Some(reference) = &class.parameters_ref else { return Ok(GatewayParametersSpec::default()) };
+    let namespace = reference.namespace.as_deref().unwrap_or_default();
+    find(reference.target(), namespace, lookup).map_err(|cause| format!("spec.parametersRef: {cause}"))
+}
+
+fn find(target: Target<'_>, namespace: &str, lookup: Lookup<'_>) -> Result<GatewayParametersSpec, String> {
+    if (target.group, target.kind) != (portico_crds::GROUP, "GatewayParameters") {
+        return Err(format!("{} is not supported, only GatewayParameters.portico.dev", target.qualified_kind()));
+    }
+    if namespace.is_empty() {
+        return Err("namespace is required".to_owned());
+    }
+    let key = Key::new(namespace, target.name);
+    let found = lookup(&key).ok_or_else(|| format!("GatewayParameters {key} does not exist"))?;
+    check(&found).map_err(|cause| format!("GatewayParameters {key}: {cause}"))?;
+    Ok(found)
 }
 
 /// Lays a Gateway's `own` parameters over its class's, as far as the class allows.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use portico_crds::HostAccess;
+use portico_routing::api::Labels;
 use portico_routing::listeners::Port;
 use portico_routing::status::Problem;
 use serde::Deserialize;
@@ -40,28 +41,32 @@ impl Claim {
     }
 }
 
-impl Proxy<'_> {
-    pub(super) fn check_host_access(&self, parameters: &Resolved, ports: &BTreeSet<Port>) -> Result<(), Problem> {
-        let own = [parameters.status_port, parameters.status_port + 1];
-        if let Some(port) = ports.iter().find(|port| protocol(**port) == "TCP" && own.contains(&port.number)) {
-            let message = format!("proxy.statusPort: a listener needs port {}", port.number);
-            return Err(Problem::new("InvalidParameters", message));
-        }
-        let name = &self.key.namespace;
-        let namespace = self.context.namespaces.get(&Key::cluster(name));
-        match namespace.as_ref().and_then(|namespace| namespace.metadata.labels.get(ENFORCE_LABEL)) {
-            Some(level) if level != "privileged" && parameters.host_access != HostAccess::None => Err(Problem::new(
-                "HostAccessForbidden",
-                format!(
-                    "Namespace {name} enforces the {level} Pod Security level, which forbids proxy.hostAccess {:?}; \
-                     it needs the label {ENFORCE_LABEL}=privileged",
-                    parameters.host_access
-                ),
-            )),
-            _ => Ok(()),
-        }
+/// `name` and `labels` are the namespace's.
+pub(super) fn check_host_access(
+    parameters: &Resolved,
+    ports: &BTreeSet<Port>,
+    name: &str,
+    labels: Option<&Labels>,
+) -> Result<(), Problem> {
+    let own = [parameters.status_port, parameters.status_port + 1];
+    if let Some(port) = ports.iter().find(|port| protocol(**port) == "TCP" && own.contains(&port.number)) {
+        let message = format!("proxy.statusPort: a listener needs port {}", port.number);
+        return Err(Problem::new("InvalidParameters", message));
     }
+    match labels.and_then(|labels| labels.get(ENFORCE_LABEL)) {
+        Some(level) if level != "privileged" && parameters.host_access != HostAccess::None => Err(Problem::new(
+            "HostAccessForbidden",
+            format!(
+                "Namespace {name} enforces the {level} Pod Security level, which forbids proxy.hostAccess {:?}; \
+                     it needs the label {ENFORCE_LABEL}=privileged",
+                parameters.host_access
+            ),
+        )),
+        _ => Ok(()),
+    }
+}
 
+impl Proxy<'_> {
     /// A port belongs to the Gateway that holds it. Of two that took it in the same moment, the younger lets go.
     pub(super) async fn host_port_conflict(&self, scaling: Scaling, pod: &Value) -> Result<Option<Problem>, Error> {
         let Self { context, gateway, owner, key } = self;

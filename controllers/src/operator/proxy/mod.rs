@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
+use portico_routing::api::Labels;
 use portico_routing::listeners::{self, Port};
 use portico_routing::status::Problem;
 use serde_json::{Value, json};
@@ -132,6 +133,20 @@ fn metadata(gateway: &Gateway) -> Value {
     json!({"labels": labels, "annotations": Some(&infrastructure.annotations).filter(|all| !all.is_empty())})
 }
 
+/// The Gateway's Service, unless its settings cannot be honoured.
+pub(super) fn vet(
+    gateway: &Gateway,
+    parameters: &Resolved,
+    ports: &BTreeSet<Port>,
+    namespace_labels: Option<&Labels>,
+) -> Result<WantedService, Problem> {
+    if let Some(problem) = listeners::unsupported_address(&gateway.api) {
+        return Err(problem);
+    }
+    host::check_host_access(parameters, ports, &gateway.key.namespace, namespace_labels)?;
+    service::wanted(gateway, parameters, ports)
+}
+
 struct Proxy<'a> {
     context: &'a Context,
     gateway: &'a Gateway,
@@ -144,11 +159,8 @@ impl Proxy<'_> {
     fn plan(&self, ports: &BTreeSet<Port>) -> Result<(Resolved, WantedService), Problem> {
         let parameters = self.context.resolve_parameters(self.gateway);
         let parameters = parameters.map_err(|cause| Problem::new("InvalidParameters", cause))?;
-        if let Some(problem) = listeners::unsupported_address(&self.gateway.api) {
-            return Err(problem);
-        }
-        self.check_host_access(&parameters, ports)?;
-        let service = service::wanted(self.gateway, &parameters, ports)?;
+        let namespace = self.context.namespaces.get(&Key::cluster(&self.key.namespace));
+        let service = vet(self.gateway, &parameters, ports, namespace.as_ref().map(|it| &it.metadata.labels))?;
         Ok((parameters, service))
     }
 

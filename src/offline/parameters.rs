@@ -1,0 +1,38 @@
+//! The part of a status that in a cluster comes from the operator.
+
+use portico_controllers::operator::offline::Files;
+use portico_routing::api::Object;
+use portico_routing::status::Status;
+use portico_routing::{Kind, ObjectId};
+
+use super::Workspace;
+use crate::input::Manifests;
+
+impl Workspace {
+    pub(super) fn vet_gateways(&mut self) {
+        let gateways = self.manifests.iter().filter(|(id, _)| id.kind == Kind::Gateway);
+        with_files(&self.manifests, |files| {
+            gateways.for_each(|(id, gateway)| self.engine.set_health(&id.key, Some(files.health(&gateway.json))));
+        });
+    }
+
+    pub(super) fn status(&self, id: &ObjectId) -> Option<Status> {
+        let mut status = self.engine.status(id)?;
+        if let (Status::Class { conditions }, Some(Object::GatewayClass(class))) = (&mut status, self.engine.get(id))
+            && let Some(accepted) = conditions.iter_mut().find(|it| it.r#type == "Accepted" && it.status)
+            && let Some(problem) = with_files(&self.manifests, |files| files.class_problem(&class.spec))
+        {
+            (accepted.status, accepted.reason, accepted.message) = (false, problem.reason, problem.message.into());
+        }
+        Some(status)
+    }
+}
+
+fn with_files<T>(manifests: &Manifests, then: impl FnOnce(&Files<'_>) -> T) -> T {
+    let listener_sets = manifests.values().filter_map(|manifest| match &manifest.object {
+        Object::ListenerSet(set) => Some(&**set),
+        _ => None,
+    });
+    let find = |id: &ObjectId| manifests.get(id).map(|manifest| (&manifest.object, &manifest.json));
+    then(&Files { find: &find, listener_sets: listener_sets.collect() })
+}
