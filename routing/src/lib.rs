@@ -16,6 +16,6 @@ pub mod regex;
 pub mod status;
 mod store;
 
-pub use compile::literal_regex;
+pub use compile::{literal_regex, path_pattern};
 pub use engine::{Engine, Health, Rejection};
 pub use key::{GATEWAY_GROUP, Key, Kind, ObjectId, PORTICO_GROUP};

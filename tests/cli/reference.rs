@@ -69,11 +69,9 @@ impl World {
             .max_by_key(|(_, pattern)| specificity(pattern))?;
         let mut candidates = Vec::new();
         for route in self.routes.iter().filter(|route| route.listener.is_none_or(|only| only == listener)) {
-            let hostnames = if route.hostnames.is_empty() { &["*"][..] } else { &route.hostnames };
+            let hostnames = if route.hostnames.is_empty() { &[narrowest][..] } else { &route.hostnames };
             let matching = hostnames.iter().filter(|pattern| covers(pattern, request.host));
             let Some(hostname) = matching.map(|pattern| specificity(pattern)).max() else { continue };
-            // A route's hostname is first narrowed to its listener's.
-            let hostname = hostname.max(specificity(narrowest));
             for (index, matches) in route.rules.iter().enumerate() {
                 for rank in matches.iter().filter_map(|condition| condition.rank(request)) {
                     candidates.push((Reverse((hostname, rank)), route.year, &route.name, index));

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use portico_crds::DNSRecord;
 use portico_routing::api::{Listener, Object, Policy, Route};
-use portico_routing::status::Status;
+use portico_routing::status::{ListenersStatus, Status};
 use portico_routing::{Engine, Key, Kind, ObjectId};
 use portico_xds::{Hub, Options, Translator};
 use serde_json::{Value, json};
@@ -220,7 +220,7 @@ fn read(id: &ObjectId, raw: &Raw) -> Option<Object> {
     if id.kind.is_attached_policy() {
         return Some(Object::Policy(Box::new(Policy::salvage(id.kind, raw.text.get(), &error.to_string())?)));
     }
-    let route = id.kind.is_route().then(|| Route::salvage(raw.text.get(), &error.to_string())).flatten()?;
+    let route = id.kind.is_route().then(|| Route::salvage(raw.text.get())).flatten()?;
     Some(Object::Route(id.kind, Box::new(route)))
 }
 
@@ -231,7 +231,7 @@ fn wanted_status(
     records: &Cache<DNSRecord>,
     id: &ObjectId,
 ) -> Option<(Status, Value)> {
-    let status = engine.status(id)?;
+    let Some(status) = engine.status(id) else { return orphan_status(engine, id) };
     let mut wanted = json!(status);
     let (listeners, generation): (&[Listener], _) = match engine.get(id)? {
         Object::Gateway(gateway) => (&gateway.spec.listeners, gateway.metadata.generation()),
@@ -253,4 +253,20 @@ fn wanted_status(
         }
     }
     Some((status, wanted))
+}
+
+/// A ListenerSet whose Gateway does not exist belongs to no controller, and must not go on looking served.
+fn orphan_status(engine: &Engine, id: &ObjectId) -> Option<(Status, Value)> {
+    let Object::ListenerSet(set) = engine.get(id)? else { return None };
+    if set.gateway().is_some_and(|key| engine.get(&ObjectId::new(Kind::Gateway, key)).is_some()) {
+        return None;
+    }
+    let conditions = ["Accepted", "Programmed"].map(|name| {
+        json!({
+            "type": name, "status": "Unknown", "reason": "Pending", "message": "spec.parentRef: no such Gateway exists",
+            "observedGeneration": set.metadata.generation(),
+        })
+    });
+    let nothing = ListenersStatus { conditions: Vec::new(), listeners: Vec::new(), attached_listener_sets: None };
+    Some((Status::Listeners(nothing), json!({"conditions": conditions, "listeners": []})))
 }

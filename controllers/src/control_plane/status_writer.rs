@@ -51,6 +51,8 @@ struct Stored {
     version: Text,
     status: Option<StatusText>,
     failures: u8,
+    /// Whether the control plane has ever written this ListenerSet's status.
+    was_ours: bool,
 }
 
 type Write = BoxFuture<'static, (ObjectId, anyhow::Result<Raw>)>;
@@ -106,7 +108,8 @@ impl StatusWriter {
         }
         let status = raw.status.as_ref().map(|status| self.templates.hold(status.get()));
         let uid = raw.metadata.uid.as_deref().unwrap_or_default().into();
-        self.stored.insert(id.clone(), Stored { uid, version: raw.version().into(), status, failures: 0 });
+        let was_ours = id.kind == Kind::ListenerSet && raw.text.get().contains(FIELD_MANAGER);
+        self.stored.insert(id.clone(), Stored { uid, version: raw.version().into(), status, failures: 0, was_ours });
         self.touch(id.clone());
     }
 
@@ -167,6 +170,10 @@ impl StatusWriter {
         let (resource, stored) = (self.served.get(&id.kind)?, self.stored.get(id)?);
         let current = stored.status.as_ref().map(StatusText::to_json).unwrap_or_default();
         let (patch, parameters) = if has_listeners(id.kind) {
+            let is_orphan = status.conditions().is_empty();
+            if is_orphan && !stored.was_ours {
+                return None;
+            }
             // CRDs from before ListenerSet refuse the field.
             if !self.served.contains_key(&Kind::ListenerSet) {
                 wanted.as_object_mut()?.remove("attachedListenerSets");

@@ -34,6 +34,25 @@ async fn another_controllers_status_entry_stays_while_ours_comes_and_goes() {
 
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
+async fn a_listener_set_is_pending_once_its_gateway_is_gone() {
+    let test = Test::start("orphan-set").await;
+    let listeners = json!([{"name": "more", "protocol": "HTTP", "port": 81}]);
+    let set = json!({
+        "apiVersion": "gateway.networking.k8s.io/v1", "kind": "ListenerSet", "metadata": {"name": "set"},
+        "spec": {"parentRef": {"name": "web"}, "listeners": listeners},
+    });
+    kubectl(&test.expand("apply -n $NS -f -"), &set.to_string()).unwrap();
+    test.gateway("web", json!({"allowedListeners": {"namespaces": {"from": "Same"}}})).await;
+    test.wait_condition_at("ListenerSet", "set", "/status", "Accepted=True/Accepted").await;
+
+    test.delete("Gateway", "web").await;
+    test.wait_condition_at("ListenerSet", "set", "/status", "Accepted=Unknown/Pending").await;
+    let has_none = |set: &Value| set["status"]["listeners"][0].is_null();
+    test.wait("ListenerSet", "set", "no listeners", has_none).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
 async fn a_renewed_secret_is_served_and_a_deleted_one_is_reported() {
     let test = Test::start("renewal").await;
     test.tls_secret("tls", "renewal.test").await;

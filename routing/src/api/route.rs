@@ -1,6 +1,7 @@
 //! One type for all five route kinds.
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::meta::references;
 use super::{Filter, Metadata, ParentReference, Text, defaults};
@@ -17,18 +18,32 @@ defaults! {
 pub struct Route {
     pub metadata: Metadata,
     pub spec: RouteSpec,
-    /// Why the rules could not be read; see [`Route::salvage`].
+    /// The rules that could not be read, each with the cause; see [`Route::salvage`].
     #[serde(skip)]
-    pub unreadable: Option<Box<str>>,
+    pub unreadable: Box<[(usize, String)]>,
 }
 
 impl Route {
-    /// Reads just enough of a route that does not parse to report `cause` to its parents.
-    pub fn salvage(manifest: &str, cause: &str) -> Option<Self> {
-        let mut manifest: serde_json::Value = serde_json::from_str(manifest).ok()?;
-        manifest.get_mut("spec")?.as_object_mut()?.insert("rules".into(), serde_json::json!([]));
-        let route = Self::deserialize(manifest).ok()?;
-        Some(Self { unreadable: Some(format!("spec.rules: {cause}").into()), ..route })
+    /// Reads a route that does not parse as a whole. A rule at fault keeps only its matches, so that their requests
+    /// fail instead of reaching a broader rule.
+    pub fn salvage(manifest: &str) -> Option<Self> {
+        let mut manifest: Value = serde_json::from_str(manifest).ok()?;
+        let mut unreadable = Vec::new();
+        for (index, rule) in manifest.pointer_mut("/spec/rules")?.as_array_mut()?.iter_mut().enumerate() {
+            let Err(cause) = Rule::deserialize(&*rule) else { continue };
+            unreadable.push((index, cause.to_string()));
+            let readable = |condition: &Value| match Match::deserialize(condition) {
+                Ok(_) => condition.clone(),
+                Err(_) => json!({"path": {"type": "Unreadable"}}),
+            };
+            let matches: Vec<_> = rule["matches"].as_array().into_iter().flatten().map(readable).collect();
+            *rule = json!({"matches": matches});
+        }
+        Some(Self { unreadable: unreadable.into(), ..Self::deserialize(manifest).ok()? })
+    }
+
+    pub fn why_unreadable(&self, rule: usize) -> Option<&str> {
+        self.unreadable.iter().find(|(index, _)| *index == rule).map(|(_, cause)| cause.as_str())
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Attachment {
     pub port: Port,
     /// The route's hostnames, narrowed to the listener's.
     pub hostnames: Box<[Hostname]>,
+    /// How much broader than the listener's hostname the route's closest one was, before it was narrowed to that.
+    pub narrowed_by: usize,
 }
 
 pub fn bind(reader: &Reader<'_>, parents: &HashMap<ObjectId, Arc<Parent>>, id: &ObjectId, route: &Route) -> Binding {
@@ -132,6 +134,7 @@ fn attach(
             protocol,
             port: protocol.port(offer.port),
             hostnames,
+            narrowed_by: narrowed_by(route, offer),
         })
     };
     let attachments: Vec<_> = offers.iter().filter_map(attachment).collect();
@@ -150,4 +153,9 @@ fn hostnames(route: &Route, offer: &Offer) -> Box<[Hostname]> {
     }
     let narrowed = route.spec.hostnames.iter().filter_map(|name| hostname::intersect(&offer.hostname, name));
     narrowed.collect::<BTreeSet<_>>().into_iter().map(Hostname::from).collect()
+}
+
+fn narrowed_by(route: &Route, offer: &Offer) -> usize {
+    let is_listed = |pattern: String| route.spec.hostnames.iter().any(|name| *name == pattern);
+    hostname::covering(&offer.hostname).position(is_listed).unwrap_or_default()
 }

@@ -129,6 +129,10 @@ impl<'a> Backends<'a> {
             Traffic::Tcp | Traffic::Udp => None,
             _ => backend_tls::in_force(self.reader.store, self.policies, &id, &port.name)?,
         };
+        if traffic == Traffic::Http && tls.is_none() && port.app_protocol.as_deref() == Some("kubernetes.io/wss") {
+            let message = format!("port {number} of {id} speaks WebSocket over TLS, which needs a BackendTLSPolicy");
+            return Err(Problem::new("UnsupportedProtocol", message));
+        }
         let forced_http2 = traffic == Traffic::Grpc && !speaks_http2(port);
         Ok(Backend { id, port: number, port_name: port.name.clone(), protocol, forced_http2, tls })
     }

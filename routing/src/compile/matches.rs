@@ -24,16 +24,22 @@ pub fn compile(kind: Kind, spec: &api::Match) -> Result<Match, Problem> {
         }
         _ => return Err(Problem::unsupported(format!("method: this form is not that of a {kind}"))),
     }
-    let headers = values(&spec.headers, "headers", text::header_name)?;
-    let query = values(&spec.query_params, "queryParams", |name| text::token(name).map(str::to_owned))?;
-    Ok(Match { path, method, headers, query, specificity })
+    let mut headers = values(&spec.headers, "headers", text::header_name, |value| TextMatch::Exact(value.into()))?;
+    // Without a method, nothing else would keep it from taking the requests of an HTTPRoute on the same hostname.
+    if kind == Kind::GrpcRoute && spec.method.is_none() {
+        headers.push(("content-type".into(), TextMatch::Regex("application/grpc.*".into())));
+    }
+    let query_name = |name: &str| text::token(name).map(str::to_owned);
+    let query = values(&spec.query_params, "queryParams", query_name, text::query_value)?;
+    Ok(Match { path, method, headers: headers.into(), query: query.into(), specificity })
 }
 
 fn path(spec: &api::PathMatch) -> Result<(PathMatch, PathSpecificity), Problem> {
     Ok(match spec.r#type.as_str() {
-        "Exact" => (PathMatch::Exact(text::match_path(&spec.value)?.to_owned()), PathSpecificity::Exact),
+        "Exact" => (PathMatch::Exact(text::match_path(&spec.value)?), PathSpecificity::Exact),
         "PathPrefix" => {
-            let prefix = text::match_path(&spec.value)?.trim_end_matches('/');
+            let path = text::match_path(&spec.value)?;
+            let prefix = path.trim_end_matches('/');
             (PathMatch::Prefix(prefix.to_owned()), PathSpecificity::Prefix(prefix.len()))
         }
         "RegularExpression" => (PathMatch::Regex(text::regex(&spec.value)?), PathSpecificity::Regex(spec.value.len())),
@@ -77,10 +83,11 @@ fn values(
     specs: &[ValueMatch],
     field: &str,
     name: impl Fn(&str) -> Result<String, Problem>,
-) -> Result<Box<[(String, TextMatch)]>, Problem> {
+    exact: impl Fn(&str) -> TextMatch,
+) -> Result<Vec<(String, TextMatch)>, Problem> {
     let all = text::each(specs, field, |spec| {
         let value = match spec.r#type.as_str() {
-            "Exact" => TextMatch::Exact(spec.value.clone()),
+            "Exact" => exact(&spec.value),
             "RegularExpression" => TextMatch::Regex(text::regex(&spec.value)?),
             other => return Err(text::unknown(other, "Exact and RegularExpression").at("type")),
         };
@@ -92,5 +99,5 @@ fn values(
             distinct.push((name, value));
         }
     }
-    Ok(distinct.into())
+    Ok(distinct)
 }

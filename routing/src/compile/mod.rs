@@ -12,4 +12,4 @@ pub(crate) mod overlap;
 pub(crate) mod route;
 mod text;
 
-pub use text::literal as literal_regex;
+pub use text::{literal as literal_regex, path_pattern};

@@ -46,6 +46,7 @@ pub fn compile(route: &Route, binding: &Binding, mut backends: Backends<'_>) -> 
     if matches!(kind, Kind::HttpRoute | Kind::GrpcRoute) {
         for (index, spec) in (0..=u16::MAX).zip(specs) {
             let (rule, problem) = request_rule(index, spec, &mut backends);
+            let problem = route.why_unreadable(index.into()).map(Problem::unsupported).or(problem);
             rules.push(Arc::new(rule));
             invalid.extend(problem.map(|problem| problem.at(format_args!("spec.rules[{index}]"))));
         }
@@ -55,6 +56,10 @@ pub fn compile(route: &Route, binding: &Binding, mut backends: Backends<'_>) -> 
         if protocols.is_empty() {
             protocols.insert(Protocol::Tcp);
         }
+        let unreadable = |(index, cause): &(usize, String)| {
+            Problem::unsupported(cause.as_str()).at(format_args!("spec.rules[{index}]"))
+        };
+        invalid.extend(route.unreadable.iter().map(unreadable));
         invalid
             .extend(protocols.into_iter().find_map(|protocol| connection_rules(specs, protocol, &mut backends).err()));
     }
@@ -64,7 +69,7 @@ pub fn compile(route: &Route, binding: &Binding, mut backends: Backends<'_>) -> 
         Some(problem) if invalid.len() < rules.len() => {
             problems.partially_invalid = Some(Problem::unsupported(format!("Dropped Rule(s): {}", problem.message)));
         }
-        problem => problems.invalid = route.unreadable.as_deref().map(Problem::unsupported).or(problem),
+        problem => problems.invalid = problem,
     }
     CompiledRoute {
         rules: rules.into(),

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use crate::model::TextMatch;
 use crate::status::Problem;
 
 /// Gateway API's limit on a header value, in characters.
@@ -63,8 +64,49 @@ fn is_path_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-/._~!$&'()*+,;=:@%".contains(&byte)
 }
 
-/// A path to match. One that normalisation would change could never match, so it is refused.
-pub fn match_path(path: &str) -> Result<&str, Problem> {
+fn is_unreserved(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-._~".contains(&byte)
+}
+
+/// The byte of the percent-escape that `text` begins with.
+fn escaped_byte(text: &str) -> Option<u8> {
+    let digits = text.strip_prefix('%')?.get(..2).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    u8::from_str_radix(digits?, 16).ok()
+}
+
+/// Replaces each percent-escape, and each piece of text between them.
+fn map_escapes(mut text: &str, escape: impl Fn(u8) -> String, plain: impl Fn(&str) -> String) -> String {
+    let mut mapped = String::new();
+    while let Some((at, byte)) = text.match_indices('%').find_map(|(at, _)| Some((at, escaped_byte(&text[at..])?))) {
+        mapped.extend([plain(&text[..at]), escape(byte)]);
+        text = &text[at + 3..];
+    }
+    mapped + &plain(text)
+}
+
+/// A regular expression for `path`, with the digits of its escapes in either case.
+pub fn path_pattern(path: &str) -> String {
+    map_escapes(path, |byte| format!("(?i:%{byte:02X})"), literal)
+}
+
+/// A query's value is matched as it was sent, so each character that a client may have encoded is taken in both forms.
+pub fn query_value(value: &str) -> TextMatch {
+    if value.bytes().all(is_unreserved) {
+        return TextMatch::Exact(value.to_owned());
+    }
+    let forms = |byte: u8| match byte {
+        _ if is_unreserved(byte) => literal(char::from(byte).encode_utf8(&mut [0; 4])),
+        b' ' => r"(?:\+|%20)".to_owned(),
+        _ => format!(r"(?:\x{byte:02X}|(?i:%{byte:02X}))"),
+    };
+    TextMatch::Regex(value.bytes().map(forms).collect())
+}
+
+/// A path to match, with its needless escapes decoded as a request's are. One that normalisation would change in any
+/// other way could never match, so it is refused.
+pub fn match_path(written: &str) -> Result<String, Problem> {
+    let decode = |byte| if is_unreserved(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") };
+    let path = map_escapes(written, decode, str::to_owned);
     let cause = if !path.starts_with('/') {
         "must start with /"
     } else if !path.bytes().all(is_path_byte) {
@@ -74,7 +116,7 @@ pub fn match_path(path: &str) -> Result<&str, Problem> {
     } else {
         return Ok(path);
     };
-    Err(Problem::unsupported(format!("{path:?} {cause}")))
+    Err(Problem::unsupported(format!("{written:?} {cause}")))
 }
 
 /// A path to write into a request or a `Location`: absolute, and percent-encoded but for the bytes in `keep`.

@@ -19,8 +19,9 @@ use crate::store::Store;
 #[derive(Default)]
 pub(super) struct GatewayState {
     pub compiled: CompiledGateway,
-    /// The routes under each hostname pattern of each port, with the listener that they came through.
-    pub placements: Index<(Port, Hostname), (ListenerId, ObjectId)>,
+    /// The routes under each hostname pattern of each port, with the listener that they came through and their
+    /// [`Attachment::narrowed_by`].
+    pub placements: Index<(Port, Hostname), (ListenerId, ObjectId, usize)>,
     pub attached_routes: HashMap<ListenerId, usize>,
     clusters: HashMap<ClusterId, SharedCluster>,
     outdated: Outdated,
@@ -129,7 +130,7 @@ impl GatewayState {
     }
 
     fn place(&mut self, id: &ObjectId, attachment: &Attachment, placed: bool) {
-        let value = (attachment.listener.clone(), id.clone());
+        let value = (attachment.listener.clone(), id.clone(), attachment.narrowed_by);
         for pattern in &attachment.hostnames {
             let key = (attachment.port, pattern.clone());
             if placed {

@@ -10,6 +10,7 @@ use crate::compile::backend_tls;
 use crate::compile::gateway::{Member, Offer, Verdict};
 use crate::compile::overlap::Overlap;
 use crate::key::{Key, Kind, ObjectId};
+use crate::listeners::Protocol;
 use crate::model::{SecretId, TableId};
 use crate::status::{
     AncestorStatus, Condition, ListenerStatus, ListenersStatus, ParentStatus, Problem, Status, SupportedKind,
@@ -105,27 +106,32 @@ impl Engine {
     fn policy_status(&self, key: &Key, policy: &BackendTlsPolicy) -> Vec<AncestorStatus> {
         let Some(compiled) = self.policies.get(key) else { return Vec::new() };
         let readers = policy.targets().flat_map(|(backend, _)| self.read_by.get(&Dependency::Object(backend)));
-        let outcomes = readers.filter_map(|route| self.routes.get(route)).flat_map(|route| &route.binding.outcomes);
+        let routes = readers.filter_map(|route| self.routes.get(route)).filter(|route| can_encrypt(route));
+        let outcomes = routes.flat_map(|route| &route.binding.outcomes);
         let ancestors: BTreeSet<_> = outcomes
             .filter(|outcome| outcome.refused.is_none())
             .map(|outcome| (&outcome.gateway, &outcome.controller))
             .collect();
 
-        let refused = compiled.tls.clone().err().or_else(|| self.target_problem(key, policy));
+        let problems = self.target_problems(key, policy);
+        let has_effect = problems.len() < policy.targets().count();
+        let in_force =
+            if problems.is_empty() { "The policy is in force" } else { "It is in force on some of its targets" };
+        let refused = compiled.tls.clone().err().or_else(|| Problem::join(&problems).filter(|_| !has_effect));
         let generation = policy.metadata.generation();
         let entry = |(gateway, controller): (&Key, &std::sync::Arc<str>)| AncestorStatus {
             ancestor_ref: ParentReference::to_gateway(gateway),
             controller_name: controller.to_string(),
             conditions: vec![
-                Condition::unless("Accepted", refused.as_ref(), "The policy is in force", generation),
+                Condition::unless("Accepted", refused.as_ref(), in_force, generation),
                 Condition::unless("ResolvedRefs", compiled.unresolved.as_ref(), RESOLVED, generation),
             ],
         };
         ancestors.into_iter().take(ANCESTOR_LIMIT).map(entry).collect()
     }
 
-    fn target_problem(&self, key: &Key, policy: &BackendTlsPolicy) -> Option<Problem> {
-        policy.targets().find_map(|(backend, section)| {
+    fn target_problems(&self, key: &Key, policy: &BackendTlsPolicy) -> Vec<Problem> {
+        let problems = policy.targets().filter_map(|(backend, section)| {
             let not_found = |cause: String| Some(Problem::new("TargetNotFound", cause).at("spec.targetRefs"));
             let Some(service) = self.store.service(&backend) else {
                 return not_found(format!("{backend} does not exist"));
@@ -136,8 +142,15 @@ impl Engine {
             let winner = backend_tls::winner(&self.store, &backend, section)?.metadata.key();
             let message = format!("spec.targetRefs: BackendTLSPolicy {winner} takes precedence on {backend}");
             (winner != *key).then(|| Problem::new("Conflicted", message))
-        })
+        });
+        problems.collect()
     }
+}
+
+/// Other routes pass their bytes on as they come.
+fn can_encrypt(route: &RouteState) -> bool {
+    let reads_traffic = |protocol: Protocol| protocol.is_http() || protocol == Protocol::TlsTerminate;
+    route.binding.attachments.iter().any(|attachment| reads_traffic(attachment.protocol))
 }
 
 fn uses(route: &RouteState, part: &str) -> bool {

@@ -9,20 +9,22 @@ use crate::compile::gateway::Claim;
 use crate::hostname::{self, Hostname};
 use crate::key::ObjectId;
 use crate::listeners::{Port, Protocol};
-use crate::model::{Chain, ClusterId, Entry, Handler, Table};
+use crate::model::{Chain, ClusterId, Entry, Handler, Match, Table};
 
 type Routes = HashMap<ObjectId, RouteState>;
 
-/// The routes under exactly this pattern, oldest first. Those of other listeners than its owner are left out.
+/// The routes under exactly this pattern, after how far each was narrowed to it: least first, and then oldest first.
+/// Those of other listeners than its owner are left out.
 fn placed<'a>(
     gateway: &'a GatewayState,
     routes: &'a Routes,
     key: &(Port, Hostname),
-    owner: &Claim,
-) -> Vec<(&'a ObjectId, &'a RouteState)> {
-    let own = gateway.placements.get(key).filter(|(listener, _)| *listener == owner.listener);
-    let mut placed: Vec<_> = own.filter_map(|(_, id)| routes.get_key_value(id)).collect();
-    placed.sort_by_key(|(id, route)| (&route.age, &id.key, id.kind));
+    (owner_pattern, owner): (&Hostname, &Claim),
+) -> Vec<(usize, &'a ObjectId, &'a RouteState)> {
+    let own = gateway.placements.get(key).filter(|(listener, ..)| *listener == owner.listener);
+    let narrowing = |narrowed_by: usize| if key.1 == *owner_pattern { narrowed_by } else { 0 };
+    let mut placed: Vec<_> = own.filter_map(|(_, id, by)| Some((narrowing(*by), id, routes.get(id)?))).collect();
+    placed.sort_by_key(|(narrowed_by, id, route)| (*narrowed_by, &route.age, &id.key, id.kind));
     placed
 }
 
@@ -36,22 +38,22 @@ pub(super) fn table(gateway: &GatewayState, routes: &Routes, port: Port, pattern
 
     let (mut entries, mut seen) = (Vec::new(), HashSet::new());
     for (depth, level) in levels.enumerate().filter(|_| owner.protocol.is_http()) {
-        let start = entries.len();
-        for (_, route) in
-            placed(gateway, routes, &(port, level.into()), owner).into_iter().filter(|(id, _)| seen.insert(*id))
-        {
-            for rule in &route.compiled.rules {
+        let mut placed = placed(gateway, routes, &(port, level.into()), (owner_pattern, owner));
+        placed.retain(|(_, id, _)| seen.insert(*id));
+        for peers in placed.chunk_by(|(one, ..), (other, ..)| one == other) {
+            let start = entries.len();
+            for rule in peers.iter().flat_map(|(_, _, route)| &route.compiled.rules) {
                 entries.extend((0..rule.matches.len()).map(|match_index| Entry { rule: rule.clone(), match_index }));
             }
+            // The sort is stable, so ties stay with the older route and the earlier rule.
+            entries[start..].sort_by_key(|entry| {
+                let Match { specificity, method, headers, query, .. } = entry.condition();
+                Reverse((*specificity, method.is_some(), headers.len(), query.len()))
+            });
         }
         if depth == 0 && entries.is_empty() && owner_pattern != pattern {
             return None;
         }
-        // The sort is stable, so ties stay with the older route and the earlier rule.
-        entries[start..].sort_by_key(|entry| {
-            let condition = entry.condition();
-            Reverse((condition.specificity, condition.method.is_some(), condition.headers.len(), condition.query.len()))
-        });
     }
     (owner.protocol.is_http() || owner_pattern == pattern).then(|| Table {
         tls_listener: owner.protocol.is_tls().then(|| owner.listener.clone()),
@@ -75,11 +77,11 @@ pub(super) fn chains(gateway: &GatewayState, routes: &Routes, port: Port) -> Opt
         chains.insert(pattern, chain(pattern, claim, handler));
     }
     for pattern in gateway.placed_on(port).take_while(|_| forwards) {
-        let Some((_, owner)) = gateway.compiled.owner(port, pattern) else { continue };
+        let Some(claim @ (_, owner)) = gateway.compiled.owner(port, pattern) else { continue };
         if owner.protocol.is_http() || (owner.protocol == Protocol::TlsTerminate && owner.termination.is_none()) {
             continue;
         }
-        if let Some((oldest, _)) = placed(gateway, routes, &(port, pattern.clone()), owner).first() {
+        if let Some((_, oldest, _)) = placed(gateway, routes, &(port, pattern.clone()), claim).first() {
             let handler = Handler::Forward(ClusterId::for_connections(oldest, owner.protocol));
             chains.insert(pattern, chain(pattern, owner, handler));
         }

@@ -6,4 +6,5 @@ mod delivery;
 mod incremental;
 mod json;
 mod support;
+mod unreadable;
 mod work;

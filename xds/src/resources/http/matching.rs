@@ -6,12 +6,17 @@ use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{HeaderMatcher, QueryParameterMatcher, RouteMatch};
 use envoy_types::pb::envoy::r#type::matcher::v3::StringMatcher;
 use portico_routing::model::{ListenerId, Match, PathMatch, TextMatch};
+use portico_routing::path_pattern;
 
 use super::scope;
 use crate::resources::proto;
 
 pub fn build(condition: &Match) -> RouteMatch {
     let path = match &condition.path {
+        PathMatch::Exact(path) if path.contains('%') => PathSpecifier::SafeRegex(proto::regex(&path_pattern(path))),
+        PathMatch::Prefix(prefix) if prefix.contains('%') => {
+            PathSpecifier::SafeRegex(proto::regex(&format!(r"{}(?:/\C*)?", path_pattern(prefix))))
+        }
         PathMatch::Exact(path) => PathSpecifier::Path(path.clone()),
         PathMatch::Prefix(prefix) if prefix.is_empty() => PathSpecifier::Prefix("/".into()),
         PathMatch::Prefix(prefix) => PathSpecifier::PathSeparatedPrefix(prefix.clone()),

@@ -2,8 +2,8 @@
 
 use envoy_types::pb::envoy::config::route::v3::{RouteAction, route_action::HostRewriteSpecifier};
 use envoy_types::pb::envoy::r#type::matcher::v3::RegexMatchAndSubstitute;
-use portico_routing::literal_regex;
 use portico_routing::model::{Filters, Match, PathMatch, PathRewrite};
+use portico_routing::path_pattern;
 
 use crate::resources::proto;
 
@@ -15,7 +15,7 @@ pub fn apply(action: &mut RouteAction, filters: &Filters, condition: &Match) {
 /// Applies to the path without its query. Replacements are percent-encoded, so they hold no backslash.
 pub fn substitution(rewrite: &PathRewrite, condition: &Match) -> RegexMatchAndSubstitute {
     let matched = match &condition.path {
-        PathMatch::Prefix(prefix) => literal_regex(prefix),
+        PathMatch::Prefix(prefix) => path_pattern(prefix),
         PathMatch::Exact(_) | PathMatch::Regex(_) => String::new(),
     };
     let (pattern, substitution) = match rewrite {
