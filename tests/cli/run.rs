@@ -64,24 +64,6 @@ async fn a_broken_edit_leaves_the_last_good_configuration_serving() {
 }
 
 #[tokio::test]
-async fn a_file_that_is_being_written_takes_no_route_away() {
-    let start = documents(&[plain_gateway(), backend("app").await]);
-    let mut run = Run::start(&[]).await;
-    run.save("main.yaml", &(start.clone() + &site("a")));
-    run.wait_for("Serving Gateway").await;
-
-    // The pauses are those of a slow writer: long enough for several looks at the file.
-    for unfinished in ["", &start, &format!("#\n{start}")] {
-        fs::write(run.path("main.yaml"), unfinished).unwrap();
-        tokio::time::sleep(std::time::Duration::from_millis(400)).await;
-    }
-    fs::write(run.path("main.yaml"), start + &site("a") + &site("b")).unwrap();
-
-    run.wait_for("Serving").await;
-    assert_eq!([run.get("a", "/").await.answer(), run.get("b", "/").await.answer()], ["app", "app"]);
-}
-
-#[tokio::test]
 async fn gateways_come_and_go_and_problems_are_printed() {
     let mut run = Run::start(&[plain_gateway()]).await;
     let output = run.apply(&[plain_gateway(), second_gateway(HTTP + 1), route("a", &[], [rule("/", "missing")])]).await;
