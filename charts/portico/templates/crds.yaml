@@ -495,7 +495,7 @@ spec:
                   visibility:
                     description: |-
                       Which zones get the hostnames. The default is `Public`, or `Private` for a Gateway whose
-                      `loadBalancer.scope` or annotations ask for an internal load balancer.
+                      address is a cluster IP or that of an internal load balancer.
                     enum:
                     - Public
                     - Private

@@ -10,7 +10,7 @@ use super::{DeletionPolicy, ManagementPolicy};
 #[serde(rename_all = "camelCase")]
 pub struct DnsParameters {
     /// Which zones get the hostnames. The default is `Public`, or `Private` for a Gateway whose
-    /// `loadBalancer.scope` or annotations ask for an internal load balancer.
+    /// address is a cluster IP or that of an internal load balancer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub visibility: Option<GatewayVisibility>,
     /// `Unmanaged` leaves the records to you. The default is `Managed`.
