@@ -1,11 +1,12 @@
 //! `ControlPlane` and `ControlPlaneRevision`.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-use crate::{Condition, Resources, Toleration};
+use crate::{Condition, Extensions, RateLimitService, Resources, Toleration};
 
 /// The xDS control plane that an installation should run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -19,6 +20,7 @@ use crate::{Condition, Resources, Toleration};
     category = "portico",
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Update","type":"string","jsonPath":".status.conditions[?(@.type==\"Updated\")].reason"}"#,
     printcolumn = r#"{"name":"Revision","type":"string","jsonPath":".status.activeRevision"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
@@ -33,8 +35,70 @@ pub struct ControlPlaneSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"))]
     pub version: Option<String>,
+    /// How a new version replaces the running one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub update_strategy: Option<UpdateStrategy>,
+    /// The namespaces whose Gateways, routes and backends count. The default is all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watched_namespaces: Option<WatchedNamespaces>,
+    /// The service behind global rate limits. It runs while a TrafficPolicy has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate_limit: Option<RateLimitService>,
+    /// Ways to change what Portico gives the proxies. All are off by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extensions: Option<Extensions>,
     #[serde(flatten)]
     pub pods: ControlPlanePods,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.rollbackTo) || (has(self.type) && self.type == 'RevisionBased')",
+    "message": "rollbackTo needs the type RevisionBased",
+}]))]
+pub struct UpdateStrategy {
+    /// `InPlace`, the default, rolls the control plane and all proxies at once. `RevisionBased` starts a second
+    /// control plane, and moves Gateways to it a few at a time.
+    #[serde(rename = "type")]
+    pub type_: Option<UpdateType>,
+    /// How many Gateways move at once. The default is 3.
+    #[schemars(range(min = 1, max = 1000))]
+    pub max_concurrent_gateways: Option<u16>,
+    /// How long a Gateway's new Pods may take before the update halts. The default is 600.
+    #[schemars(range(min = 1, max = 86400))]
+    pub progress_deadline_seconds: Option<i32>,
+    /// How long a revision stays after its last use. The default is 3600.
+    #[schemars(range(min = 0))]
+    pub prune_after_seconds: Option<i32>,
+    /// An existing ControlPlaneRevision to move to, whatever `version` says and the operator runs.
+    #[schemars(length(min = 1, max = 63))]
+    pub rollback_to: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum UpdateType {
+    InPlace,
+    RevisionBased,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.names) || has(self.selector)", "message": "set names, selector or both"},
+    {
+        "rule": "!has(self.selector) || !has(self.selector.matchExpressions) || self.selector.matchExpressions.all(e, \
+                 e.operator in (has(e.values) ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist']))",
+        "message": "selector.matchExpressions: the operator is In or NotIn with values, or Exists or DoesNotExist without",
+    },
+]))]
+pub struct WatchedNamespaces {
+    /// Namespaces by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1000), inner(regex(pattern = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")))]
+    pub names: Option<Vec<String>>,
+    /// Further namespaces, by their labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
 }
 
 /// How many control-plane Pods run, and where.
@@ -66,7 +130,10 @@ pub struct ControlPlaneStatus {
     /// The ControlPlaneRevision that new Gateways are given to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub active_revision: Option<String>,
-    /// `Ready` follows the active revision.
+    /// The revision that Gateways move to. It becomes the active one when they all have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_revision: Option<String>,
+    /// `Ready` follows the active revision. `Updated` is true once the target is ready and has all unpinned Gateways.
     #[serde(default)]
     #[schemars(schema_with = "Condition::list_schema")]
     pub conditions: Vec<Condition>,
@@ -84,6 +151,7 @@ pub struct ControlPlaneStatus {
     category = "portico",
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"In use","type":"string","jsonPath":".status.conditions[?(@.type==\"InUse\")].status"}"#,
     printcolumn = r#"{"name":"Image","type":"string","jsonPath":".spec.image"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
@@ -95,6 +163,12 @@ pub struct ControlPlaneRevisionSpec {
     /// The image that the Pods run.
     #[schemars(length(min = 1))]
     pub image: String,
+    /// The default image of its Gateways' proxies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub envoy_image: Option<String>,
+    /// Ways to change what Portico gives the proxies. All are off by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extensions: Option<Extensions>,
     #[serde(flatten)]
     pub pods: ControlPlanePods,
 }
@@ -103,7 +177,8 @@ pub struct ControlPlaneRevisionSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ControlPlaneRevisionStatus {
-    /// `Ready` is true once every Pod runs this spec and at least one of them serves.
+    /// `Ready` is true once every Pod runs this spec and at least one of them serves. `InUse` is false while
+    /// nothing needs the revision.
     #[serde(default)]
     #[schemars(schema_with = "Condition::list_schema")]
     pub conditions: Vec<Condition>,

@@ -1,5 +1,6 @@
 //! Portico's API types.
 
+mod add_ons;
 mod condition;
 mod control_plane;
 mod dns;
@@ -11,6 +12,7 @@ pub mod policy;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
+pub use add_ons::*;
 pub use condition::{Condition, ConditionStatus};
 pub use control_plane::*;
 pub use dns::*;

@@ -3,9 +3,11 @@
 mod credentials;
 mod gateways;
 mod metrics;
+mod ownership;
 mod peers;
 mod pipeline;
 mod proxy_headers;
+mod scope;
 mod status_merge;
 mod status_text;
 mod status_writer;
@@ -14,6 +16,8 @@ mod watch;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use portico_crds::WatchedNamespaces;
 use portico_xds::{Hub, Options, server};
 
 use crate::operator::revision::XDS_PORT;
@@ -28,6 +32,12 @@ pub struct Settings {
     /// The ControlPlaneRevision that this replica belongs to
     #[arg(long, env = "PORTICO_REVISION", default_value = "default")]
     pub revision: String,
+    /// That revision's UID, so that its Lease is removed with it
+    #[arg(long, env = "PORTICO_REVISION_UID")]
+    pub revision_uid: Option<String>,
+    /// A ControlPlane's spec.watchedNamespaces, as JSON [default: all namespaces]
+    #[arg(long, env = "PORTICO_WATCHED_NAMESPACES", value_parser = watched_namespaces)]
+    pub watched_namespaces: Option<WatchedNamespaces>,
     /// Where to serve xDS
     #[arg(long, env = "PORTICO_XDS_ADDRESS", default_value_t = any_address(XDS_PORT))]
     pub xds_address: SocketAddr,
@@ -42,6 +52,22 @@ pub struct Settings {
     pub pod_uid: Option<String>,
     #[command(flatten)]
     pub runtime: RuntimeFlags,
+}
+
+fn watched_namespaces(text: &str) -> serde_json::Result<WatchedNamespaces> {
+    serde_json::from_str(text)
+}
+
+impl Settings {
+    fn lease_owner(&self) -> Option<OwnerReference> {
+        Some(OwnerReference {
+            api_version: format!("{}/v1", portico_crds::GROUP),
+            kind: "ControlPlaneRevision".to_owned(),
+            name: self.revision.clone(),
+            uid: self.revision_uid.clone()?,
+            ..OwnerReference::default()
+        })
+    }
 }
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {

@@ -11,14 +11,15 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use super::Settings;
 use super::credentials::Credentials;
 use super::gateways::Gateways;
 use super::metrics::Metrics;
+use super::ownership::Ownership;
 use super::peers::Peers;
 use super::proxy_headers::ProxyHeaders;
 use super::status_writer::{StatusWriter, has_status};
 use super::watch::{self as watches, Raw, Update, is_credential};
+use super::{Settings, scope};
 use crate::dns::{DNS_READY, listener_dns_ready};
 use crate::runtime::{Cache, NotReady, Runtime, Source, names};
 
@@ -38,6 +39,7 @@ pub struct Pipeline {
     hub: Hub,
     credentials: Credentials,
     gateways: Gateways,
+    ownership: Ownership,
     peers: Peers,
     proxy_headers: ProxyHeaders,
     dns_records: Cache<DNSRecord>,
@@ -61,7 +63,7 @@ fn gateway_uid(record: &DNSRecord) -> Option<&String> {
 impl Pipeline {
     pub fn start(runtime: &Runtime, settings: &Settings, hub: Hub, options: Options) -> Self {
         let (update_sender, updates) = mpsc::channel(BATCH);
-        watches::start(runtime, &update_sender);
+        watches::start(runtime, &scope::limit(runtime, settings.watched_namespaces.as_ref(), update_sender));
 
         let (notify, notices) = mpsc::unbounded_channel();
         let dns_records = Cache::watch(runtime, Source::of::<DNSRecord>().labels(names::GATEWAY_UID_LABEL));
@@ -80,6 +82,7 @@ impl Pipeline {
             translator: Translator::new(options),
             credentials: Credentials::new(runtime.client()),
             gateways: Gateways::default(),
+            ownership: Ownership::new(&settings.revision),
             peers: Peers::start(runtime, settings, &hub, move || drop(notify.send(Notice::Rejections))),
             proxy_headers,
             dns_records,
@@ -88,7 +91,7 @@ impl Pipeline {
             hub,
             updates,
             notices,
-            leading: runtime.elect(&format!("portico-control-plane-{}", settings.revision)),
+            leading: runtime.elect_for(&format!("portico-control-plane-{}", settings.revision), settings.lease_owner()),
             never_listed: Kind::ALL.iter().copied().collect(),
             unconfirmed: HashMap::new(),
             starting: Some(runtime.not_ready("first translation")),
@@ -148,8 +151,12 @@ impl Pipeline {
             self.engine.set_health(&gateway, self.gateways.health(&gateway, self.peers.rejections(&gateway)));
         }
         self.engine.take_status_changes().into_iter().for_each(|id| self.statuses.touch(id));
-        let (engine, gateways, records) = (&self.engine, &self.gateways, &self.dns_records);
-        self.statuses.flush(|id| wanted_status(engine, gateways, records, id));
+        self.ownership.take_gained(&self.engine).into_iter().for_each(|id| self.statuses.touch(id));
+        let (engine, gateways, records, ownership) = (&self.engine, &self.gateways, &self.dns_records, &self.ownership);
+        self.statuses.flush(
+            |id| wanted_status(engine, gateways, records, id).filter(|_| !ownership.is_elsewhere(engine, id)),
+            |id, reference| ownership.leads_elsewhere(engine, id, reference),
+        );
     }
 
     fn take_notice(&mut self, notice: Notice) {
@@ -194,7 +201,10 @@ impl Pipeline {
         }
         let object = raw.and_then(|raw| read(&id, raw));
         match (id.kind, &object) {
-            (Kind::Gateway, _) => self.gateways.observe_gateway(&id.key, raw),
+            (Kind::Gateway, _) => {
+                self.gateways.observe_gateway(&id.key, raw);
+                self.ownership.observe_gateway(&id.key, raw);
+            }
             (_, Some(Object::EndpointSlice(slice))) => self.gateways.observe_slice(&id.key, Some(slice)),
             (Kind::EndpointSlice, _) => self.gateways.observe_slice(&id.key, None),
             _ => {}

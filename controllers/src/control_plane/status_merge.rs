@@ -58,11 +58,20 @@ pub const PARENTS: SharedList = SharedList { field: "parents", reference: "paren
 pub const ANCESTORS: SharedList = SharedList { field: "ancestors", reference: "ancestorRef", limit: 16 };
 
 impl SharedList {
-    /// The whole list to store, with other controllers' entries as they are, unless it is stored already.
-    pub fn merge(&self, mut wanted: Value, stored: &Value, controller_names: &[String]) -> Option<Value> {
-        let is_own = |entry: &Value| controller_names.iter().any(|name| entry["controllerName"] == *name);
+    /// The whole list to store, with other controllers' and revisions' entries as they are, unless it is stored already.
+    pub fn merge(
+        &self,
+        mut wanted: Value,
+        stored: &Value,
+        controller_names: &[String],
+        elsewhere: impl Fn(&Value) -> bool,
+    ) -> Option<Value> {
+        let is_own = |entry: &Value| {
+            controller_names.iter().any(|name| entry["controllerName"] == *name) && !elsewhere(&entry[self.reference])
+        };
         let (own, mut list): (Vec<_>, Vec<_>) = items(&stored[self.field]).iter().cloned().partition(is_own);
         let wanted = wanted[self.field].as_array_mut()?;
+        wanted.retain(is_own);
         wanted.truncate(self.limit.saturating_sub(list.len()));
         for entry in wanted.iter_mut() {
             stamp(entry, own.iter().find(|other| other[self.reference] == entry[self.reference]));

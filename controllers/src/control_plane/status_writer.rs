@@ -155,18 +155,30 @@ impl StatusWriter {
     }
 
     /// Starts some writes. `wanted` gives an object's status, both typed and as it is to be stored.
-    pub fn flush(&mut self, wanted: impl Fn(&ObjectId) -> Option<(Status, Value)>) {
+    /// `elsewhere` says whether its entry for a parent or ancestor is another revision's.
+    pub fn flush(
+        &mut self,
+        wanted: impl Fn(&ObjectId) -> Option<(Status, Value)>,
+        elsewhere: impl Fn(&ObjectId, &Value) -> bool,
+    ) {
         for _ in 0..CHECKS_PER_TURN {
             let Some(id) = self.has_work().then(|| self.queue.pop_front()).flatten() else { return };
             self.outdated.remove(&id);
-            if let Some(write) = wanted(&id).and_then(|(status, json)| self.write(&id, &status, json)) {
+            let write = wanted(&id).and_then(|(status, json)| self.write(&id, &status, json, |it| elsewhere(&id, it)));
+            if let Some(write) = write {
                 self.busy.insert(id);
                 self.in_flight.push(write);
             }
         }
     }
 
-    fn write(&self, id: &ObjectId, status: &Status, mut wanted: Value) -> Option<Write> {
+    fn write(
+        &self,
+        id: &ObjectId,
+        status: &Status,
+        mut wanted: Value,
+        elsewhere: impl Fn(&Value) -> bool,
+    ) -> Option<Write> {
         let (resource, stored) = (self.served.get(&id.kind)?, self.stored.get(id)?);
         let current = stored.status.as_ref().map(StatusText::to_json).unwrap_or_default();
         let (patch, parameters) = if has_listeners(id.kind) {
@@ -184,7 +196,7 @@ impl StatusWriter {
         } else {
             // The list is atomic and shared with other controllers, so it is replaced only as it was read.
             let list = if id.kind.is_route() { PARENTS } else { ANCESTORS };
-            let entries = list.merge(wanted, &current, &self.controller_names)?;
+            let entries = list.merge(wanted, &current, &self.controller_names, elsewhere)?;
             let patch = json!({"metadata": {"resourceVersion": stored.version}, "status": {list.field: entries}});
             (Patch::Merge(patch), PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() })
         };

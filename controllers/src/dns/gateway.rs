@@ -104,9 +104,7 @@ fn is_as_wanted(record: &Record, gateway: &Gateway, spec: &DNSRecordSpec) -> boo
 
 async fn find_hostnames(dns: &Dns, gateway: &Gateway, parameters: &DnsParameters) -> BTreeMap<String, bool> {
     let context = &dns.context;
-    let parent = Some(gateway.api.metadata.key());
-    let sets =
-        context.listener_sets.filter(|set| set.spec.parent_ref.name == gateway.key.name && set.gateway() == parent);
+    let sets = context.listener_sets_of(gateway);
     let is_member = |name: &str| name == gateway.key.name || sets.iter().any(|set| set.metadata.name == name);
     let mut routes = Vec::new();
     if parameters.route_hostnames == Some(true) {
@@ -114,6 +112,7 @@ async fn find_hostnames(dns: &Dns, gateway: &Gateway, parameters: &DnsParameters
             cache.synced().await;
             routes.extend(cache.filter(|route| route.parents.iter().any(|parent| is_member(&parent.name))));
         }
+        routes.retain(|route| context.check_watched(&route.namespace).is_ok());
     }
     let homes = sets.iter().map(|set| set.metadata.namespace.as_str()).chain(routes.iter().map(|it| &*it.namespace));
     let namespaces: BTreeMap<&str, _> =

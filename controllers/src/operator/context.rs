@@ -29,7 +29,7 @@ pub const INGRESS_OPERATOR_CRD: &str = "ingresscontrollers.operator.openshift.io
 pub struct Context {
     pub runtime: Runtime,
     pub settings: Settings,
-    /// True while this replica leads. It competes only once every cache here is synced.
+    /// True while this replica leads and serves classes. It competes only once every cache here is synced.
     pub active: watch::Receiver<bool>,
     pub writer: Writer,
     pub classes: Cache<Class>,
@@ -122,6 +122,15 @@ impl Context {
         self.ingress_operator.count() > 0 || self.definitions.get(&Key::cluster(INGRESS_OPERATOR_CRD)).is_some()
     }
 
+    pub fn manages_crds(&self) -> bool {
+        self.settings.manage_gateway_api_crds && !self.beside_ingress_operator() && self.openshift.allows_crds()
+    }
+
+    /// While this is false every controller but that of the CRDs is idle, and what runs stays as it is.
+    pub fn serves_classes(&self) -> bool {
+        self.settings.class_controller && self.openshift.allows_controller()
+    }
+
     /// The names to answer to. Of several installations, only the one with the default name stands in for OpenShift.
     pub fn controller_names(&self) -> Vec<&str> {
         let stands_in = self.settings.installation.has_default_name() && !self.beside_ingress_operator();
@@ -156,11 +165,18 @@ impl Context {
         ClusterFacts { single_node: self.is_single_node(), platform }
     }
 
+    /// The ListenerSets in watched namespaces that name the Gateway.
+    pub fn listener_sets_of(&self, gateway: &Gateway) -> Vec<Arc<ListenerSet>> {
+        let parent = Some(gateway.api.metadata.key());
+        let mut sets =
+            self.listener_sets.filter(|set| set.spec.parent_ref.name == gateway.key.name && set.gateway() == parent);
+        sets.retain(|set| self.check_watched(&set.metadata.namespace).is_ok());
+        sets
+    }
+
     /// The ports and hostnames of a Gateway and its ListenerSets.
     pub fn exposure(&self, gateway: &Gateway) -> Exposure {
-        let parent = Some(gateway.api.metadata.key());
-        let sets =
-            self.listener_sets.filter(|set| set.spec.parent_ref.name == gateway.key.name && set.gateway() == parent);
+        let sets = self.listener_sets_of(gateway);
         let namespaces: BTreeMap<&str, _> = sets
             .iter()
             .map(|set| set.metadata.namespace.as_str())
@@ -229,6 +245,8 @@ impl Context {
                     || classes.iter().any(|class| class.key.name == gateway.class_name())
             });
         });
-        self.on_controller_names_change(move || each(&|_| true));
+        let all = move || each(&|_| true);
+        self.on_watched_change(all.clone());
+        self.on_controller_names_change(all);
     }
 }

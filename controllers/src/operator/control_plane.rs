@@ -1,18 +1,19 @@
-//! The ControlPlane: there while a class is, with one revision that is updated in place.
+//! The ControlPlane: there while a class is, and the revision that it wants.
 
 use std::sync::Arc;
 
 use kube::api::{ApiResource, PostParams};
 use kube::{Api, ResourceExt};
 use portico_crds::{
-    Condition, ControlPlane, ControlPlanePods, ControlPlaneRevision, ControlPlaneRevisionSpec, ControlPlaneSpec,
-    ControlPlaneStatus,
+    Condition, ControlPlane, ControlPlaneRevision, ControlPlaneRevisionSpec, ControlPlaneSpec, ControlPlaneStatus,
+    UpdateStrategy, UpdateType,
 };
 use serde_json::json;
 use tracing::info;
 
 use super::Context;
-use crate::runtime::{Key, Queue, Requeue, apply, conditions, names};
+use super::rollout::{self, UPDATED};
+use crate::runtime::{Key, Queue, Requeue, apply, conditions, names, reference};
 
 /// Marks the ControlPlane that the operator made, and so may delete.
 const AUTOMATIC: &str = "portico.dev/automatic";
@@ -25,13 +26,16 @@ pub(super) fn start(context: &Arc<Context>) {
     context.classes.on_any_change(changed.clone());
     context.control_planes.on_any_change(changed.clone());
     context.revisions.on_any_change(changed.clone());
+    context.gateways.on_any_change(changed.clone());
+    context.owned.deployments.cache.on_any_change(changed.clone());
+    context.owned.daemon_sets.cache.on_any_change(changed.clone());
     context.on_controller_names_change(changed);
     context.control("control-plane", &queue, move |_| vec![key()], |context, _| reconcile(context));
 }
 
 impl Context {
     /// This installation's ControlPlanes. The first one, which is the oldest, is in force.
-    fn our_control_planes(&self) -> Vec<Arc<ControlPlane>> {
+    pub(super) fn our_control_planes(&self) -> Vec<Arc<ControlPlane>> {
         let mut ours = self.control_planes.filter(|plane| {
             plane.spec.controller_name == self.controller_name() && plane.metadata.deletion_timestamp.is_none()
         });
@@ -39,54 +43,112 @@ impl Context {
         ours
     }
 
+    pub(super) fn control_plane(&self) -> Option<Arc<ControlPlane>> {
+        self.our_control_planes().into_iter().next()
+    }
+
+    fn owns(&self, revision: &ControlPlaneRevision) -> bool {
+        revision.spec.controller_name == self.controller_name() && revision.metadata.deletion_timestamp.is_none()
+    }
+
+    pub(super) fn our_revisions(&self) -> Vec<Arc<ControlPlaneRevision>> {
+        self.revisions.filter(|revision| self.owns(revision))
+    }
+
     pub(super) fn our_revision(&self, name: &str) -> Option<Arc<ControlPlaneRevision>> {
-        self.revisions.get(&Key::cluster(name)).filter(|revision| {
-            revision.spec.controller_name == self.controller_name() && revision.metadata.deletion_timestamp.is_none()
-        })
+        self.revisions.get(&Key::cluster(name)).filter(|revision| self.owns(revision))
     }
 
-    /// The revision that Gateways are given to, once it exists.
+    /// The revision that new Gateways are given to, once it exists.
     pub(super) fn active_revision(&self) -> Option<String> {
-        let name = revision_name(self.our_control_planes().first()?);
-        self.our_revision(&name).map(|_| name)
+        self.control_plane()?.status.as_ref()?.active_revision.clone().filter(|name| self.our_revision(name).is_some())
     }
-}
-
-/// It also serves as a label value.
-fn revision_name(plane: &ControlPlane) -> String {
-    names::label_value(&plane.name_any())
 }
 
 async fn reconcile(context: Arc<Context>) -> anyhow::Result<Requeue> {
-    let resource = ApiResource::erase::<ControlPlane>(&());
     let planes = context.our_control_planes();
     let wanted = context.has_classes();
     let Some(plane) = planes.first() else {
         return if wanted { create(&context).await.map(|()| None) } else { Ok(None) };
     };
+    let idle = |reason: &str, message: &str| ControlPlaneStatus {
+        conditions: vec![Condition::new("Ready", false, reason, message)],
+        ..ControlPlaneStatus::default()
+    };
     for duplicate in &planes[1..] {
         let message = format!("ControlPlane {} is older and has the same controllerName", plane.name_any());
-        report(&context, duplicate, None, Condition::new("Ready", false, "Duplicate", message)).await?;
-    }
-
-    let name = revision_name(plane);
-    for revision in context.revisions.filter(|revision| revision.spec.controller_name == context.controller_name()) {
-        if !wanted || revision.name_any() != name {
-            let resource = ApiResource::erase::<ControlPlaneRevision>(&());
-            context.writer.delete(&resource, &Key::of(&revision.metadata), &revision.uid().unwrap_or_default()).await?;
-        }
+        report(&context, duplicate, idle("Duplicate", &message)).await?;
     }
     if wanted {
-        let ready = ensure_revision(&context, plane, &name).await?;
-        report(&context, plane, context.our_revision(&name).map(|_| name), ready).await?;
-    } else if plane.annotations().contains_key(AUTOMATIC) {
+        return update(&context, plane).await;
+    }
+    for revision in context.our_revisions() {
+        rollout::delete(&context, &revision).await?;
+    }
+    if plane.annotations().contains_key(AUTOMATIC) {
+        let resource = ApiResource::erase::<ControlPlane>(&());
         context.writer.delete(&resource, &Key::of(&plane.metadata), &plane.uid().unwrap_or_default()).await?;
         info!(name = plane.name_any(), "removed the control plane with the last GatewayClass");
     } else {
-        let idle = Condition::new("Ready", false, "NoGatewayClass", "No GatewayClass names this controller");
-        report(&context, plane, None, idle).await?;
+        report(&context, plane, idle("NoGatewayClass", "No GatewayClass names this controller")).await?;
     }
     Ok(None)
+}
+
+async fn update(context: &Context, plane: &ControlPlane) -> anyhow::Result<Requeue> {
+    let strategy = plane.spec.update_strategy.clone().unwrap_or_default();
+    let (target, target_ready) = match wanted_revision(context, plane, &strategy) {
+        Ok((name, spec)) => (name.clone(), ensure_revision(context, plane, &name, spec).await?),
+        Err(name) => (name, Condition::new("Ready", false, "RevisionNotFound", "it does not exist")),
+    };
+    let (updated, moving) = rollout::advance(context, &strategy, &target, &target_ready).await?;
+    let former = context.active_revision().filter(|name| *name != target && !updated.is_true());
+    let ready = match former.as_ref().and_then(|name| context.our_revision(name)) {
+        Some(former) => readiness(&former),
+        None => target_ready,
+    };
+    let existing = context.our_revision(&target).map(|_| target.clone());
+    let (active_revision, conditions) = (former.or(existing.clone()), vec![ready, updated]);
+    report(context, plane, ControlPlaneStatus { active_revision, target_revision: existing, conditions }).await?;
+    let pruning = rollout::prune(context, &strategy, &target).await?;
+    Ok(moving.into_iter().chain(pruning).min())
+}
+
+/// Its name, which also serves as a label value, and its spec. The error is a name to roll back to that is not there.
+fn wanted_revision(
+    context: &Context,
+    plane: &ControlPlane,
+    strategy: &UpdateStrategy,
+) -> Result<(String, ControlPlaneRevisionSpec), String> {
+    let installation = &context.settings.installation;
+    let mut spec = ControlPlaneRevisionSpec {
+        controller_name: plane.spec.controller_name.clone(),
+        image: plane.spec.version.as_ref().map_or_else(|| installation.image.clone(), |tag| installation.image_at(tag)),
+        envoy_image: Some(installation.envoy_image.clone()),
+        extensions: plane.spec.extensions.clone(),
+        pods: plane.spec.pods.clone(),
+    };
+    let in_place = names::label_value(&plane.name_any());
+    if let Some(name) = &strategy.rollback_to {
+        let earlier = context.our_revision(name).ok_or_else(|| name.clone())?;
+        (spec.image, spec.envoy_image) = (earlier.spec.image.clone(), earlier.spec.envoy_image.clone());
+        return Ok((name.clone(), spec));
+    }
+    // A change of strategy alone moves nothing.
+    let fits = |it: Arc<ControlPlaneRevision>| it.spec.image == spec.image && it.spec.envoy_image == spec.envoy_image;
+    if strategy.type_ != Some(UpdateType::RevisionBased) || context.our_revision(&in_place).is_some_and(fits) {
+        return Ok((in_place, spec));
+    }
+    let images = names::hash(&[&spec.image, &installation.envoy_image]);
+    Ok((names::dns_label(&[&in_place, &images]), spec))
+}
+
+fn progressing(name: &str) -> Condition {
+    Condition::new("Ready", false, "Progressing", format!("Waiting for ControlPlaneRevision {name}"))
+}
+
+fn readiness(revision: &ControlPlaneRevision) -> Condition {
+    rollout::readiness(revision).cloned().unwrap_or_else(|| progressing(&revision.name_any()))
 }
 
 async fn create(context: &Context) -> anyhow::Result<()> {
@@ -101,7 +163,7 @@ async fn create(context: &Context) -> anyhow::Result<()> {
         return Ok(());
     }
     let controller_name = context.controller_name().to_owned();
-    let spec = ControlPlaneSpec { controller_name, version: None, pods: ControlPlanePods::default() };
+    let spec: ControlPlaneSpec = serde_json::from_value(json!({"controllerName": controller_name}))?;
     let mut plane = ControlPlane::new(&name, spec);
     plane.annotations_mut().insert(AUTOMATIC.to_owned(), "true".to_owned());
     Api::all(context.runtime.client()).create(&PostParams::default(), &plane).await?;
@@ -109,21 +171,19 @@ async fn create(context: &Context) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Returns the ControlPlane's `Ready` condition.
-async fn ensure_revision(context: &Context, plane: &ControlPlane, name: &str) -> anyhow::Result<Condition> {
-    let installation = &context.settings.installation;
-    let spec = ControlPlaneRevisionSpec {
-        controller_name: plane.spec.controller_name.clone(),
-        image: plane.spec.version.as_ref().map_or_else(|| installation.image.clone(), |tag| installation.image_at(tag)),
-        pods: plane.spec.pods.clone(),
-    };
+/// Returns the revision's `Ready` condition.
+async fn ensure_revision(
+    context: &Context,
+    plane: &ControlPlane,
+    name: &str,
+    spec: ControlPlaneRevisionSpec,
+) -> anyhow::Result<Condition> {
     let (key, uid) = (Key::cluster(name), plane.uid().unwrap_or_default());
-    let progressing = Condition::new("Ready", false, "Progressing", format!("Waiting for ControlPlaneRevision {name}"));
     let owners = [apply::owner_reference(&ApiResource::erase::<ControlPlane>(&()), &plane.name_any(), &uid)];
     let resource = ApiResource::erase::<ControlPlaneRevision>(&());
     let Some(revision) = context.revisions.get(&key) else {
         context.writer.apply(&resource, &key, json!({"metadata": {"ownerReferences": owners}, "spec": spec})).await?;
-        return Ok(progressing);
+        return Ok(progressing(name));
     };
     if revision.spec.controller_name != spec.controller_name {
         let message = format!("ControlPlaneRevision {name} belongs to {}", revision.spec.controller_name);
@@ -134,23 +194,23 @@ async fn ensure_revision(context: &Context, plane: &ControlPlane, name: &str) ->
         let mut updated = ControlPlaneRevision { spec, ..(*revision).clone() };
         updated.metadata.owner_references = serde_json::from_value(json!(owners))?;
         Api::all(context.runtime.client()).replace(name, &PostParams::default(), &updated).await?;
-        return Ok(progressing);
+        return Ok(progressing(name));
     }
-    let ready = revision.status.as_ref().and_then(|status| Condition::find(&status.conditions, "Ready"));
-    Ok(ready.filter(|ready| ready.observed_generation == revision.metadata.generation).cloned().unwrap_or(progressing))
+    Ok(readiness(&revision))
 }
 
-async fn report(
-    context: &Context,
-    plane: &ControlPlane,
-    revision: Option<String>,
-    ready: Condition,
-) -> kube::Result<()> {
+async fn report(context: &Context, plane: &ControlPlane, mut status: ControlPlaneStatus) -> kube::Result<()> {
     let stored = plane.status.clone().unwrap_or_default();
-    let conditions = conditions::merge(&stored.conditions, [ready], plane.metadata.generation);
-    let status = ControlPlaneStatus { active_revision: revision, conditions };
+    status.conditions = conditions::merge(&stored.conditions, status.conditions, plane.metadata.generation);
     if status == stored {
         return Ok(());
     }
-    context.writer.apply_status(&ApiResource::erase::<ControlPlane>(&()), &Key::of(&plane.metadata), &status).await
+    let (resource, key) = (ApiResource::erase::<ControlPlane>(&()), Key::of(&plane.metadata));
+    context.writer.apply_status(&resource, &key, &status).await?;
+    let failure = Condition::find(&status.conditions, UPDATED).filter(|it| !it.is_true() && it.reason != "Progressing");
+    if let Some(failure) = failure.filter(|it| conditions::is_news(&stored.conditions, it)) {
+        let about = reference(&resource, &key, &plane.uid().unwrap_or_default());
+        context.runtime.events().warning(about, &failure.reason, &failure.message);
+    }
+    Ok(())
 }

@@ -1,11 +1,11 @@
-//! Gives each Gateway to a revision of the control plane, by a label.
+//! Gives each Gateway its first revision of the control plane, by a label.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
 use super::Context;
-use super::objects::GATEWAY;
+use super::objects::{GATEWAY, MOVE_ANNOTATION};
 use crate::runtime::{Key, Queue, Requeue, names};
 
 pub(super) fn start(context: &Arc<Context>) {
@@ -21,12 +21,14 @@ pub(super) fn start(context: &Arc<Context>) {
 
 async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Requeue> {
     let Some(gateway) = context.gateways.get(&key).filter(|gateway| !gateway.deleting) else { return Ok(None) };
-    let has_our_label = gateway.revision.as_ref().is_some_and(|name| context.our_revision(name).is_some());
-    let label = match context.active_revision() {
-        Some(active) if !has_our_label && context.is_ours(&gateway) => Some(active),
+    let if_ours = |name: &Option<String>| name.clone().filter(|name| context.our_revision(name).is_some());
+    let has_our_label = if_ours(&gateway.placement.revision).is_some();
+    let label = match if_ours(&gateway.placement.pin).or_else(|| context.active_revision()) {
+        Some(first) if !has_our_label && context.is_ours(&gateway) => Some(first),
         _ if has_our_label && context.is_foreign(&gateway) => None,
         _ => return Ok(None),
     };
-    context.writer.merge(&GATEWAY, &key, json!({"metadata": {"labels": {names::REVISION_LABEL: label}}})).await?;
+    let metadata = json!({"labels": {names::REVISION_LABEL: label}, "annotations": {MOVE_ANNOTATION: null}});
+    context.writer.merge(&GATEWAY, &key, json!({"metadata": metadata})).await?;
     Ok(None)
 }

@@ -8,6 +8,7 @@ mod control_plane;
 pub mod features;
 pub mod gateway_api;
 mod labeler;
+pub mod moves;
 pub mod nodes;
 pub mod objects;
 pub mod offline;
@@ -17,11 +18,13 @@ pub mod pki;
 pub mod pod;
 pub mod proxy;
 pub mod revision;
+mod rollout;
 mod settings;
+pub mod watched;
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 pub use context::{Context, INGRESS_OPERATOR_CRD, OPENSHIFT_CONTROLLER_NAME};
 pub use settings::{Installation, Settings};
@@ -33,9 +36,10 @@ const LEASE: &str = "portico-operator";
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let runtime = Runtime::start("operator", &settings.runtime).await?;
     let (activate, active) = watch::channel(false);
+    let (lead, leading) = watch::channel(false);
     let context = Arc::new(Context::new(&runtime, settings, active));
 
-    gateway_api::start(&context);
+    gateway_api::start(&context, leading);
     class::start(&context);
     parameters::start(&context);
     control_plane::start(&context);
@@ -48,11 +52,20 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 
     runtime.spawn("leadership", async move {
         context.synced().await;
-        let mut leading = context.runtime.elect(LEASE);
-        while leading.changed().await.is_ok() {
-            activate.send_replace(*leading.borrow_and_update());
+        let switched = Arc::new(Notify::new());
+        let notify = switched.clone();
+        context.on_controller_names_change(move || notify.notify_one());
+        let mut elected = context.runtime.elect(LEASE);
+        loop {
+            tokio::select! {
+                changed = elected.changed() => if changed.is_err() { return Ok(()) },
+                () = switched.notified() => {}
+            }
+            let leads = *elected.borrow_and_update();
+            for (sender, value) in [(&lead, leads), (&activate, leads && context.serves_classes())] {
+                sender.send_if_modified(|was| std::mem::replace(was, value) != value);
+            }
         }
-        Ok(())
     });
     runtime.run().await
 }

@@ -10,9 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tracing::warn;
 
+use super::moves::Move;
 use crate::runtime::{Key, api_resource, names};
 
 pub const APPROVAL_ANNOTATION: &str = "portico.dev/replace-load-balancer";
+pub const PIN_ANNOTATION: &str = "portico.dev/pin-revision";
+/// On a Gateway: its last [`Move`], as JSON.
+pub const MOVE_ANNOTATION: &str = "portico.dev/move";
+/// On a Gateway API CRD: the release that Portico installed. Once someone installs another, the CRD is theirs.
+pub const INSTALLED_ANNOTATION: &str = "portico.dev/installed";
 pub const SERVICE_TYPE_ANNOTATION: &str = "networking.istio.io/service-type";
 
 pub static GATEWAY: LazyLock<ApiResource> = LazyLock::new(|| api_resource(GATEWAY_GROUP, "v1", "Gateway", "gateways"));
@@ -26,11 +32,19 @@ pub struct Gateway {
     pub key: Key,
     pub uid: String,
     pub deleting: bool,
-    pub revision: Option<String>,
+    pub placement: Placement,
     pub service_type: Option<String>,
     pub approval: Option<String>,
     pub api: api::Gateway,
     pub status: GatewayStatus,
+}
+
+/// Which revision of the control plane a Gateway has.
+#[derive(Debug, Default, PartialEq)]
+pub struct Placement {
+    pub revision: Option<String>,
+    pub pin: Option<String>,
+    pub last_move: Option<Move>,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,7 +72,11 @@ impl Gateway {
             key: Key::of(metadata),
             uid: metadata.uid.clone()?,
             deleting: metadata.deletion_timestamp.is_some(),
-            revision: metadata.labels.as_ref().and_then(|labels| labels.get(names::REVISION_LABEL).cloned()),
+            placement: Placement {
+                revision: metadata.labels.as_ref().and_then(|labels| labels.get(names::REVISION_LABEL).cloned()),
+                pin: annotation(PIN_ANNOTATION),
+                last_move: annotation(MOVE_ANNOTATION).and_then(|text| serde_json::from_str(&text).ok()),
+            },
             service_type: annotation(SERVICE_TYPE_ANNOTATION),
             approval: annotation(APPROVAL_ANNOTATION),
             api: api::Gateway {
@@ -124,6 +142,7 @@ pub struct Definition {
     pub generation: Option<i64>,
     pub bundle_version: Option<String>,
     pub channel: Option<String>,
+    pub installed_as: Option<String>,
 }
 
 impl Definition {
@@ -136,7 +155,13 @@ impl Definition {
             generation: metadata.generation,
             bundle_version: annotation("bundle-version"),
             channel: annotation("channel"),
+            installed_as: metadata.annotations.as_ref().and_then(|all| all.get(INSTALLED_ANNOTATION).cloned()),
         })
+    }
+
+    /// As in `v1.6.3/standard`.
+    pub fn release(&self) -> String {
+        [&self.bundle_version, &self.channel].map(|part| part.as_deref().unwrap_or("unknown")).join("/")
     }
 
     pub fn is_gateway_api(&self) -> bool {

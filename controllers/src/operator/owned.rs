@@ -42,6 +42,7 @@ pub struct Live {
     /// The kind, name and UID of its controlling owner.
     owner: Option<(String, String, String)>,
     gateway_uid: Option<String>,
+    revision: Option<String>,
     deleting: bool,
     body: Box<str>,
     status: Box<str>,
@@ -58,11 +59,13 @@ impl Live {
             "ownerReferences": metadata.owner_references,
             "generation": metadata.generation,
         });
+        let label = |key: &str| metadata.labels.as_ref()?.get(key).cloned();
         Some(Self {
             key: Key::of(metadata),
             uid: metadata.uid.clone()?,
             owner: owner.map(|owner| (owner.kind.clone(), owner.name.clone(), owner.uid.clone())),
-            gateway_uid: metadata.labels.as_ref().and_then(|labels| labels.get(names::GATEWAY_UID_LABEL).cloned()),
+            gateway_uid: label(names::GATEWAY_UID_LABEL),
+            revision: label(names::REVISION_LABEL),
             deleting: metadata.deletion_timestamp.is_some(),
             body: object.data.to_string().into(),
             status: status.to_string().into(),
@@ -85,6 +88,11 @@ impl Live {
 
     pub fn is_owned_by(&self, uid: &str) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.2 == uid)
+    }
+
+    /// For a Gateway's workload, the revision that its Pod template connects to.
+    pub fn revision(&self) -> Option<&str> {
+        self.revision.as_deref()
     }
 
     pub fn is_deleting(&self) -> bool {

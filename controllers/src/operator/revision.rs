@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::certificates::{self, TLS_DIR};
 use super::owned::{self, Live, Owner};
 use super::pki::Identity;
+use super::rollout::{self, IN_USE};
 use super::{Context, pod};
 use crate::runtime::{HEALTH_PORT, Key, Queue, Requeue, conditions, names, reference};
 
@@ -34,6 +35,7 @@ pub(super) fn start(context: &Arc<Context>) {
     context.revisions.on_any_change(all.clone());
     context.on_controller_names_change(all.clone());
     context.on_cluster_facts_change(all.clone());
+    rollout::on_use_change(context, all.clone());
     for kind in context.owned.all() {
         let (all, namespace) = (all.clone(), context.runtime.namespace().to_owned());
         kind.cache.on_change(move |key, _, _| {
@@ -59,7 +61,12 @@ async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Requeue> {
         },
     };
     let stored = revision.status.clone().unwrap_or_default();
-    let conditions = conditions::merge(&stored.conditions, [ready.clone()], revision.metadata.generation);
+    let in_use = if context.is_in_use(&key.name) {
+        Condition::new(IN_USE, true, "InUse", "The ControlPlane or a Gateway needs this revision")
+    } else {
+        Condition::new(IN_USE, false, "Unused", "It is removed after the ControlPlane's pruneAfterSeconds")
+    };
+    let conditions = conditions::merge(&stored.conditions, [ready.clone(), in_use], revision.metadata.generation);
     let status = ControlPlaneRevisionStatus { conditions };
     if status != stored {
         context.writer.apply_status(&resource, &key, &status).await?;
@@ -114,11 +121,17 @@ fn pod_spec(context: &Context, revision: &ControlPlaneRevision, secret: &str) ->
         format!("--log-format={}", log.log_format.as_str()),
     ];
     args.extend(context.controller_names().iter().map(|name| format!("--controller-name={name}")));
-    let variables = [
+    // Variables and not flags, which an older version would refuse.
+    let watched = context.control_plane().and_then(|plane| plane.spec.watched_namespaces.clone());
+    let mut variables = vec![
+        json!({"name": "PORTICO_REVISION_UID", "value": revision.uid()}),
         pod::field_variable("PORTICO_POD_UID", "metadata.uid"),
         pod::field_variable("PORTICO_POD_IPS", "status.podIPs"),
     ];
-    let variables = [&variables[..], &context.openshift.tls_variables()].concat();
+    variables.extend(context.openshift.tls_variables());
+    variables.extend(watched.map(|it| json!({"name": "PORTICO_WATCHED_NAMESPACES", "value": json!(it).to_string()})));
+    let extensions = revision.spec.extensions.as_ref();
+    variables.extend(extensions.map(|it| json!({"name": "PORTICO_EXTENSIONS", "value": json!(it).to_string()})));
     let pull_policy = &settings.installation.image_pull_policy;
     let mut container = pod::role_container("control-plane", &revision.spec.image, pull_policy, &args, &variables);
     container["resources"] = pod::resources(pods.resources.as_ref(), DEFAULT_REQUESTS);

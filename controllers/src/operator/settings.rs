@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
+use clap::{ArgAction, Args};
 
 use crate::runtime::{RuntimeFlags, names};
 
@@ -16,6 +16,12 @@ pub struct Settings {
     /// The folder of Gateway API CRDs to install where they are absent
     #[arg(long, env = "PORTICO_GATEWAY_API_DIR", default_value = "/usr/share/portico/gateway-api")]
     pub gateway_api_dir: PathBuf,
+    /// Whether to install the Gateway API CRDs, and upgrade those that Portico installed
+    #[arg(long, env = "PORTICO_MANAGE_GATEWAY_API_CRDS", default_value_t = true, action = ArgAction::Set)]
+    pub manage_gateway_api_crds: bool,
+    /// Whether to serve GatewayClasses; if not, the operator only manages the CRDs, and what runs stays as it is
+    #[arg(long, env = "PORTICO_CLASS_CONTROLLER", default_value_t = true, action = ArgAction::Set)]
+    pub class_controller: bool,
     /// How long xDS certificates are valid; their CA lasts ten times as long
     #[arg(long, env = "PORTICO_CERTIFICATE_DAYS", default_value_t = 365)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=3650))]

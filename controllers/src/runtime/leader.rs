@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference};
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use prometheus_client::metrics::gauge::Gauge;
@@ -25,6 +25,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 pub(super) struct Election {
     api: Api<Lease>,
     name: String,
+    owner: Option<OwnerReference>,
     identity: String,
     leading: watch::Sender<bool>,
     gauge: Gauge,
@@ -34,9 +35,15 @@ pub(super) struct Election {
 type Observation = Option<(Option<String>, Instant)>;
 
 impl Election {
-    pub(super) fn new(runtime: &Runtime, name: &str, leading: watch::Sender<bool>, gauge: Gauge) -> Self {
+    pub(super) fn new(
+        runtime: &Runtime,
+        name: &str,
+        owner: Option<OwnerReference>,
+        leading: watch::Sender<bool>,
+        gauge: Gauge,
+    ) -> Self {
         let api = Api::namespaced(runtime.client(), runtime.namespace());
-        Self { api, name: name.to_owned(), identity: runtime.identity().to_owned(), leading, gauge }
+        Self { api, name: name.to_owned(), owner, identity: runtime.identity().to_owned(), leading, gauge }
     }
 
     pub(super) async fn run(self, shutdown: CancellationToken) -> anyhow::Result<()> {
@@ -95,7 +102,8 @@ impl Election {
             if seen.is_some() && !*self.leading.borrow() && unchanged_for(seen, None) < duration {
                 return Ok(false);
             }
-            let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+            let owner_references = self.owner.clone().map(|owner| vec![owner]);
+            let metadata = ObjectMeta { name: Some(self.name.clone()), owner_references, ..ObjectMeta::default() };
             let lease = Lease { metadata, spec: Some(self.held(LeaseSpec::default())) };
             return self.api.create(&PostParams::default(), &lease).await.map(|_| true);
         };

@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use futures::FutureExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Client;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::info::Info;
@@ -180,10 +181,16 @@ impl Runtime {
 
     /// Competes for the Lease `name` in Portico's namespace. The result is true while this replica may write.
     pub fn elect(&self, name: &str) -> watch::Receiver<bool> {
+        self.elect_for(name, None)
+    }
+
+    /// [`elect`](Self::elect), with a Lease that is removed with `owner`.
+    pub fn elect_for(&self, name: &str, owner: Option<OwnerReference>) -> watch::Receiver<bool> {
         let gauge = Gauge::<i64>::default();
         self.register("leader", "Whether this replica holds the leader lease", gauge.clone());
         let (leading, receiver) = watch::channel(false);
-        self.spawn_graceful("leader election", leader::Election::new(self, name, leading, gauge).run(self.shutdown()));
+        let election = leader::Election::new(self, name, owner, leading, gauge);
+        self.spawn_graceful("leader election", election.run(self.shutdown()));
         receiver
     }
 

@@ -12,7 +12,7 @@ pub fn gateway(infrastructure: Value) -> Gateway {
         key: Key::new("shop", "web"),
         uid: "1".to_owned(),
         deleting: false,
-        revision: None,
+        placement: Default::default(),
         service_type: None,
         approval: None,
         api: from_value(json!({"metadata": {"name": "web"}, "spec": spec})).unwrap(),

@@ -60,6 +60,7 @@ pub(super) type Lookup<'a> = &'a dyn Fn(&Key) -> Option<GatewayParametersSpec>;
 impl Context {
     /// A Gateway's settings, or the field at fault and why.
     pub fn resolve_parameters(&self, gateway: &Gateway) -> Result<Resolved, String> {
+        self.check_watched(&gateway.key.namespace)?;
         let class = self.classes.get(&Key::cluster(gateway.class_name()));
         let class = class.as_ref().map(|class| &class.spec);
         of_gateway(gateway, class, &|key| self.stored_parameters(key), &self.cluster_facts())

@@ -183,7 +183,7 @@ impl Proxy<'_> {
         context.owned.service_accounts.ensure(key, owner, account).await?;
         let problem = self.ensure_service(service, parameters.platform).await?;
         // The revision, its label and the CA each lead back here when they appear.
-        let revision = gateway.revision.as_ref().and_then(|name| context.our_revision(name));
+        let revision = gateway.placement.revision.as_ref().and_then(|name| context.our_revision(name));
         let Some(revision) = revision.filter(|_| certified) else { return Ok((problem, at_rest)) };
 
         let pod = workload::Pod {
@@ -195,6 +195,7 @@ impl Proxy<'_> {
             secret: &secret.name,
             xds_host: &revision::xds_host(context, &revision.name_any()),
             sidecar_image: &revision.spec.image,
+            envoy_image: revision.spec.envoy_image.as_ref().unwrap_or(&context.settings.installation.envoy_image),
         }
         .spec();
         if let Some(conflict) = self.host_port_conflict(parameters.scaling, &pod).await? {

@@ -8,6 +8,7 @@ use crate::operator::owned::{Error, Live};
 use crate::operator::parameters::{Resolved, Scaling};
 use crate::operator::pod;
 use crate::runtime::apply::Writer;
+use crate::runtime::names;
 
 /// A workload's spec, without a number of replicas.
 pub fn workload_spec(selector: &Value, parameters: &Resolved, mut metadata: Value, pod: Value) -> Value {
@@ -44,6 +45,7 @@ impl Proxy<'_> {
         };
         let object = |spec: Value| json!({"metadata": metadata(gateway), "spec": spec});
         let mut workload = object(workload_spec(&selector(gateway), parameters, metadata(gateway), pod));
+        workload["metadata"]["labels"][names::REVISION_LABEL] = json!(gateway.placement.revision);
         let live = kind.find(key, owner).await?;
         if let Scaling::Automatic { min, max, cpu_percent } = scaling {
             let autoscaler = owned.autoscalers.find(key, owner).await?;

@@ -33,6 +33,7 @@ pub struct Pod<'a> {
     pub secret: &'a str,
     pub xds_host: &'a str,
     pub sidecar_image: &'a str,
+    pub envoy_image: &'a str,
 }
 
 impl Pod<'_> {
@@ -119,7 +120,7 @@ impl Pod<'_> {
         args.extend(proxy.concurrency.iter().flat_map(|threads| [json!("--concurrency"), json!(threads.to_string())]));
         json!({
             "name": "envoy",
-            "image": proxy.image.as_ref().unwrap_or(&self.installation.envoy_image),
+            "image": proxy.image.as_deref().unwrap_or(self.envoy_image),
             "imagePullPolicy": self.installation.image_pull_policy,
             "args": args,
             "env": [pod::field_variable("POD_NAME", "metadata.name"), pod::field_variable("POD_IP", "status.podIP")],
