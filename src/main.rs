@@ -27,6 +27,8 @@ enum Command {
     ControlPlane(commands::control_plane::Args),
     /// Run the name server of a built-in DNS zone; the operator deploys it
     Dns(commands::dns::Args),
+    /// Run the service behind global rate limits; the operator deploys it
+    Ratelimit(commands::ratelimit::Args),
     /// Print what would change in each DNS zone of the cluster, and change nothing
     Plan(commands::plan::Args),
     /// Print the status that each object in the files would get; needs no cluster
@@ -48,6 +50,7 @@ impl Command {
             Self::Operator(args) => commands::operator::run(args).await,
             Self::ControlPlane(args) => commands::control_plane::run(args).await,
             Self::Dns(args) => commands::dns::run(args).await,
+            Self::Ratelimit(args) => commands::ratelimit::run(args).await,
             Self::Plan(args) => commands::plan::run(args).await,
             Self::Check(args) => commands::check::run(args).await,
             Self::Translate(args) => commands::translate::run(args).await,
@@ -58,7 +61,7 @@ impl Command {
 
     /// Commands that mostly wait get by on one worker, however large the machine, which keeps their memory small.
     fn needs_all_cores(&self) -> bool {
-        !matches!(self, Self::Operator(_) | Self::ControlPlane(_) | Self::Dns(_) | Self::Drain(_))
+        !matches!(self, Self::Operator(_) | Self::ControlPlane(_) | Self::Dns(_) | Self::Ratelimit(_) | Self::Drain(_))
     }
 }
 

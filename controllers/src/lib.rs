@@ -6,5 +6,6 @@ pub mod drain;
 pub mod install;
 pub mod openshift;
 pub mod operator;
+pub mod rate_limit;
 pub mod runtime;
 pub mod uninstall;

@@ -44,17 +44,21 @@ pub const PORTICO_GROUP: &str = "portico.dev";
 macro_rules! kinds {
     ($($variant:ident = $name:literal in $group:expr,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum Kind { $($variant,)* }
+        pub enum Kind {
+            $($variant,)*
+            /// Any kind of an extension server's. It is not one of [`Kind::ALL`].
+            CustomFilter,
+        }
 
         impl Kind {
             pub const ALL: &[Kind] = &[$(Kind::$variant,)*];
 
             pub fn name(self) -> &'static str {
-                match self { $(Kind::$variant => $name,)* }
+                match self { $(Kind::$variant => $name,)* Kind::CustomFilter => "filter" }
             }
 
             pub fn group(self) -> &'static str {
-                match self { $(Kind::$variant => $group,)* }
+                match self { $(Kind::$variant => $group,)* Kind::CustomFilter => "" }
             }
         }
     };

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use portico_routing::Kind;
 use serde_json::{Value, json};
 
 use crate::offline::{self, Format, InputFlags, Verdict};
@@ -17,10 +18,16 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let workspace = match args.input.load() {
+    let mut workspace = match args.input.load() {
         Ok(workspace) => workspace,
         Err(mistakes) => return Ok(offline::refuse(&mistakes)),
     };
+    // Nothing else has a status that depends on translation.
+    if args.input.extensions.extensions.server.is_some()
+        || workspace.engine.ids().any(|id| id.kind == Kind::EnvoyPatchPolicy)
+    {
+        workspace.render(&mut args.input.renderer()?).await;
+    }
     let findings = workspace.findings();
     let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
     let (fine, failed, skipped) = (count(Verdict::Fine), count(Verdict::Failed), count(Verdict::Skipped));

@@ -7,6 +7,7 @@ pub mod drain;
 pub mod manifests;
 pub mod operator;
 pub mod plan;
+pub mod ratelimit;
 pub mod run;
 pub mod translate;
 pub mod uninstall;

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use portico_xds::{Options, ResourceType, Translator};
-use serde_json::{Value, json};
+use portico_xds::dump;
+use serde_json::{Map, json};
 
 use crate::offline::{self, Format, InputFlags};
 
@@ -21,29 +21,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(workspace) => workspace,
         Err(mistakes) => return Ok(offline::refuse(&mistakes)),
     };
+    let mut renderer = args.input.renderer()?;
+    workspace.render(&mut renderer).await;
     let mut gateways = Vec::new();
-    for (gateway, snapshot) in Translator::new(Options::default()).update(&mut workspace.engine) {
-        let mut entry = json!({"gateway": gateway.to_string()});
-        for kind in ResourceType::ALL {
-            let resources = snapshot.iter().flat_map(|snapshot| snapshot.resources(kind));
-            let resources = resources.map(|(_, packed)| portico_xds::json::redacted(&packed.type_url, &packed.value));
-            entry[section(kind)] = resources.collect::<Result<Value, _>>()?;
-        }
+    for gateway in workspace.engine.gateways() {
+        let mut entry = Map::from_iter([("gateway".to_owned(), json!(gateway.to_string()))]);
+        entry.extend(dump::resources(&renderer.snapshot(gateway).cloned().unwrap_or_default()));
         gateways.push(entry);
     }
     offline::print(&args.output.render(&json!({"gateways": gateways}))?)?;
     eprint!("{}", offline::failures(&workspace.findings()));
     Ok(ExitCode::SUCCESS)
-}
-
-fn section(kind: ResourceType) -> &'static str {
-    match kind {
-        ResourceType::Secret => "secrets",
-        ResourceType::Cluster => "clusters",
-        ResourceType::Endpoints => "endpoints",
-        ResourceType::Listener => "listeners",
-        ResourceType::Filters => "filters",
-        ResourceType::Scope => "scoped_routes",
-        ResourceType::Routes => "routes",
-    }
 }

@@ -24,7 +24,11 @@ pub struct File {
     pub bytes: Arc<[u8]>,
     /// A folder may hold YAML and JSON files that are not manifests at all.
     pub in_folder: bool,
+    pub filter_kinds: FilterKinds,
 }
+
+/// An extension server's kinds, which would otherwise be skipped as unrelated.
+pub type FilterKinds = Arc<[portico_crds::ExtensionKind]>;
 
 /// A file that was found, with enough of its metadata to notice any edit.
 #[derive(PartialEq)]
@@ -46,11 +50,16 @@ struct Version {
 pub struct Sources {
     paths: Vec<PathBuf>,
     streams: HashMap<PathBuf, Arc<[u8]>>,
+    filter_kinds: FilterKinds,
 }
 
 impl Sources {
     pub fn new(paths: Vec<PathBuf>) -> Self {
-        Self { paths, streams: HashMap::new() }
+        Self { paths, streams: HashMap::new(), filter_kinds: FilterKinds::default() }
+    }
+
+    pub fn with_filter_kinds(self, filter_kinds: FilterKinds) -> Self {
+        Self { filter_kinds, ..self }
     }
 
     /// Each file once, however many arguments and links lead to it.
@@ -94,7 +103,7 @@ impl Sources {
         if version.is_none() {
             self.streams.insert(path, bytes.clone());
         }
-        Ok(File { name, bytes, in_folder })
+        Ok(File { name, bytes, in_folder, filter_kinds: self.filter_kinds.clone() })
     }
 }
 

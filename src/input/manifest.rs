@@ -70,7 +70,10 @@ impl<'a> Reader<'a> {
         let first_flaw = self.flaws.len();
         let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
         match Kind::find(group, kind) {
-            Some(known) if versions(known).contains(&version) => self.read_object(node, known, api_version),
+            Some(known) if versions(known).contains(&version) => self.read_object(node, known, (api_version, kind)),
+            _ if self.file.filter_kinds.iter().any(|it| it.group == group && it.kind == kind) => {
+                self.read_object(node, Kind::CustomFilter, (api_version, kind));
+            }
             _ if group == PORTICO_GROUP && version == "v1" && self.check_portico_spec(node, kind) => {}
             _ => self.refuse_near_miss(node, api_version, kind),
         }
@@ -81,7 +84,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read_object(&mut self, node: &Node, kind: Kind, api_version: &str) {
+    fn read_object(&mut self, node: &Node, kind: Kind, (api_version, kind_name): (&str, &str)) {
         let first_flaw = self.flaws.len();
         let metadata = self.metadata(node, kind);
         let body = node.without(&["apiVersion", "kind", "metadata", "status"]);
@@ -92,6 +95,7 @@ impl<'a> Reader<'a> {
             Kind::Secret => self.check_with_base64::<Secret>(&body, "data"),
             Kind::ConfigMap => self.check_with_base64::<ConfigMap>(&body, "binaryData"),
             Kind::GatewayParameters => _ = self.check_portico_spec(node, kind.name()),
+            Kind::CustomFilter => {}
             Kind::ServiceImport => self.refuse_unknown(node, &ENVELOPE),
             _ => {
                 self.refuse_unknown(node, &ENVELOPE);
@@ -115,7 +119,7 @@ impl<'a> Reader<'a> {
         let Some(metadata) = metadata.filter(|_| self.flaws.len() == first_flaw) else { return };
         let mut json = body.to_json();
         json["apiVersion"] = api_version.into();
-        json["kind"] = kind.name().into();
+        json["kind"] = kind_name.into();
         json["metadata"] = serde_json::json!(metadata);
         match Object::read(kind, &json) {
             Ok(object) => {

@@ -8,9 +8,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 pub use findings::{Verdict, failures};
+use portico_controllers::control_plane::render::{ExtensionFlags, Renderer, installed_rate_limit_service};
+use portico_controllers::runtime::DEFAULT_NAMESPACE;
 use portico_crds::CONTROLLER_NAME;
 use portico_routing::api::{GatewayClass, GatewayClassSpec, Metadata, Object};
 use portico_routing::{Engine, ObjectId};
+use portico_xds::Options;
 
 use crate::input::{self, Manifests, Sources, Unreadable};
 
@@ -27,11 +30,19 @@ pub struct InputFlags {
     /// The controllers whose GatewayClasses are Portico's; may be repeated
     #[arg(long = "controller-name", value_name = "NAME", default_values = [CONTROLLER_NAME, OPENSHIFT_CONTROLLER_NAME])]
     controller_names: Vec<String>,
+
+    #[command(flatten)]
+    pub extensions: ExtensionFlags,
 }
 
 impl InputFlags {
     pub fn sources(&self) -> Sources {
-        Sources::new(self.paths.clone())
+        Sources::new(self.paths.clone()).with_filter_kinds(self.extensions.kinds().cloned().collect())
+    }
+
+    /// One that gives what the proxies of a default installation would get.
+    pub fn renderer(&self) -> anyhow::Result<Renderer> {
+        Renderer::new(Options::default(), &self.extensions, installed_rate_limit_service(DEFAULT_NAMESPACE))
     }
 
     pub fn load(&self) -> Result<Workspace, Unreadable> {
@@ -44,8 +55,8 @@ impl InputFlags {
         let controller_name = self.controller_names.first().cloned().unwrap_or_default();
         let spec = GatewayClassSpec { controller_name, parameters_ref: None, description: None };
         let assumed_class = Object::GatewayClass(Box::new(GatewayClass { metadata, spec }));
-        let mut workspace =
-            Workspace { engine: Engine::new(&self.controller_names), manifests: Manifests::new(), assumed_class };
+        let engine = self.extensions.engine(&self.controller_names);
+        let mut workspace = Workspace { engine, manifests: Manifests::new(), assumed_class, removed: Vec::new() };
         workspace.replace(manifests);
         workspace
     }
@@ -56,21 +67,33 @@ pub struct Workspace {
     pub engine: Engine,
     pub manifests: Manifests,
     assumed_class: Object,
+    /// Since the last [`render`](Self::render).
+    removed: Vec<ObjectId>,
 }
 
 impl Workspace {
     /// Gives the manifests that it held before.
     pub fn replace(&mut self, manifests: Manifests) -> Manifests {
         let gone = self.manifests.keys().filter(|id| !manifests.contains_key(id));
-        gone.for_each(|id: &ObjectId| self.engine.remove(id));
+        for id in gone {
+            self.engine.remove(id);
+            self.removed.push(id.clone());
+        }
         let assumed = (!manifests.contains_key(&self.assumed_class.id())).then_some(&self.assumed_class);
         for object in manifests.values().map(|manifest| &manifest.object).chain(assumed) {
             self.engine.apply(object.clone());
         }
         self.engine.settle();
         let previous = std::mem::replace(&mut self.manifests, manifests);
-        self.vet_gateways();
+        self.vet_gateways(|_| None);
         previous
+    }
+
+    /// Brings `renderer` up to date, and with it the statuses that depend on patches and on the extension server.
+    pub async fn render(&mut self, renderer: &mut Renderer) {
+        std::mem::take(&mut self.removed).iter().chain(self.engine.ids()).for_each(|id| renderer.touch(id));
+        renderer.update(&mut self.engine).await;
+        self.vet_gateways(|gateway| renderer.problem(gateway));
     }
 }
 

@@ -2,17 +2,22 @@
 
 use portico_controllers::operator::offline::Files;
 use portico_routing::api::Object;
-use portico_routing::status::Status;
-use portico_routing::{Kind, ObjectId};
+use portico_routing::status::{Problem, Status};
+use portico_routing::{Key, Kind, ObjectId};
 
 use super::Workspace;
 use crate::input::Manifests;
 
 impl Workspace {
-    pub(super) fn vet_gateways(&mut self) {
+    /// `waiting` says what else keeps a Gateway from being programmed.
+    pub(super) fn vet_gateways(&mut self, waiting: impl Fn(&Key) -> Option<Problem>) {
         let gateways = self.manifests.iter().filter(|(id, _)| id.kind == Kind::Gateway);
         with_files(&self.manifests, |files| {
-            gateways.for_each(|(id, gateway)| self.engine.set_health(&id.key, Some(files.health(&gateway.json))));
+            for (id, gateway) in gateways {
+                let mut health = files.health(&gateway.json);
+                health.waiting = health.waiting.or_else(|| waiting(&id.key));
+                self.engine.set_health(&id.key, Some(health));
+            }
         });
     }
 

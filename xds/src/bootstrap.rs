@@ -13,8 +13,8 @@ pub const STATUS_STAT_PREFIX: &str = "portico_status";
 
 const XDS_CLUSTER: &str = "portico_xds";
 const ADMIN_CLUSTER: &str = "portico_admin";
-const CERTIFICATE_SECRET: &str = "xds-certificate";
-const TRUST_SECRET: &str = "xds-trust";
+pub(crate) const CERTIFICATE_SECRET: &str = "xds-certificate";
+pub(crate) const TRUST_SECRET: &str = "xds-trust";
 /// Regular expressions are checked before they are sent; Envoy's own limit of 100 would refuse ordinary ones.
 const MAX_REGEX_PROGRAM_SIZE: u32 = 1_000_000;
 const MAX_DOWNSTREAM_CONNECTIONS: u32 = 100_000;

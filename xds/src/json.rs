@@ -1,9 +1,9 @@
-//! Envoy resources in their JSON form, with secrets redacted.
+//! Envoy resources in their JSON form.
 
 use std::sync::LazyLock;
 
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage, ReflectMessage, SerializeOptions, Value};
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, ReflectMessage, SerializeOptions, Value};
 
 const REDACTED: &str = "[redacted]";
 
@@ -33,16 +33,34 @@ pub enum Error {
 pub fn redacted(type_url: &str, encoded: &[u8]) -> Result<serde_json::Value, Error> {
     let mut message = decode(type_url, encoded)?;
     redact(&mut message, false)?;
+    to_json(&message)
+}
+
+/// As [`redacted`], but whole.
+pub(crate) fn plain(type_url: &str, encoded: &[u8]) -> Result<serde_json::Value, Error> {
+    to_json(&decode(type_url, encoded)?)
+}
+
+/// Refuses unknown fields. Maps are encoded in no fixed order.
+pub(crate) fn encode(type_url: &str, json: serde_json::Value) -> Result<Vec<u8>, Error> {
+    Ok(DynamicMessage::deserialize(descriptor(type_url)?, json)?.encode_to_vec())
+}
+
+fn to_json(message: &DynamicMessage) -> Result<serde_json::Value, Error> {
     let options = SerializeOptions::new().use_proto_field_name(true);
     let mut json = message.serialize_with_options(serde_json::value::Serializer, &options)?;
     json.sort_all_objects();
     Ok(json)
 }
 
-fn decode(type_url: &str, encoded: &[u8]) -> Result<DynamicMessage, Error> {
+pub(crate) fn descriptor(type_url: &str) -> Result<MessageDescriptor, Error> {
     let pool = DESCRIPTORS.as_ref().map_err(|cause| Error::Descriptors(cause))?;
     let descriptor = type_url.rsplit('/').next().and_then(|name| pool.get_message_by_name(name));
-    Ok(DynamicMessage::decode(descriptor.ok_or_else(|| Error::UnknownType(type_url.to_owned()))?, encoded)?)
+    descriptor.ok_or_else(|| Error::UnknownType(type_url.to_owned()))
+}
+
+fn decode(type_url: &str, encoded: &[u8]) -> Result<DynamicMessage, Error> {
+    Ok(DynamicMessage::decode(descriptor(type_url)?, encoded)?)
 }
 
 /// Everything inside a sensitive field is sensitive.

@@ -1,10 +1,13 @@
 //! The routing model as Envoy resources, and the delta ADS server.
 
 pub mod bootstrap;
+pub mod dump;
+pub mod extension;
 mod feature_use;
 pub mod json;
 mod resources;
 pub mod server;
+pub mod settings;
 mod snapshot;
 mod translator;
 

@@ -11,7 +11,8 @@ use portico_routing::{Engine, Key};
 
 use crate::feature_use::FeatureUse;
 use crate::resources::http::table::Host;
-use crate::resources::{cluster, endpoints, http, listener, tls};
+use crate::resources::{cluster, endpoints, http, listener, services, telemetry, tls};
+use crate::settings::GatewaySettings;
 use crate::snapshot::{ResourceType, Snapshot, own_name};
 
 /// Facts about the machine that the proxies run on.
@@ -40,13 +41,16 @@ pub struct Translator {
     options: Options,
     gateways: BTreeMap<Key, GatewayConfig>,
     proxy_headers: BTreeMap<Key, ProxyHeader>,
+    /// Only those that are not the default.
+    settings: BTreeMap<Key, GatewaySettings>,
     changed: BTreeSet<Key>,
 }
 
 #[derive(Default)]
 struct GatewayConfig {
     snapshot: Snapshot,
-    /// Kept for encoding the listeners again when the PROXY protocol setting changes.
+    settings: GatewaySettings,
+    /// Kept for encoding the listeners again when a setting changes.
     ports: BTreeMap<Port, Vec<Chain>>,
     /// Each port's wildcard virtual hosts, kept encoded so that an edit to one encodes no other.
     wildcard_hosts: BTreeMap<u16, BTreeMap<Hostname, Host>>,
@@ -56,7 +60,13 @@ struct GatewayConfig {
 
 impl Translator {
     pub fn new(options: Options) -> Self {
-        Self { options, gateways: BTreeMap::new(), proxy_headers: BTreeMap::new(), changed: BTreeSet::new() }
+        Self {
+            options,
+            gateways: BTreeMap::new(),
+            proxy_headers: BTreeMap::new(),
+            settings: BTreeMap::new(),
+            changed: BTreeSet::new(),
+        }
     }
 
     /// Takes effect with the next [`update`](Self::update). A change drains the Gateway's TCP listeners.
@@ -65,7 +75,27 @@ impl Translator {
             Some(header) => self.proxy_headers.insert(gateway.clone(), header),
             None => self.proxy_headers.remove(gateway),
         };
+        self.apply_settings(gateway);
+    }
+
+    /// Takes effect with the next [`update`](Self::update). A change of telemetry drains the Gateway's listeners.
+    pub fn set_settings(&mut self, gateway: &Key, settings: GatewaySettings) {
+        let previous = self.settings.remove(gateway).unwrap_or_default();
+        let differs = previous != settings;
+        if settings != GatewaySettings::default() {
+            self.settings.insert(gateway.clone(), settings);
+        }
+        if differs {
+            self.apply_settings(gateway);
+        }
+    }
+
+    fn apply_settings(&mut self, gateway: &Key) {
         let Some(config) = self.gateways.get_mut(gateway) else { return };
+        let header = self.proxy_headers.get(gateway).copied();
+        if config.adopt(self.settings.get(gateway), &self.options) {
+            self.changed.insert(gateway.clone());
+        }
         for (port, chains) in std::mem::take(&mut config.ports) {
             if config.apply(Change::Port(port, Some(chains)), &self.options, header) {
                 self.changed.insert(gateway.clone());
@@ -80,7 +110,10 @@ impl Translator {
             let header = self.proxy_headers.get(gateway).copied();
             let differs = match (change, self.gateways.get_mut(gateway)) {
                 (Change::Removed, _) => self.gateways.remove(gateway).is_some(),
-                (Change::Present, None) => self.gateways.insert(gateway.clone(), GatewayConfig::default()).is_none(),
+                (Change::Present, None) => {
+                    self.gateways.entry(gateway.clone()).or_default().adopt(self.settings.get(gateway), &self.options);
+                    true
+                }
                 (change, config) => config.is_some_and(|config| config.apply(change, &self.options, header)),
             };
             if differs {
@@ -104,12 +137,23 @@ fn name(id: impl ToString) -> Arc<str> {
 }
 
 impl GatewayConfig {
+    /// Says whether a cluster changed. The listeners follow when they are next encoded.
+    fn adopt(&mut self, settings: Option<&GatewaySettings>, options: &Options) -> bool {
+        self.settings = settings.cloned().unwrap_or_default();
+        let mut differs = false;
+        for (cluster, body) in services::clusters(&self.settings, options) {
+            differs |= self.snapshot.set(ResourceType::Cluster, &name(cluster), body);
+        }
+        differs
+    }
+
     fn apply(&mut self, change: Change, options: &Options, header: Option<ProxyHeader>) -> bool {
         let snapshot = &mut self.snapshot;
         match change {
             Change::Present | Change::Removed => false,
             Change::Port(port, chains) => {
                 let body = chains.as_ref().and_then(|chains| listener::encode(port, chains, options, header));
+                let body = body.map(|body| telemetry::add_to(body, &self.settings));
                 match chains {
                     Some(chains) => self.ports.insert(port, chains),
                     None => self.ports.remove(&port),

@@ -1,12 +1,15 @@
 //! The control plane: reads the cluster, translates, and serves xDS from every replica. The lease holder writes status.
 
+pub mod admin;
 mod credentials;
+mod custom_filters;
 mod gateways;
 mod metrics;
 mod ownership;
 mod peers;
 mod pipeline;
 mod proxy_headers;
+pub mod render;
 mod scope;
 mod status_merge;
 mod status_text;
@@ -50,6 +53,11 @@ pub struct Settings {
     /// This Pod's UID, so that what it reports to other replicas is removed with it
     #[arg(long, env = "PORTICO_POD_UID")]
     pub pod_uid: Option<String>,
+    /// Where to serve the admin endpoint; it must be a loopback address
+    #[arg(long, env = "PORTICO_ADMIN_ADDRESS", value_parser = admin::loopback_address)]
+    pub admin_address: Option<SocketAddr>,
+    #[command(flatten)]
+    pub extensions: render::ExtensionFlags,
     #[command(flatten)]
     pub runtime: RuntimeFlags,
 }
@@ -78,7 +86,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 
     let has_ipv6 = settings.pod_ips.iter().any(IpAddr::is_ipv6);
     let bind = if has_ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
-    let pipeline = pipeline::Pipeline::start(&runtime, &settings, hub, Options { bind, ..Options::default() });
+    let admin = admin::start(settings.admin_address, &hub).await?;
+    let pipeline = pipeline::Pipeline::start(&runtime, &settings, hub, Options { bind, ..Options::default() }, admin)?;
     runtime.spawn("translation", pipeline.run());
     runtime.run().await
 }

@@ -11,6 +11,7 @@ use kube::api::{ApiResource, DeleteParams};
 use portico_routing::{Key, Rejection};
 use portico_xds::Hub;
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::Settings;
 use crate::runtime::apply::{self, Writer};
@@ -25,8 +26,11 @@ const RETRY: Duration = Duration::from_secs(2);
 /// By Gateway, as `namespace/name`.
 type Report = BTreeMap<String, Vec<Rejection>>;
 
+type ByGateway = BTreeMap<Key, Vec<Rejection>>;
+
 pub struct Peers {
     hub: Hub,
+    patches: watch::Sender<ByGateway>,
     reports: Cache<Report>,
 }
 
@@ -47,8 +51,14 @@ impl Peers {
             settings.pod_uid.iter().map(|uid| apply::owner_reference(&pod, runtime.identity(), uid)).collect();
         let metadata = json!({"labels": {REJECTIONS: revision}, "ownerReferences": owners});
         let writer = Writer::new(runtime.client(), "portico-control-plane");
-        runtime.spawn("rejection reports", report(writer, own, metadata, hub.clone()));
-        Self { hub: hub.clone(), reports }
+        let patches = watch::Sender::default();
+        runtime.spawn("rejection reports", report(writer, own, metadata, [hub.rejections(), patches.subscribe()]));
+        Self { hub: hub.clone(), patches, reports }
+    }
+
+    /// Patches that this replica leaves out. No proxy rejects them any more, yet the lease holder must know.
+    pub fn report_patches(&self, rejected: ByGateway) {
+        self.patches.send_if_modified(|reported| std::mem::replace(reported, rejected.clone()) != rejected);
     }
 
     /// What the proxies of all replicas reject, once for each part.
@@ -63,21 +73,25 @@ impl Peers {
     }
 }
 
-async fn report(writer: Writer, key: runtime::Key, mut metadata: serde_json::Value, hub: Hub) -> anyhow::Result<()> {
+async fn report(
+    writer: Writer,
+    key: runtime::Key,
+    mut metadata: serde_json::Value,
+    [mut of_proxies, mut of_patches]: [watch::Receiver<ByGateway>; 2],
+) -> anyhow::Result<()> {
     let lease = ApiResource::erase::<Lease>(&());
-    let mut rejections = hub.rejections();
     loop {
+        let mut rejections = of_proxies.borrow_and_update().clone();
+        for (gateway, list) in of_patches.borrow_and_update().clone() {
+            rejections.entry(gateway).or_default().extend(list);
+        }
         let mut size = 0;
         let fits = |(gateway, list): &(String, Vec<Rejection>)| {
             size += gateway.len() + serde_json::to_string(list).map_or(0, |text| text.len());
             size <= REPORT_LIMIT
         };
-        let report: Report = rejections
-            .borrow_and_update()
-            .iter()
-            .map(|(key, list)| (key.to_string(), list.clone()))
-            .take_while(fits)
-            .collect();
+        let report: Report =
+            rejections.into_iter().map(|(key, list)| (key.to_string(), list)).take_while(fits).collect();
         let outcome = if report.is_empty() {
             let deleted = writer.api(&lease, &key).delete(&key.name, &DeleteParams::default()).await;
             deleted.map(drop).or_else(|error| if apply::code(&error) == Some(404) { Ok(()) } else { Err(error) })
@@ -86,7 +100,10 @@ async fn report(writer: Writer, key: runtime::Key, mut metadata: serde_json::Val
             writer.apply(&lease, &key, json!({"metadata": metadata})).await.map(drop)
         };
         match outcome {
-            Ok(()) => rejections.changed().await?,
+            Ok(()) => tokio::select! {
+                changed = of_proxies.changed() => changed?,
+                Ok(()) = of_patches.changed() => {}
+            },
             Err(error) => {
                 tracing::warn!(%error, "cannot report rejections to the other replicas");
                 tokio::time::sleep(RETRY).await;

@@ -3,20 +3,24 @@
 use std::collections::{HashMap, HashSet};
 
 use portico_crds::DNSRecord;
-use portico_routing::api::{Listener, Object, Policy, Route};
+use portico_routing::api::{CustomFilter, Listener, Object, Policy, Route};
 use portico_routing::status::{ListenersStatus, Status};
 use portico_routing::{Engine, Key, Kind, ObjectId};
-use portico_xds::{Hub, Options, Translator};
+use portico_xds::extension::is_patch_rejection;
+use portico_xds::{Hub, Options};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
+use super::admin::EngineRequests;
 use super::credentials::Credentials;
+use super::custom_filters::CustomFilters;
 use super::gateways::Gateways;
 use super::metrics::Metrics;
 use super::ownership::Ownership;
 use super::peers::Peers;
 use super::proxy_headers::ProxyHeaders;
+use super::render::{Renderer, installed_rate_limit_service};
 use super::status_writer::{StatusWriter, has_status};
 use super::watch::{self as watches, Raw, Update, is_credential};
 use super::{Settings, scope};
@@ -30,24 +34,27 @@ const BATCH: usize = 256;
 enum Notice {
     Rejections,
     ProxyHeader(Key),
+    CustomFilter(ObjectId, Option<CustomFilter>),
     DnsRecords { gateway_uid: String },
 }
 
 pub struct Pipeline {
     engine: Engine,
-    translator: Translator,
+    renderer: Renderer,
     hub: Hub,
     credentials: Credentials,
     gateways: Gateways,
     ownership: Ownership,
     peers: Peers,
     proxy_headers: ProxyHeaders,
+    custom_filters: CustomFilters,
     dns_records: Cache<DNSRecord>,
     statuses: StatusWriter,
     metrics: Metrics,
 
     updates: mpsc::Receiver<Update>,
     notices: mpsc::UnboundedReceiver<Notice>,
+    admin: EngineRequests,
     leading: watch::Receiver<bool>,
     never_listed: HashSet<Kind>,
     /// For each list under way, the objects that it has yet to confirm.
@@ -61,7 +68,13 @@ fn gateway_uid(record: &DNSRecord) -> Option<&String> {
 }
 
 impl Pipeline {
-    pub fn start(runtime: &Runtime, settings: &Settings, hub: Hub, options: Options) -> Self {
+    pub fn start(
+        runtime: &Runtime,
+        settings: &Settings,
+        hub: Hub,
+        options: Options,
+        admin: EngineRequests,
+    ) -> anyhow::Result<Self> {
         let (update_sender, updates) = mpsc::channel(BATCH);
         watches::start(runtime, &scope::limit(runtime, settings.watched_namespaces.as_ref(), update_sender));
 
@@ -76,10 +89,16 @@ impl Pipeline {
         let notify_of_header = notify.clone();
         let proxy_headers =
             ProxyHeaders::watch(runtime, move |key| drop(notify_of_header.send(Notice::ProxyHeader(key))));
+        let notify_of_filter = notify.clone();
+        let custom_filters = CustomFilters::watch(runtime, settings.extensions.kinds(), move |id, filter| {
+            let _ = notify_of_filter.send(Notice::CustomFilter(id, filter));
+        });
         let metrics = Metrics::register(runtime, &hub);
-        Self {
-            engine: Engine::new(&settings.controller_name),
-            translator: Translator::new(options),
+        Ok(Self {
+            engine: settings.extensions.engine(&settings.controller_name),
+            renderer: Renderer::new(options, &settings.extensions, installed_rate_limit_service(runtime.namespace()))?,
+            custom_filters,
+            admin,
             credentials: Credentials::new(runtime.client()),
             gateways: Gateways::default(),
             ownership: Ownership::new(&settings.revision),
@@ -95,7 +114,7 @@ impl Pipeline {
             never_listed: Kind::ALL.iter().copied().collect(),
             unconfirmed: HashMap::new(),
             starting: Some(runtime.not_ready("first translation")),
-        }
+        })
     }
 
     pub async fn run(mut self) -> anyhow::Result<()> {
@@ -103,10 +122,13 @@ impl Pipeline {
         for gateway in self.proxy_headers.synced().await {
             self.take_notice(Notice::ProxyHeader(gateway));
         }
-        let mut rejections = self.hub.rejections();
+        for filter in self.custom_filters.synced().await {
+            self.engine.apply(Object::CustomFilter(Box::new(filter)));
+        }
+        let (mut rejections, mut answers) = (self.hub.rejections(), self.hub.proxies());
         let mut batch = Vec::new();
         loop {
-            let retry_at = self.credentials.retry_at();
+            let retry_at = self.credentials.retry_at().into_iter().chain(self.renderer.retry_at()).min();
             tokio::select! {
                 changed = self.leading.changed() => {
                     // The election ends only at shutdown.
@@ -119,6 +141,10 @@ impl Pipeline {
                 1.. = self.updates.recv_many(&mut batch, BATCH) => {}
                 Some(notice) = self.notices.recv() => self.take_notice(notice),
                 Ok(()) = rejections.changed() => self.take_notice(Notice::Rejections),
+                Ok(()) = answers.changed(), if self.renderer.has_patches() => {
+                    self.renderer.learn_from(&self.hub);
+                }
+                Some(reply) = self.admin.recv() => drop(reply.send(self.engine.unsettled_copy())),
                 () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {}
                 () = self.statuses.progress(), if self.starting.is_none() => {}
             }
@@ -136,19 +162,23 @@ impl Pipeline {
         if self.starting.is_some() && self.credentials.retry_at().is_some() {
             return;
         }
-        let changed = self.translator.update(&mut self.engine);
-        if !changed.is_empty() {
-            self.metrics.translation_seconds.observe(began.elapsed().as_secs_f64());
-            changed.into_iter().for_each(|(gateway, snapshot)| self.hub.publish(gateway, snapshot));
-            // Lets the streams send before any status is worked out.
-            tokio::task::yield_now().await;
-        }
+        self.publish(began).await;
         if self.starting.take().is_some() {
             tracing::info!(gateways = self.engine.gateways().count(), "serving");
         }
 
-        for gateway in self.gateways.take_changed() {
-            self.engine.set_health(&gateway, self.gateways.health(&gateway, self.peers.rejections(&gateway)));
+        let mut patches_outdated = false;
+        for gateway in self.gateways.take_changed().into_iter().chain(self.renderer.take_changed_problems()) {
+            let (of_patches, rejections) = self.peers.rejections(&gateway).into_iter().partition(is_patch_rejection);
+            patches_outdated |= self.renderer.share(&gateway, of_patches);
+            let mut health = self.gateways.health(&gateway, rejections);
+            if let (Some(health), Some(problem)) = (&mut health, self.renderer.problem(&gateway)) {
+                health.waiting = Some(problem);
+            }
+            self.engine.set_health(&gateway, health);
+        }
+        if patches_outdated {
+            self.publish(began).await;
         }
         self.engine.take_status_changes().into_iter().for_each(|id| self.statuses.touch(id));
         self.ownership.take_gained(&self.engine).into_iter().for_each(|id| self.statuses.touch(id));
@@ -159,10 +189,26 @@ impl Pipeline {
         );
     }
 
+    async fn publish(&mut self, began: Instant) {
+        let changed = self.renderer.update(&mut self.engine).await;
+        self.metrics.failing_extensions.set(self.renderer.failing_gateways().try_into().unwrap_or(i64::MAX));
+        if !changed.is_empty() {
+            self.metrics.translation_seconds.observe(began.elapsed().as_secs_f64());
+            changed.into_iter().for_each(|(gateway, snapshot)| self.hub.publish_since(gateway, snapshot, began.into()));
+            // Lets the streams send before any status is worked out.
+            tokio::task::yield_now().await;
+            self.peers.report_patches(self.renderer.patch_rejections());
+        }
+    }
+
     fn take_notice(&mut self, notice: Notice) {
         match notice {
             Notice::Rejections => self.gateways.touch_all(),
-            Notice::ProxyHeader(gateway) => self.translator.set_proxy_header(&gateway, self.proxy_headers.of(&gateway)),
+            Notice::ProxyHeader(gateway) => {
+                self.renderer.translator.set_proxy_header(&gateway, self.proxy_headers.of(&gateway));
+            }
+            Notice::CustomFilter(_, Some(filter)) => self.engine.apply(Object::CustomFilter(Box::new(filter))),
+            Notice::CustomFilter(id, None) => self.engine.remove(&id),
             Notice::DnsRecords { gateway_uid } => {
                 let members = self.gateways.with_uid(&gateway_uid).into_iter().flat_map(|key| self.engine.members(key));
                 members.for_each(|id| self.statuses.touch(id.clone()));
@@ -199,6 +245,7 @@ impl Pipeline {
         if is_credential(id.kind) {
             return self.credentials.observe(id, raw.map(Raw::version));
         }
+        self.renderer.touch(&id);
         let object = raw.and_then(|raw| read(&id, raw));
         match (id.kind, &object) {
             (Kind::Gateway, _) => {

@@ -17,6 +17,7 @@ pub mod parameters;
 pub mod pki;
 pub mod pod;
 pub mod proxy;
+mod rate_limit;
 pub mod revision;
 mod rollout;
 mod settings;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, watch};
 
+pub use certificates::TLS_DIR;
 pub use context::{Context, INGRESS_OPERATOR_CRD, OPENSHIFT_CONTROLLER_NAME};
 pub use settings::{Installation, Settings};
 
@@ -45,6 +47,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     control_plane::start(&context);
     certificates::start(&context);
     revision::start(&context);
+    rate_limit::start(&context);
     labeler::start(&context);
     proxy::start(&context, address::start(&context));
     crate::dns::start(&context);

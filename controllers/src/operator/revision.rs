@@ -17,6 +17,7 @@ use crate::runtime::{HEALTH_PORT, Key, Queue, Requeue, conditions, names, refere
 pub const XDS_PORT: u16 = 18000;
 /// Comes with the installation, since the operator writes no RBAC.
 pub const SERVICE_ACCOUNT: &str = "portico-control-plane";
+const ADMIN_ADDRESS: &str = "127.0.0.1:8081";
 const DEFAULT_REQUESTS: [(&str, &str); 2] = [("cpu", "50m"), ("memory", "64Mi")];
 
 fn object_name(revision: &str) -> String {
@@ -125,6 +126,7 @@ fn pod_spec(context: &Context, revision: &ControlPlaneRevision, secret: &str) ->
     let watched = context.control_plane().and_then(|plane| plane.spec.watched_namespaces.clone());
     let mut variables = vec![
         json!({"name": "PORTICO_REVISION_UID", "value": revision.uid()}),
+        json!({"name": "PORTICO_ADMIN_ADDRESS", "value": ADMIN_ADDRESS}),
         pod::field_variable("PORTICO_POD_UID", "metadata.uid"),
         pod::field_variable("PORTICO_POD_IPS", "status.podIPs"),
     ];

@@ -10,7 +10,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 use tokio::net::TcpListener;
 
 use super::lock;
@@ -31,10 +31,10 @@ pub async fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))
 }
 
-pub(super) struct Health {
+pub struct Health {
     /// What readiness waits for, with a count since names may repeat.
     waiting: Mutex<BTreeMap<String, usize>>,
-    pub(super) registry: Mutex<Registry>,
+    registry: Mutex<Registry>,
 }
 
 /// Keeps `/readyz` failing until it is dropped.
@@ -55,7 +55,7 @@ impl Drop for NotReady {
 }
 
 impl Health {
-    pub(super) fn new() -> Arc<Self> {
+    pub fn new() -> Arc<Self> {
         Arc::new(Self { waiting: Mutex::default(), registry: Mutex::new(Registry::with_prefix("portico")) })
     }
 
@@ -64,7 +64,12 @@ impl Health {
         NotReady { health: self.clone(), name: name.to_owned() }
     }
 
-    pub(super) fn router(self: &Arc<Self>) -> Router {
+    /// Serves `metric` as `portico_<name>`.
+    pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
+        lock(&self.registry).register(name, help, metric);
+    }
+
+    pub fn router(self: &Arc<Self>) -> Router {
         Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(readiness))

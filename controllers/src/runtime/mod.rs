@@ -33,7 +33,7 @@ pub use cache::{Cache, Key, api_resource, map_event, status_code};
 pub use connection::ClusterFlags;
 pub use events::{Events, reference};
 pub use flags::{DEFAULT_NAMESPACE, HEALTH_PORT, LogFlags, LogFormat, RuntimeFlags};
-pub use health::{NotReady, any_address, listen};
+pub use health::{Health, NotReady, any_address, listen};
 pub use queue::{Queue, Requeue};
 pub use source::Source;
 
@@ -149,7 +149,7 @@ impl Runtime {
 
     /// Serves `metric` as `portico_<name>`.
     pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
-        lock(&self.0.health.registry).register(name, help, metric);
+        self.0.health.register(name, help, metric);
     }
 
     pub fn count_watch_error(&self, kind: &str) {

@@ -2,6 +2,7 @@
 
 mod exposure;
 mod proxy;
+mod telemetry;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use exposure::*;
 pub use proxy::*;
+pub use telemetry::*;
 
 use crate::{Condition, DnsParameters};
 
@@ -40,6 +42,8 @@ pub struct GatewayParametersSpec {
     pub addresses: Option<AddressParameters>,
     /// How hostnames are published.
     pub dns: Option<DnsParameters>,
+    /// Access logs and tracing. A change replaces the proxies' listeners, and so drains their connections.
+    pub telemetry: Option<TelemetryParameters>,
     /// What the Gateways of a class may decide for themselves. Only a class's parameters may set this.
     pub allowed_overrides: Option<AllowedOverrides>,
 }
@@ -49,7 +53,7 @@ pub struct GatewayParametersSpec {
 #[serde(rename_all = "camelCase")]
 pub struct AllowedOverrides {
     /// Fields that a Gateway's own parameters may set, such as `proxy.replicas`. By default they may size, drain and
-    /// log their proxies and set `dns.*`, but not choose images, accounts, Nodes, host access or the load balancer.
+    /// log their proxies and set `dns.*` and `telemetry.*`, but not choose images, accounts, Nodes, host access or the load balancer.
     #[schemars(length(max = 64))]
     pub fields: Option<Vec<String>>,
     /// Keys that a Gateway's `infrastructure.labels` may hold. The default is all.

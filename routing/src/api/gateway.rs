@@ -30,10 +30,12 @@ pub struct GatewayClassSpec {
     pub description: Option<String>,
 }
 
-/// Routing needs to know only that the object exists.
+/// Routing needs to know only that the object exists; it holds the spec for the proxies' telemetry.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct GatewayParameters {
     pub metadata: Metadata,
+    #[serde(default)]
+    pub spec: portico_crds::GatewayParametersSpec,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -6,6 +6,7 @@
 
 mod attached;
 mod backend;
+mod custom_filter;
 mod filter;
 mod gateway;
 mod meta;
@@ -17,6 +18,7 @@ mod secret;
 
 pub use attached::*;
 pub use backend::*;
+pub use custom_filter::*;
 pub use filter::*;
 pub use gateway::*;
 pub use meta::*;

@@ -1,11 +1,12 @@
 //! Any object that routing reads.
 
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::secret::{ConfigMap, Secret};
 use super::{
-    BackendTlsPolicy, Credentials, EndpointSlice, EnvoyPatchPolicy, Gateway, GatewayClass, GatewayParameters,
-    ListenerSet, Namespace, Policy, PolicySpec, ReferenceGrant, Route, Service,
+    BackendTlsPolicy, Credentials, CustomFilter, EndpointSlice, EnvoyPatchPolicy, Gateway, GatewayClass,
+    GatewayParameters, ListenerSet, Namespace, Policy, PolicySpec, ReferenceGrant, Route, Service,
 };
 use crate::key::{Key, Kind, ObjectId};
 
@@ -21,6 +22,7 @@ pub enum Object {
     GatewayParameters(Box<GatewayParameters>),
     Policy(Box<Policy>),
     EnvoyPatchPolicy(Box<EnvoyPatchPolicy>),
+    CustomFilter(Box<CustomFilter>),
     Namespace(Box<Namespace>),
     Service(Kind, Box<Service>),
     EndpointSlice(Box<EndpointSlice>),
@@ -44,6 +46,10 @@ impl Object {
             Kind::TrafficPolicy => Self::Policy(Policy::read(kind, manifest, PolicySpec::Traffic)?),
             Kind::ClientPolicy => Self::Policy(Policy::read(kind, manifest, PolicySpec::Client)?),
             Kind::EnvoyPatchPolicy => Self::EnvoyPatchPolicy(Box::deserialize(manifest)?),
+            Kind::CustomFilter => {
+                let filter = CustomFilter::read(serde_json::Value::deserialize(manifest)?);
+                Self::CustomFilter(Box::new(filter.ok_or_else(|| D::Error::missing_field("metadata.name"))?))
+            }
             Kind::Namespace => Self::Namespace(Box::deserialize(manifest)?),
             Kind::Service | Kind::ServiceImport => Self::Service(kind, Box::deserialize(manifest)?),
             Kind::EndpointSlice => Self::EndpointSlice(Box::deserialize(manifest)?),
@@ -63,6 +69,7 @@ impl Object {
             Self::GatewayParameters(parameters) => (Kind::GatewayParameters, parameters.metadata.key()),
             Self::Policy(policy) => (policy.kind, policy.metadata.key()),
             Self::EnvoyPatchPolicy(policy) => (Kind::EnvoyPatchPolicy, policy.metadata.key()),
+            Self::CustomFilter(filter) => return filter.id.clone(),
             Self::Namespace(namespace) => (Kind::Namespace, Key::global(&namespace.metadata.name)),
             Self::Service(kind, service) => (*kind, service.metadata.key()),
             Self::EndpointSlice(slice) => (Kind::EndpointSlice, slice.key()),

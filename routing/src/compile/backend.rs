@@ -61,7 +61,7 @@ impl Upstream {
 /// Resolves one route's references, and collects its clusters and what did not resolve.
 pub struct Backends<'a> {
     pub route: &'a ObjectId,
-    reader: &'a Reader<'a>,
+    pub reader: &'a Reader<'a>,
     policies: &'a HashMap<Key, CompiledPolicy>,
     pub clusters: BTreeMap<ClusterId, Upstream>,
     pub unresolved: Vec<Problem>,

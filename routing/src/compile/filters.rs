@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::backend::{Backends, Traffic};
 use super::text;
-use crate::api;
+use crate::api::{self, CustomFilter, Object};
 use crate::key::Kind;
 use crate::model::{
     AuthProtocol, Cors, ExternalAuth, Filters, HeaderChanges, HeaderWrite, Mirror, PathRewrite, Redirect, Scheme,
@@ -91,10 +91,13 @@ impl Pipeline {
                 self.broken |= filters.external_auth.is_none();
             }
             "ExtensionRef" => {
-                let kind = with(&spec.extension_ref, "extensionRef", |spec| Ok(spec.target().qualified_kind()))?;
-                let problem = Problem::new("InvalidKind", format!("kind {kind} is not a filter that Portico knows"));
-                context.backends.unresolved.push(problem.at(field("extensionRef")));
-                self.broken = true;
+                match with(&spec.extension_ref, "extensionRef", |spec| Ok(custom(spec.target(), context.backends)))? {
+                    Ok(object) => filters.custom.push(object),
+                    Err(problem) => {
+                        context.backends.unresolved.push(problem.at(field("extensionRef")));
+                        self.broken = true;
+                    }
+                }
             }
             other => {
                 let kind = context.backends.route.kind;
@@ -252,4 +255,15 @@ fn external_auth(
         request_headers,
         max_body_bytes: spec.forward_body.max_size,
     }))
+}
+
+fn custom(target: api::Target<'_>, backends: &Backends<'_>) -> Result<Arc<str>, Problem> {
+    let (reader, kind) = (backends.reader, target.qualified_kind());
+    if reader.get(&CustomFilter::of_kind(target.group, target.kind).id).is_none() {
+        return Err(Problem::new("InvalidKind", format!("kind {kind} is not a filter that Portico knows")));
+    }
+    match reader.get(&CustomFilter::id(target.group, target.kind, backends.route.key.namespace(), target.name)) {
+        Some(Object::CustomFilter(filter)) => Ok(filter.text.clone()),
+        _ => Err(Problem::new("FilterNotFound", format!("{kind} {} does not exist", target.name))),
+    }
 }

@@ -78,6 +78,14 @@ impl Engine {
         self.extensions_enabled
     }
 
+    /// An engine with the same objects that has yet to work anything out, and so will hand over the whole model.
+    pub fn unsettled_copy(&self) -> Self {
+        let mut copy = Self::new(&self.controller_names);
+        copy.enable_extensions(self.extensions_enabled);
+        self.ids().filter_map(|id| self.get(id)).for_each(|object| copy.apply(object.clone()));
+        copy
+    }
+
     pub fn apply(&mut self, object: Object) {
         let id = self.store.own_id(object.id());
         if self.store.get(&id) != Some(&object) {

@@ -136,6 +136,8 @@ pub struct Filters {
     pub mirrors: Vec<Mirror>,
     pub cors: Option<Cors>,
     pub external_auth: Option<ExternalAuth>,
+    /// The objects of `ExtensionRef` filters, as JSON, for the extension server.
+    pub custom: Vec<Arc<str>>,
 }
 
 /// Removals come first, then the writes in order. Names are lower-case.

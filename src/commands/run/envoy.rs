@@ -13,6 +13,7 @@ use tokio::process::{Child, Command};
 
 /// Envoy's default is a worker for every core, for every Gateway.
 const MAX_WORKERS: usize = 4;
+const ACCESS_LOG_FLUSH_MILLISECONDS: &str = "100";
 
 pub struct Envoy {
     child: Child,
@@ -28,6 +29,7 @@ impl Envoy {
         command.args(["--config-yaml", &config.to_string(), "--concurrency", &workers.to_string()]);
         // Hot restart would allow only one Envoy on the machine.
         command.args(["--disable-hot-restart", "--log-level", "error", "--drain-strategy", "immediate"]);
+        command.args(["--file-flush-interval-msec", ACCESS_LOG_FLUSH_MILLISECONDS]);
         // In a group of its own, it does not get the terminal's Ctrl-C and seem to have failed.
         command.stdin(Stdio::null()).process_group(0).kill_on_drop(true);
         #[cfg(target_os = "linux")]

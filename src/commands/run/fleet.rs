@@ -11,13 +11,17 @@ use std::{env, fmt};
 
 use anyhow::{Context, anyhow, bail};
 use futures::FutureExt;
-use portico_routing::{Engine, Key, Rejection};
-use portico_xds::{Hub, Options, ResourceType, Translator, server};
+use portico_controllers::control_plane::render::{ExtensionFlags, Renderer};
+use portico_ratelimit::Limiter;
+use portico_routing::{Key, Rejection};
+use portico_xds::{Hub, Options, ResourceType, server};
 use tempfile::TempDir;
 use tokio::net::UnixListener;
 
 use super::envoy::Envoy;
+use super::limits::Limits;
 use crate::input::printable;
+use crate::offline::Workspace;
 
 const XDS_SOCKET: &str = "xds";
 /// A Unix socket's whole path has room for about a hundred bytes.
@@ -38,11 +42,19 @@ pub struct Fleet {
     bind: IpAddr,
     /// Only this user may enter it, since the xDS socket hands out private keys.
     sockets: TempDir,
-    hub: Hub,
-    translator: Translator,
+    pub hub: Hub,
+    renderer: Renderer,
+    limits: Limits,
     proxies: BTreeMap<Key, Proxy>,
     started: usize,
     is_loading: bool,
+}
+
+pub enum Event {
+    /// The proxies have loaded an update, but for what these lines say that they rejected.
+    Loaded(Vec<String>),
+    /// A patch was rejected, or the extension server is to be asked again: see [`Fleet::refresh`].
+    Outdated,
 }
 
 struct Proxy {
@@ -59,7 +71,7 @@ struct Port {
 }
 
 impl Fleet {
-    pub fn new(program: PathBuf, bind: IpAddr) -> anyhow::Result<Self> {
+    pub fn new(program: PathBuf, bind: IpAddr, extensions: &ExtensionFlags, limiter: Limiter) -> anyhow::Result<Self> {
         let parent = Some(env::temp_dir()).filter(|path| path.as_os_str().len() <= MAX_TEMPORARY_PATH);
         let mut builder = tempfile::Builder::new();
         builder.prefix("portico-").permissions(Permissions::from_mode(0o700));
@@ -73,21 +85,33 @@ impl Fleet {
         if let Some(path) = candidates.find(|path| Path::new(path).is_file()) {
             options.system_authorities = path;
         }
-        let translator = Translator::new(options);
-        Ok(Self { program, bind, sockets, hub, translator, proxies: BTreeMap::new(), started: 0, is_loading: false })
+        let limits = Limits::new(limiter, sockets.path());
+        let renderer = Renderer::new(options, extensions, limits.locator())?;
+        Ok(Self {
+            program,
+            bind,
+            sockets,
+            hub,
+            renderer,
+            limits,
+            proxies: BTreeMap::new(),
+            started: 0,
+            is_loading: false,
+        })
     }
 
     /// Serves what the engine holds. After an error the proxies serve what they did before.
-    pub async fn update(&mut self, engine: &mut Engine) -> anyhow::Result<()> {
-        self.translator.update(engine);
+    pub async fn update(&mut self, workspace: &mut Workspace) -> anyhow::Result<()> {
+        workspace.render(&mut self.renderer).await;
         let mut wanted: BTreeMap<&Key, BTreeSet<Port>> =
-            engine.gateways().map(|key| (key, self.ports_of(key))).collect();
+            workspace.engine.gateways().map(|key| (key, self.ports_of(key))).collect();
         wanted.retain(|key, ports| !ports.is_empty() || self.proxies.contains_key(key));
         self.check_ports(&wanted)?;
 
         let mut new = Vec::new();
         for key in wanted.keys().filter(|key| !self.proxies.contains_key(key)) {
             self.started += 1;
+            self.limits.serve(key)?;
             let admin_socket = self.sockets.path().join(format!("admin-{}", self.started));
             let envoy = Envoy::start(&self.program, key, &self.sockets.path().join(XDS_SOCKET), admin_socket)?;
             new.push(((*key).clone(), Proxy { envoy, ports: BTreeSet::new(), ports_ever: BTreeSet::new() }));
@@ -100,16 +124,25 @@ impl Fleet {
         for (key, proxy) in &mut self.proxies {
             proxy.ports = wanted.remove(key).unwrap_or_default();
             proxy.ports_ever.extend(&proxy.ports);
-            self.hub.publish(key.clone(), self.translator.snapshot(key).cloned());
+            self.hub.publish(key.clone(), self.renderer.snapshot(key).cloned());
         }
         self.is_loading = true;
         Ok(())
     }
 
+    /// As [`update`](Self::update), but there is nothing to load if nothing comes of it. Says whether anything did.
+    pub async fn refresh(&mut self, workspace: &mut Workspace) -> anyhow::Result<bool> {
+        let (was_loading, before) = (self.is_loading, self.hub.snapshots());
+        self.update(workspace).await?;
+        let differs = self.hub.snapshots() != before;
+        self.is_loading = was_loading || differs;
+        Ok(differs)
+    }
+
     /// Listeners have stable names of the form `tcp/80`.
     fn ports_of(&self, gateway: &Key) -> BTreeSet<Port> {
         let listeners =
-            self.translator.snapshot(gateway).into_iter().flat_map(|all| all.resources(ResourceType::Listener));
+            self.renderer.snapshot(gateway).into_iter().flat_map(|all| all.resources(ResourceType::Listener));
         let port = |name: &str| {
             let (transport, number) = name.split_once('/')?;
             Some(Port { number: number.parse().ok()?, is_udp: transport == "udp" })
@@ -151,19 +184,22 @@ impl Fleet {
         format!("{}{}", SocketAddr::new(self.bind, port.number), if port.is_udp { "/udp" } else { "" })
     }
 
-    /// Waits until the proxies have loaded an update, and gives what they rejected of it. Fails if one of them exits.
-    pub async fn loaded(&mut self) -> anyhow::Result<Vec<String>> {
+    /// Fails if one of the proxies exits.
+    pub async fn next_event(&mut self) -> anyhow::Result<Event> {
         loop {
             for (gateway, proxy) in &mut self.proxies {
                 if let Some(status) = proxy.envoy.exit_status() {
                     bail!("the Envoy of Gateway {gateway} ended ({status})");
                 }
             }
-            if self.is_loading
-                && let Some(rejections) = self.answers().await
-            {
+            let answers = if self.is_loading { self.answers().await } else { None };
+            if self.renderer.learn_from(&self.hub) {
+                return Ok(Event::Outdated);
+            } else if let Some(rejections) = answers {
                 self.is_loading = false;
-                return Ok(rejections);
+                return Ok(Event::Loaded(rejections));
+            } else if self.renderer.retry_at().is_some_and(|due| !due.elapsed().is_zero()) {
+                return Ok(Event::Outdated);
             }
             tokio::time::sleep(if self.is_loading { LOADING_POLL } else { IDLE_POLL }).await;
         }

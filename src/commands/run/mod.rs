@@ -3,17 +3,20 @@
 mod envoy;
 mod fleet;
 mod hostnames;
+mod limits;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use portico_controllers::control_plane::admin;
+use portico_controllers::rate_limit::StoreFlags;
 use portico_dns::server::{Catalog, Server};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use self::fleet::Fleet;
+use self::fleet::{Event, Fleet};
 use crate::input::{Manifests, Unreadable, Watcher};
 use crate::offline::{self, InputFlags, Workspace};
 
@@ -33,6 +36,13 @@ pub struct Args {
     /// Answer DNS queries for the listeners' hostnames at this address
     #[arg(long, value_name = "IP:PORT")]
     dns: Option<SocketAddr>,
+
+    /// Serve the admin endpoint at this loopback address
+    #[arg(long, value_name = "IP:PORT", value_parser = admin::loopback_address)]
+    admin: Option<SocketAddr>,
+
+    #[command(flatten)]
+    store: StoreFlags,
 }
 
 type Edits = mpsc::Receiver<Result<Manifests, Unreadable>>;
@@ -44,7 +54,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let mut fleet = Fleet::new(args.envoy.clone(), args.bind)?;
+    let mut fleet = Fleet::new(args.envoy.clone(), args.bind, &args.input.extensions, args.store.limiter()?)?;
     let outcome = tokio::select! {
         outcome = serve(&args, args.input.workspace(manifests), &mut fleet, watch(watcher)) => outcome,
         _ = interrupt.recv() => Ok(()),
@@ -73,20 +83,31 @@ async fn serve(args: &Args, mut workspace: Workspace, fleet: &mut Fleet, mut edi
         catalog.answer_for(hostnames::of_listeners(workspace), &hostnames::addresses(args.bind));
         eprint!("{}", offline::failures(&workspace.findings()));
     };
-    fleet.update(&mut workspace.engine).await?;
+    let mut admin = admin::start(args.admin, &fleet.hub).await?;
+    fleet.update(&mut workspace).await?;
     announce(&workspace);
     loop {
         let edit = tokio::select! {
             edit = edits.recv() => edit.context("the files are no longer watched")?,
-            rejections = fleet.loaded() => {
-                rejections?.iter().for_each(|rejection| eprintln!("{rejection}"));
-                offline::print(&format!("Serving {fleet}\n"))?;
+            Some(reply) = admin.recv() => {
+                let _ = reply.send(workspace.engine.unsettled_copy());
+                continue;
+            }
+            event = fleet.next_event() => {
+                match event? {
+                    Event::Loaded(rejections) => {
+                        rejections.iter().for_each(|rejection| eprintln!("{rejection}"));
+                        offline::print(&format!("Serving {fleet}\n"))?;
+                    }
+                    Event::Outdated if fleet.refresh(&mut workspace).await? => announce(&workspace),
+                    Event::Outdated => {}
+                }
                 continue;
             }
         };
         let refusal = match edit.map(|manifests| workspace.replace(manifests)) {
             Err(mistakes) => mistakes.to_string(),
-            Ok(previous) => match fleet.update(&mut workspace.engine).await {
+            Ok(previous) => match fleet.update(&mut workspace).await {
                 Ok(()) => {
                     announce(&workspace);
                     continue;

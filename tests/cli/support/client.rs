@@ -72,6 +72,10 @@ impl Connection {
         Reply { status: head.status.as_u16(), headers: head.headers, seen }
     }
 
+    pub async fn text(&mut self, request: http::request::Builder) -> String {
+        String::from_utf8(self.exchange(request).await.collect().await.unwrap().to_bytes().into()).unwrap()
+    }
+
     pub async fn websocket(mut self, host: &str) -> Tunnel {
         let upgrade = request(host, "/").header("connection", "upgrade").header("upgrade", "websocket");
         let response = self.exchange(upgrade).await;

@@ -175,8 +175,9 @@ fn collect(output: impl Read + Send + 'static) -> Arc<Mutex<String>> {
     let text = Arc::new(Mutex::new(String::new()));
     let shared = text.clone();
     std::thread::spawn(move || {
-        for line in BufReader::new(output).lines() {
-            let line = line.unwrap() + "\n";
+        // The access log repeats whatever bytes a test sends.
+        for line in BufReader::new(output).split(b'\n') {
+            let line = String::from_utf8_lossy(&line.unwrap()).into_owned() + "\n";
             shared.lock().unwrap().push_str(&line);
         }
     });

@@ -7,5 +7,7 @@ pub mod cluster;
 pub mod endpoints;
 pub mod http;
 pub mod listener;
-mod proto;
+pub mod proto;
+pub mod services;
+pub mod telemetry;
 pub mod tls;

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use portico_routing::{Key, Rejection};
 use tokio::sync::watch;
@@ -13,9 +14,19 @@ use crate::snapshot::Snapshot;
 #[derive(Clone, Default)]
 pub struct Hub(Arc<Shared>);
 
+type Gateways = HashMap<Key, watch::Sender<Option<Published>>>;
+
+#[derive(Clone)]
+pub(super) struct Published {
+    pub snapshot: Snapshot,
+    /// When the change that led to it was read.
+    pub since: Instant,
+}
+
 #[derive(Default)]
 struct Shared {
-    gateways: Mutex<HashMap<Key, watch::Sender<Option<Snapshot>>>>,
+    gateways: Mutex<Gateways>,
+    on_delivery: OnceLock<Box<dyn Fn(Duration) + Send + Sync>>,
     proxies: watch::Sender<BTreeMap<u64, ProxyState>>,
     rejections: watch::Sender<BTreeMap<Key, Vec<Rejection>>>,
     next_stream: AtomicU64,
@@ -42,9 +53,32 @@ pub struct ProxyState {
 impl Hub {
     /// `None` withdraws the Gateway. Its connected proxies keep what they have, so that they can finish their requests.
     pub fn publish(&self, gateway: Key, snapshot: Option<Snapshot>) {
+        self.publish_since(gateway, snapshot, Instant::now());
+    }
+
+    /// As [`publish`](Self::publish), for a change that was read at `since`.
+    pub fn publish_since(&self, gateway: Key, snapshot: Option<Snapshot>, since: Instant) {
         let mut gateways = self.gateways();
-        gateways.entry(gateway.clone()).or_default().send_replace(snapshot);
+        gateways
+            .entry(gateway.clone())
+            .or_default()
+            .send_replace(snapshot.map(|snapshot| Published { snapshot, since }));
         forget_if_unused(&mut gateways, &gateway);
+    }
+
+    /// Has `observer` told how long after a change each connected proxy has answered for it. There is room for one.
+    pub fn on_delivery(&self, observer: impl Fn(Duration) + Send + Sync + 'static) {
+        let _ = self.0.on_delivery.set(Box::new(observer));
+    }
+
+    pub(super) fn delivered(&self, since: Instant) {
+        self.0.on_delivery.get().inspect(|observer| observer(since.elapsed()));
+    }
+
+    pub fn snapshots(&self) -> BTreeMap<Key, Snapshot> {
+        let gateways = self.gateways();
+        let newest = gateways.iter().filter_map(|(key, sender)| Some((key.clone(), sender.borrow().clone()?.snapshot)));
+        newest.collect()
     }
 
     /// The connected proxies, by stream.
@@ -68,7 +102,11 @@ impl Hub {
             let newest = self.gateways().get(gateway).and_then(|sender| sender.borrow().clone());
             let is_current = |proxy: &&ProxyState| {
                 proxy.gateway == *gateway
-                    && proxy.acknowledged.as_ref().zip(newest.as_ref()).is_some_and(|(held, newest)| held.is(newest))
+                    && proxy
+                        .acknowledged
+                        .as_ref()
+                        .zip(newest.as_ref())
+                        .is_some_and(|(held, newest)| held.is(&newest.snapshot))
             };
             if let Some(proxy) = proxies.borrow_and_update().values().find(is_current) {
                 return proxy.rejections.clone();
@@ -86,7 +124,7 @@ impl Hub {
         Membership { snapshots, seat: Seat { hub: self.clone(), gateway, stream } }
     }
 
-    fn gateways(&self) -> MutexGuard<'_, HashMap<Key, watch::Sender<Option<Snapshot>>>> {
+    fn gateways(&self) -> MutexGuard<'_, Gateways> {
         self.0.gateways.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -104,7 +142,7 @@ impl Hub {
     }
 }
 
-fn forget_if_unused(gateways: &mut HashMap<Key, watch::Sender<Option<Snapshot>>>, gateway: &Key) {
+fn forget_if_unused(gateways: &mut Gateways, gateway: &Key) {
     if gateways.get(gateway).is_some_and(|sender| sender.receiver_count() == 0 && sender.borrow().is_none()) {
         gateways.remove(gateway);
     }
@@ -112,7 +150,7 @@ fn forget_if_unused(gateways: &mut HashMap<Key, watch::Sender<Option<Snapshot>>>
 
 /// A stream's place in the hub. The receiver is declared first so that it is gone when the seat is given up.
 pub(super) struct Membership {
-    pub snapshots: watch::Receiver<Option<Snapshot>>,
+    pub snapshots: watch::Receiver<Option<Published>>,
     pub seat: Seat,
 }
 

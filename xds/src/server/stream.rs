@@ -14,7 +14,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::delivery::{Delivery, Progress};
-use super::hub::{Hub, Membership};
+use super::hub::{Hub, Membership, Published};
 use super::tls;
 
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -106,7 +106,7 @@ async fn converse(
 
     let mut membership = hub.join(gateway.clone(), node.id);
     // Until the Gateway is known the proxy gets nothing, and so keeps whatever it has.
-    let snapshot = membership.snapshots.wait_for(Option::is_some).await.ok().and_then(|snapshot| snapshot.clone());
+    let snapshot = membership.snapshots.wait_for(Option::is_some).await.ok().and_then(|it| Some(it.clone()?.snapshot));
     let mut session = Session {
         hub,
         gateway,
@@ -131,6 +131,7 @@ impl Session<'_> {
         requests: &mut Streaming<DeltaDiscoveryRequest>,
         responses: &Responses,
     ) -> Result<(), Status> {
+        let mut changed_at = None;
         loop {
             let mut due = Vec::new();
             let progress = self.delivery.advance(&mut due);
@@ -140,6 +141,7 @@ impl Session<'_> {
             }
             if progress == Progress::Complete && self.delivery.has_started() {
                 self.report(membership);
+                changed_at.take().inspect(|since| self.hub.delivered(*since));
             }
             tokio::select! {
                 request = requests.message() => match request? {
@@ -147,8 +149,9 @@ impl Session<'_> {
                     None => return Ok(()),
                 },
                 Ok(()) = membership.snapshots.changed(), if progress == Progress::Complete => {
-                    if let Some(snapshot) = membership.snapshots.borrow_and_update().clone() {
+                    if let Some(Published { snapshot, since }) = membership.snapshots.borrow_and_update().clone() {
                         self.delivery.aim_at(snapshot);
+                        changed_at = Some(since);
                     }
                 }
                 () = sleep(REQUEST_PATIENCE), if progress == Progress::AwaitingRequest => {

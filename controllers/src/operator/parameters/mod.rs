@@ -2,6 +2,7 @@
 
 mod overrides;
 mod status;
+pub mod telemetry;
 mod validation;
 
 use portico_crds::{

@@ -7,7 +7,7 @@ use crate::operator::objects::{Gateway, SERVICE_TYPE_ANNOTATION};
 use crate::runtime::names;
 
 /// A field that is added later is refused until it is listed here.
-const ALLOWED_BY_DEFAULT: [&str; 10] = [
+const ALLOWED_BY_DEFAULT: [&str; 11] = [
     "proxy.replicas",
     "proxy.autoscaling",
     "proxy.resources",
@@ -18,6 +18,7 @@ const ALLOWED_BY_DEFAULT: [&str; 10] = [
     "proxy.concurrency",
     "service.externalTrafficPolicy",
     "dns.*",
+    "telemetry.*",
 ];
 /// Once a class sets any of these, another type of Service would be a way around it.
 const EXPOSURE: [&str; 4] = ["service.*", "loadBalancer.*", "addresses.*", "proxy.hostAccess"];
@@ -28,15 +29,19 @@ fn field_names(spec: &GatewayParametersSpec) -> impl Iterator<Item = String> {
     fields(spec).into_iter().map(|(section, name, _)| format!("{section}.{name}"))
 }
 
+pub fn allows(class: &GatewayParametersSpec, field: &str) -> bool {
+    match class.allowed_overrides.as_ref().and_then(|allowed| allowed.fields.as_ref()) {
+        Some(list) => any_matches(list, field),
+        None if field == "service.type" => !field_names(class).any(|set| any_matches(&EXPOSURE, &set)),
+        None => any_matches(&ALLOWED_BY_DEFAULT, field),
+    }
+}
+
 pub fn check(gateway: &Gateway, class: &GatewayParametersSpec, own: &GatewayParametersSpec) -> Result<(), String> {
     let allowed = class.allowed_overrides.clone().unwrap_or_default();
     let refused =
         |place: &str, what: &str| Err(format!("{place}: GatewayClass {} does not allow {what}", gateway.class_name()));
-    let allows = |field: &str| match &allowed.fields {
-        Some(list) => any_matches(list, field),
-        None if field == "service.type" => !field_names(class).any(|set| any_matches(&EXPOSURE, &set)),
-        None => any_matches(&ALLOWED_BY_DEFAULT, field),
-    };
+    let allows = |field: &str| allows(class, field);
     if own.allowed_overrides.is_some() {
         return Err("spec.infrastructure.parametersRef: only a class's parameters may set allowedOverrides".to_owned());
     }

@@ -20,6 +20,7 @@ const ADMIN_SOCKET: &str = "/run/portico/admin.sock";
 const DEFAULT_REQUESTS: [(&str, &str); 2] = [("cpu", "100m"), ("memory", "128Mi")];
 /// How long connections may stay on a listener that a change of configuration has replaced.
 const LISTENER_DRAIN_SECONDS: &str = "600";
+const ACCESS_LOG_FLUSH_MILLISECONDS: &str = "1000";
 /// Added to the drain's own time for the grace period.
 const EXIT_SECONDS: i32 = 5;
 
@@ -112,6 +113,8 @@ impl Pod<'_> {
             json!("--log-level"),
             json!(proxy.log_level.unwrap_or(LogLevel::Warn)),
             json!("--disable-hot-restart"),
+            json!("--file-flush-interval-msec"),
+            json!(ACCESS_LOG_FLUSH_MILLISECONDS),
             json!("--drain-time-s"),
             json!(LISTENER_DRAIN_SECONDS),
             json!("--config-yaml"),

@@ -1,6 +1,7 @@
 //! HTTP: the connection manager, the route tables, and one file for each feature of a rule.
 
 mod cors;
+pub mod custom_filters;
 mod external_auth;
 mod fallback;
 pub mod features;

@@ -72,6 +72,7 @@ fn encode_share(
 
     // Concatenated messages merge, which gives the map its entries in a fixed order.
     let mut body = route.encode_to_vec();
+    super::custom_filters::append(&mut body, filters);
     for (name, config) in used.configure(rule, filters) {
         let typed_per_filter_config = [(name.to_owned(), config)].into();
         body.extend(Route { typed_per_filter_config, ..Default::default() }.encode_to_vec());

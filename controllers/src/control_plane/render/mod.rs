@@ -1,0 +1,210 @@
+//! From a settled engine to the snapshots that proxies get: translation with each Gateway's settings, then the extension
+//! server, then patches. The offline commands share it with the control plane.
+
+mod flags;
+mod inputs;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+pub use flags::ExtensionFlags;
+use portico_routing::status::Problem;
+use portico_routing::{Engine, Key, ObjectId, Rejection};
+use portico_xds::extension::{Client, Extended, Patched};
+use portico_xds::settings::RateLimitService;
+use portico_xds::{Hub, Options, Snapshot, Translator};
+use tokio::time::Instant;
+
+use self::inputs::Inputs;
+use crate::operator::TLS_DIR;
+use crate::rate_limit;
+
+const EXTENSION_RETRY: Duration = Duration::from_secs(3);
+const PATCHES_DISABLED: &str = "spec.extensions.patchPolicies of the ControlPlane is not true";
+
+/// Where a Gateway's proxies find the rate limit service.
+pub type Locator = Box<dyn Fn(&Key) -> RateLimitService + Send>;
+
+/// That of the installation in `namespace`.
+pub fn installed_rate_limit_service(namespace: &str) -> Locator {
+    let service =
+        RateLimitService::Remote { host: rate_limit::host(namespace), port: rate_limit::PORT, tls_dir: TLS_DIR.into() };
+    Box::new(move |_| service.clone())
+}
+
+pub struct Renderer {
+    pub translator: Translator,
+    inputs: Inputs,
+    rate_limit_service: Locator,
+    server: Option<Client>,
+    patches_enabled: bool,
+    gateways: BTreeMap<Key, Stages>,
+    /// To be finished again, even if their translation is the same.
+    due: BTreeSet<Key>,
+    /// Gateways for which the extension server failed. Asking at every change would hold up the others.
+    retries: BTreeMap<Key, Instant>,
+    changed_problems: BTreeSet<Key>,
+}
+
+#[derive(Default)]
+struct Stages {
+    extended: Extended,
+    patched: Patched,
+    finished: Option<Snapshot>,
+}
+
+impl Renderer {
+    pub fn new(options: Options, flags: &ExtensionFlags, rate_limit_service: Locator) -> anyhow::Result<Self> {
+        Ok(Self {
+            translator: Translator::new(options),
+            inputs: Inputs::default(),
+            rate_limit_service,
+            server: flags.client()?,
+            patches_enabled: flags.extensions.patch_policies,
+            gateways: BTreeMap::new(),
+            due: BTreeSet::new(),
+            retries: BTreeMap::new(),
+            changed_problems: BTreeSet::new(),
+        })
+    }
+
+    /// Call it for each object that the engine is given or loses.
+    pub fn touch(&mut self, id: &ObjectId) {
+        self.inputs.touch(id);
+    }
+
+    /// As [`Translator::update`].
+    pub async fn update(&mut self, engine: &mut Engine) -> Vec<(Key, Option<Snapshot>)> {
+        let affected = self.inputs.take_affected(engine, self.gateways.keys());
+        for gateway in &affected {
+            let settings = inputs::telemetry(engine, gateway).map(|mut settings| {
+                let is_needed = self.inputs.needs_rate_limit_service();
+                settings.rate_limit_service = is_needed.then(|| (self.rate_limit_service)(gateway));
+                settings
+            });
+            self.translator.set_settings(gateway, settings.unwrap_or_default());
+        }
+        let mut changed = Vec::new();
+        for (gateway, translated) in self.translator.update(engine) {
+            if translated.is_some() {
+                self.gateways.entry(gateway.clone()).or_default();
+                self.due.insert(gateway);
+            } else {
+                self.gateways.remove(&gateway);
+                self.changed_problems.extend(self.retries.remove_entry(&gateway).map(|(gateway, _)| gateway));
+                engine.set_patch_outcomes(&gateway, BTreeMap::new());
+                changed.push((gateway, None));
+            }
+        }
+        affected.iter().for_each(|gateway| self.take_policies(engine, gateway));
+        self.consult_server().await;
+        for gateway in std::mem::take(&mut self.due) {
+            changed.extend(self.finish(engine, &gateway).map(|snapshot| (gateway, Some(snapshot))));
+        }
+        changed
+    }
+
+    fn take_policies(&mut self, engine: &mut Engine, gateway: &Key) {
+        let Some(stages) = self.gateways.get_mut(gateway) else { return };
+        let policies = self.inputs.patch_policies(engine, gateway);
+        if !self.patches_enabled {
+            let disabled = Some(Problem::new("Disabled", PATCHES_DISABLED));
+            engine
+                .set_patch_outcomes(gateway, policies.iter().map(|it| (it.metadata.key(), disabled.clone())).collect());
+        } else if stages.patched.set_policies(policies) {
+            self.due.insert(gateway.clone());
+        }
+    }
+
+    async fn consult_server(&mut self) {
+        let Some(server) = &self.server else { return };
+        let now = Instant::now();
+        self.due.extend(self.retries.extract_if(.., |_, due| *due <= now).map(|(gateway, _)| gateway));
+        let mut calls = Vec::new();
+        for (gateway, stages) in &mut self.gateways {
+            let is_due = self.due.contains(gateway) && !self.retries.contains_key(gateway);
+            let Some(translated) = self.translator.snapshot(gateway).filter(|_| is_due).cloned() else { continue };
+            calls.push(async move {
+                let before = stages.extended.failure().map(str::to_owned);
+                stages.extended.consult(server, &gateway.to_string(), &translated).await;
+                (gateway, before, stages.extended.failure().map(str::to_owned))
+            });
+        }
+        for (gateway, before, after) in futures::future::join_all(calls).await {
+            if after.is_some() {
+                self.retries.insert(gateway.clone(), Instant::now() + EXTENSION_RETRY);
+            }
+            if after != before {
+                self.changed_problems.insert(gateway.clone());
+                after.inspect(|cause| tracing::warn!(%gateway, cause, "the extension server failed"));
+            }
+        }
+    }
+
+    /// `None` while there is nothing that may be served.
+    fn finish(&mut self, engine: &mut Engine, gateway: &Key) -> Option<Snapshot> {
+        let (stages, translated) = (self.gateways.get_mut(gateway)?, self.translator.snapshot(gateway)?);
+        let mut snapshot = match &self.server {
+            Some(server) => stages.extended.snapshot(server, translated)?,
+            None => translated.clone(),
+        };
+        if self.patches_enabled {
+            snapshot = stages.patched.apply(snapshot);
+            engine.set_patch_outcomes(gateway, stages.patched.outcomes().clone());
+        }
+        stages.finished = Some(snapshot.clone());
+        Some(snapshot)
+    }
+
+    pub fn snapshot(&self, gateway: &Key) -> Option<&Snapshot> {
+        self.gateways.get(gateway)?.finished.as_ref()
+    }
+
+    /// When to [`update`](Self::update) even if nothing changes.
+    pub fn retry_at(&self) -> Option<Instant> {
+        self.retries.values().min().copied()
+    }
+
+    /// What keeps the Gateway from being `Programmed`.
+    pub fn problem(&self, gateway: &Key) -> Option<Problem> {
+        let cause = self.gateways.get(gateway)?.extended.failure()?;
+        Some(Problem::new("ExtensionFailed", format!("the extension server failed: {cause}")))
+    }
+
+    pub fn take_changed_problems(&mut self) -> BTreeSet<Key> {
+        std::mem::take(&mut self.changed_problems)
+    }
+
+    pub fn failing_gateways(&self) -> usize {
+        self.retries.len()
+    }
+
+    /// Whether the proxies' answers matter to [`learn_from`](Self::learn_from).
+    pub fn has_patches(&self) -> bool {
+        self.patches_enabled && self.inputs.has_patch_policies()
+    }
+
+    /// Notes the patched resources that proxies have rejected. Says whether an [`update`](Self::update) is due.
+    pub fn learn_from(&mut self, hub: &Hub) -> bool {
+        for proxy in hub.proxies().borrow().values() {
+            if self.gateways.get_mut(&proxy.gateway).is_some_and(|stages| stages.patched.learn_from(proxy)) {
+                self.due.insert(proxy.gateway.clone());
+            }
+        }
+        !self.due.is_empty()
+    }
+
+    /// What this replica knows of rejected patches, for [`share`](Self::share) on the others.
+    pub fn patch_rejections(&self) -> BTreeMap<Key, Vec<Rejection>> {
+        let patched = self.gateways.iter().take_while(|_| self.patches_enabled);
+        let rejected = patched.filter(|(_, stages)| !stages.patched.rejections().is_empty());
+        rejected.map(|(gateway, stages)| (gateway.clone(), stages.patched.rejections().to_vec())).collect()
+    }
+
+    /// Says whether an [`update`](Self::update) is due.
+    pub fn share(&mut self, gateway: &Key, rejections: Vec<Rejection>) -> bool {
+        let is_news = self.gateways.get_mut(gateway).is_some_and(|it| it.patched.set_rejected_elsewhere(rejections));
+        self.due.extend(is_news.then(|| gateway.clone()));
+        is_news
+    }
+}

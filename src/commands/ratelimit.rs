@@ -1,0 +1,9 @@
+//! `portico ratelimit`.
+
+use std::process::ExitCode;
+
+pub use portico_controllers::rate_limit::Settings as Args;
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    portico_controllers::rate_limit::run(args).await.map(|()| ExitCode::SUCCESS)
+}
