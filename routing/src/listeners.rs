@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::api::{AllowedNamespaces, Gateway, Labels, Listener, ListenerSet};
+use crate::api::{AllowedNamespaces, Gateway, Labels, Listener, ListenerSet, Policy};
 use crate::hostname;
 use crate::key::{Kind, ObjectId};
 use crate::status::Problem;
@@ -239,6 +239,21 @@ pub fn exposure<'a, 'l>(
         }
     }
     exposure
+}
+
+/// The UDP ports of the HTTPS listeners for which one of `policies` asks for HTTP/3, whether or not it has its way.
+pub fn http3_ports<'p>(members: &[Member<'_>], policies: impl Iterator<Item = &'p Policy>) -> BTreeSet<Port> {
+    let mut ports = BTreeSet::new();
+    for (target, section) in policies.filter(|policy| policy.asks_for_http3()).flat_map(Policy::targets) {
+        let is_whole_gateway = section.is_none() && members.first().is_some_and(|gateway| gateway.id == target);
+        let targeted = members.iter().filter(|member| is_whole_gateway || member.id == target);
+        for (listener, verdict) in targeted.flat_map(|member| &member.listeners) {
+            if *verdict == Ok(Protocol::Https) && section.is_none_or(|name| name == listener.name) {
+                ports.insert(Protocol::Udp.port(listener.port));
+            }
+        }
+    }
+    ports
 }
 
 /// Why the Gateway's `spec.addresses` cannot be honoured by any load balancer.

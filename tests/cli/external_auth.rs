@@ -7,16 +7,16 @@ use http::StatusCode;
 
 use crate::support::*;
 
-const TOKEN: &str = "Bearer good";
+pub const TOKEN: &str = "Bearer good";
 
-fn http_verdict(request: &axum::extract::Request) -> axum::response::Response {
+pub fn http_verdict(request: &axum::extract::Request) -> axum::response::Response {
     match joined(request.headers(), "authorization") == TOKEN {
         true => ([("x-user", "alice"), ("x-internal", "1")], "a body that is not the request's").into_response(),
         false => StatusCode::FORBIDDEN.into_response(),
     }
 }
 
-struct GrpcVerdict(Log);
+pub struct GrpcVerdict(pub Log);
 
 #[tonic::async_trait]
 impl Authorization for GrpcVerdict {

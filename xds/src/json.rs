@@ -10,6 +10,9 @@ const REDACTED: &str = "[redacted]";
 /// Full names of the fields that Envoy's API marks as sensitive, one a line.
 const SENSITIVE: &str = include_str!(concat!(env!("OUT_DIR"), "/sensitive.txt"));
 
+/// Envoy does not mark it, but it can hold a shared secret.
+const KEY_SET: &str = "envoy.extensions.filters.http.jwt_authn.v3.JwtProvider.local_jwks";
+
 /// Loaded on first use: a process that prints no JSON never pays for it.
 static DESCRIPTORS: LazyLock<Result<DescriptorPool, String>> = LazyLock::new(|| {
     let mut pool = DescriptorPool::global();
@@ -86,7 +89,8 @@ fn redact(message: &mut DynamicMessage, is_sensitive: bool) -> Result<(), Error>
 }
 
 fn is_marked_sensitive(field: &str) -> bool {
-    static FIELDS: LazyLock<std::collections::HashSet<&str>> = LazyLock::new(|| SENSITIVE.lines().collect());
+    static FIELDS: LazyLock<std::collections::HashSet<&str>> =
+        LazyLock::new(|| SENSITIVE.lines().chain([KEY_SET]).collect());
     FIELDS.contains(field)
 }
 

@@ -7,8 +7,9 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use portico_crds::{ControlPlane, ControlPlaneRevision, GatewayParameters};
-use portico_routing::api::{ListenerSet, Namespace};
+use portico_crds::{ClientPolicy, ControlPlane, ControlPlaneRevision, GatewayParameters};
+use portico_routing::Kind;
+use portico_routing::api::{ListenerSet, Namespace, Object, Policy};
 use portico_routing::listeners::{self, Exposure};
 use tokio::sync::watch;
 
@@ -46,6 +47,8 @@ pub struct Context {
     pub(super) proxy_nodes: Cache<ProxyNodes>,
     pub openshift: openshift::Config,
     ingress_operator: Cache<()>,
+    /// The ClientPolicies that ask for HTTP/3, which needs UDP ports.
+    http3_policies: Cache<Box<Policy>>,
 }
 
 impl Context {
@@ -73,6 +76,12 @@ impl Context {
             }),
             service_warnings: Cache::watch_with(runtime, warnings, ServiceWarning::reduce),
             ingress_operator: Cache::watch_with(runtime, ingress_operator.metadata_only(), |_| Some(())),
+            http3_policies: Cache::watch_with(runtime, Source::of::<ClientPolicy>(), |object| {
+                let Ok(Object::Policy(policy)) = Object::read(Kind::ClientPolicy, serde_json::json!(object)) else {
+                    return None;
+                };
+                policy.asks_for_http3().then_some(policy)
+            }),
             runtime: runtime.clone(),
             settings,
             active,
@@ -94,6 +103,7 @@ impl Context {
         self.proxy_nodes.synced().await;
         self.openshift.synced().await;
         self.ingress_operator.synced().await;
+        self.http3_policies.synced().await;
         for kind in self.owned.all() {
             kind.cache.synced().await;
         }
@@ -183,7 +193,13 @@ impl Context {
             .filter_map(|name| Some((name, self.namespaces.get(&Key::cluster(name))?)))
             .collect();
         let labels = |name: &str| namespaces.get(name).map(|namespace| &namespace.metadata.labels);
-        listeners::exposure(&gateway.api, sets.iter().map(AsRef::as_ref), labels)
+        let mut exposure = listeners::exposure(&gateway.api, sets.iter().map(AsRef::as_ref), labels);
+        let policies = self.http3_policies.all();
+        if !policies.is_empty() {
+            let members = listeners::merge(&gateway.api, sets.iter().map(AsRef::as_ref), labels);
+            exposure.ports.extend(listeners::http3_ports(&members, policies.iter().map(|policy| &***policy)));
+        }
+        exposure
     }
 
     /// Calls `changed` when [`controller_names`](Self::controller_names) may have changed.
@@ -230,6 +246,8 @@ impl Context {
             let parents = old.into_iter().chain(new).filter_map(ListenerSet::gateway);
             parents.for_each(|parent| changed(Key::new(parent.namespace(), parent.name())));
         });
+        let all = each.clone();
+        self.http3_policies.on_change(move |_, _, _| all(&|_| true));
         let of_class = each.clone();
         self.classes.on_change(move |key, _, _| of_class(&|gateway| gateway.class_name() == key.name));
         let with_selector = each.clone();

@@ -69,6 +69,10 @@ impl Policy {
         })
     }
 
+    pub fn asks_for_http3(&self) -> bool {
+        matches!(&self.spec, PolicySpec::Client(spec) if spec.http3 == Some(true))
+    }
+
     pub fn has_global_rate_limit(&self) -> bool {
         let PolicySpec::Traffic(spec) = &self.spec else { return false };
         spec.rate_limit.as_ref().is_some_and(|limits| limits.global.is_some())

@@ -93,6 +93,7 @@ pub struct Endpoint {
     pub address: Option<IpAddr>,
     #[serde(default)]
     pub conditions: EndpointConditions,
+    pub zone: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]

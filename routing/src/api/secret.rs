@@ -1,5 +1,6 @@
-//! Secrets and ConfigMaps, reduced on arrival to the certificates that they hold.
+//! Secrets and ConfigMaps, with their certificates parsed on arrival.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::Engine as _;
@@ -15,6 +16,34 @@ pub struct Credentials {
     pub metadata: Metadata,
     pub key_pair: Result<Arc<KeyPair>, String>,
     pub ca_bundle: Result<Arc<str>, String>,
+    pub entries: Result<Entries, String>,
+}
+
+/// The keys that hold no certificate, for policies.
+#[derive(Clone, PartialEq)]
+pub struct Entries(Arc<BTreeMap<String, Arc<[u8]>>>);
+
+impl Entries {
+    fn read(plain: &Labels, encoded: &Labels) -> Result<Self, String> {
+        let names = plain.keys().chain(encoded.keys());
+        let names = names.filter(|name| !matches!(name.as_str(), "tls.crt" | "tls.key" | "ca.crt"));
+        let entries = names.map(|name| Ok((name.clone(), entry(plain, encoded, name)?.into())));
+        entries.collect::<Result<_, String>>().map(Arc::new).map(Self)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<[u8]>> {
+        self.0.get(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+}
+
+impl std::fmt::Debug for Entries {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.names()).finish()
+    }
 }
 
 #[derive(Deserialize)]
@@ -41,7 +70,8 @@ impl From<Secret> for Credentials {
     fn from(secret: Secret) -> Self {
         let entry = |name| entry(&secret.string_data, &secret.data, name);
         let key_pair = entry("tls.crt").and_then(|chain| KeyPair::parse(&chain, &entry("tls.key")?)).map(Arc::new);
-        Self { key_pair, ca_bundle: ca_bundle(entry("ca.crt")), metadata: secret.metadata }
+        let entries = Entries::read(&secret.string_data, &secret.data);
+        Self { key_pair, ca_bundle: ca_bundle(entry("ca.crt")), entries, metadata: secret.metadata }
     }
 }
 
@@ -50,6 +80,7 @@ impl From<ConfigMap> for Credentials {
         Self {
             key_pair: Err("a ConfigMap cannot hold a private key".into()),
             ca_bundle: ca_bundle(entry(&map.data, &map.binary_data, "ca.crt")),
+            entries: Entries::read(&map.data, &map.binary_data),
             metadata: map.metadata,
         }
     }

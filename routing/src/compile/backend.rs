@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::backend_tls::{self, CompiledPolicy};
+use super::policy::precedence::Effective;
 use crate::api::{BackendObjectReference, Object, PortProtocol, ServicePort, Target, Text};
 use crate::key::{Key, Kind, ObjectId};
-use crate::model::{BackendTls, ClusterId, UpstreamProtocol};
+use crate::model::{BackendTls, ClusterId, ClusterSettings, UpstreamProtocol};
 use crate::status::Problem;
 use crate::store::Reader;
 
@@ -50,6 +51,7 @@ pub struct Upstream {
     pub protocol: UpstreamProtocol,
     /// Weighted shares; `None` is that of a backend that cannot be used.
     pub shares: Box<[(u32, Option<Backend>)]>,
+    pub settings: Option<Arc<ClusterSettings>>,
 }
 
 impl Upstream {
@@ -89,12 +91,32 @@ impl<'a> Backends<'a> {
     }
 
     pub fn shared(&mut self, backend: Backend) -> ClusterId {
+        self.single(backend, None)
+    }
+
+    pub fn single(&mut self, backend: Backend, policies: Option<&Effective>) -> ClusterId {
         let id = ClusterId::Backend { backend: backend.id.clone(), port: backend.port, grpc: backend.forced_http2 };
-        self.clusters.insert(id.clone(), Upstream { protocol: backend.protocol, shares: [(1, Some(backend))].into() });
+        self.hold(id, backend.protocol, [(1, Some(backend))].into(), policies)
+    }
+
+    /// A cluster that a TrafficPolicy tunes is one of its own, so that other routes to the backend stay as they are.
+    pub fn hold(
+        &mut self,
+        mut id: ClusterId,
+        protocol: UpstreamProtocol,
+        shares: Box<[(u32, Option<Backend>)]>,
+        policies: Option<&Effective>,
+    ) -> ClusterId {
+        let mut settings = None;
+        if let Some((policy, tuning)) = policies.and_then(Effective::backend_settings) {
+            id = ClusterId::Tuned(Arc::new((id, policy.clone())));
+            settings = Some(Arc::new(ClusterSettings::Tuned(tuning.clone())));
+        }
+        self.clusters.insert(id.clone(), Upstream { protocol, shares, settings });
         id
     }
 
-    fn find(&self, target: Target<'_>, port: Option<u16>, traffic: Traffic) -> Result<Backend, Problem> {
+    pub fn find(&self, target: Target<'_>, port: Option<u16>, traffic: Traffic) -> Result<Backend, Problem> {
         let id = self.reader.resolve(self.route, target, &[Kind::Service, Kind::ServiceImport], "InvalidKind")?;
         let id = self.reader.store.own_id(id);
         let not_found = |message| Problem::new("BackendNotFound", message);

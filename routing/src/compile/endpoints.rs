@@ -1,11 +1,11 @@
 //! The addresses behind a cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use super::backend::{Backend, Upstream};
-use crate::api::{AddressType, EndpointConditions, PortProtocol};
-use crate::model::{Endpoint, UpstreamProtocol};
+use crate::api::{AddressType, EndpointConditions, PortProtocol, Text};
+use crate::model::{ClusterSettings, Endpoint, UpstreamProtocol};
 use crate::store::Store;
 
 /// What the weights of a cluster's endpoints add up to, before they are reduced.
@@ -29,12 +29,24 @@ pub fn of(store: &Store, upstream: &Upstream) -> Vec<Endpoint> {
         return Vec::new();
     }
     let divisor = weights.values().fold(0, |divisor, (weight, _)| greatest_common_divisor(divisor, *weight));
-    let endpoint = |(address, (weight, backend))| Endpoint {
+    let zones = zones(store, upstream);
+    let endpoint = |(address, (weight, backend)): (Option<SocketAddr>, _)| Endpoint {
         address,
         weight: u32::try_from(weight / divisor).unwrap_or(u32::MAX),
         backend,
+        zone: address.and_then(|address| zones.get(&address.ip()).copied().cloned()),
     };
     weights.into_iter().map(endpoint).collect()
+}
+
+fn zones<'a>(store: &'a Store, upstream: &Upstream) -> BTreeMap<IpAddr, &'a Text> {
+    match (upstream.settings.as_deref(), &*upstream.shares) {
+        (Some(ClusterSettings::Tuned(settings)), [(_, Some(backend))]) if settings.prefers_same_zone => {
+            let endpoints = store.slices(&backend.id).flat_map(|slice| slice.endpoints());
+            endpoints.filter_map(|endpoint| endpoint.address.zip(endpoint.zone.as_ref())).collect()
+        }
+        _ => BTreeMap::new(),
+    }
 }
 
 fn greatest_common_divisor(left: u64, right: u64) -> u64 {

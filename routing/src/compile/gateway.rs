@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::overlap::{self, Overlap};
+use super::policy::precedence::{Layer, Standing};
+use super::policy::{self, Attached};
 use super::{backend_tls, text};
 use crate::api::{self, AllowedNamespaces, FrontendValidation, Gateway, SecretObjectReference};
 use crate::certificate::KeyPair;
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, Kind, ObjectId};
 use crate::listeners::{self, Port, Protocol};
-use crate::model::{ClientValidation, ListenerId, Secret, SecretId, Termination};
+use crate::model::{ClientValidation, ListenerId, Policies, Secret, SecretId, Termination};
 use crate::status::Problem;
 use crate::store::Reader;
 
@@ -25,6 +27,7 @@ pub struct CompiledGateway {
     pub invalid: Option<Problem>,
     pub bad_client_certificate: Option<Problem>,
     pub insecure_frontend: bool,
+    pub standings: Vec<Standing>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -56,6 +59,8 @@ pub struct Offer {
     pub protocol: Option<Protocol>,
     pub kinds: Vec<Kind>,
     pub namespaces: AllowedNamespaces,
+    /// The SecurityPolicies and TrafficPolicies that its routes inherit.
+    pub policies: Vec<Layer>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -73,6 +78,14 @@ pub struct Claim {
     pub protocol: Protocol,
     /// `None` where the protocol needs no certificate, or none can be used.
     pub termination: Option<Termination>,
+    /// The features of ClientPolicies.
+    pub policies: Option<Arc<Policies>>,
+}
+
+impl Claim {
+    pub fn serves_http3(&self) -> bool {
+        self.policies.as_ref().is_some_and(|policies| policies.serves_http3())
+    }
 }
 
 impl CompiledGateway {
@@ -104,9 +117,16 @@ struct ClientTrust {
     unresolved: Option<Problem>,
 }
 
-pub fn compile(reader: &Reader<'_>, id: &ObjectId, gateway: &Gateway, controller: Arc<str>) -> CompiledGateway {
+pub fn compile(
+    reader: &Reader<'_>,
+    id: &ObjectId,
+    gateway: &Gateway,
+    controller: Arc<str>,
+    attached: &Attached,
+) -> CompiledGateway {
     let mut compiler =
         Compiler { reader, id, gateway, compiled: CompiledGateway::default(), client_validations: HashMap::new() };
+    let mut order = Vec::new();
     for merged in listeners::merge(gateway, reader.store.listener_sets(id), |name| reader.namespace_labels(name)) {
         let (listeners, verdicts) =
             merged.listeners.into_iter().map(|(spec, verdict)| compiler.listener(&merged.id, spec, verdict)).unzip();
@@ -118,8 +138,10 @@ pub fn compile(reader: &Reader<'_>, id: &ObjectId, gateway: &Gateway, controller
             listeners,
         };
         let member = Member { generation: merged.generation, parent: Arc::new(parent), verdicts };
+        order.push(merged.id.clone());
         compiler.compiled.members.insert(merged.id, member);
     }
+    policy::listeners::attach(attached, &order, &mut compiler.compiled);
     compiler.backend_client_certificate();
     compiler.compiled.invalid = listeners::unsupported_address(gateway).or_else(|| compiler.parameters().err());
     overlap::mark(&mut compiler.compiled);
@@ -143,6 +165,7 @@ impl Compiler<'_> {
             protocol,
             kinds,
             namespaces: spec.allowed_routes.namespaces.clone(),
+            policies: Vec::new(),
         };
         let mut unresolved = Vec::new();
         let mut verdict = Verdict::default();
@@ -162,7 +185,7 @@ impl Compiler<'_> {
                     }
                 }
                 verdict.usable = (termination.is_some() || !terminates) && !offer.kinds.is_empty();
-                let claim = Claim { listener: offer.id.clone(), protocol, termination };
+                let claim = Claim { listener: offer.id.clone(), protocol, termination, policies: None };
                 let port = protocol.port(spec.port);
                 self.compiled.claims.insert((port, offer.hostname.clone()), claim);
                 self.compiled.http_ports.extend(protocol.is_http().then_some(port));

@@ -9,6 +9,7 @@ pub(crate) mod gateway;
 mod matches;
 mod options;
 pub(crate) mod overlap;
+pub(crate) mod policy;
 pub(crate) mod route;
 mod text;
 

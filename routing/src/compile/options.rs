@@ -1,14 +1,20 @@
-//! A rule's timeouts, retries and session persistence.
+//! A rule's timeouts, retries and session persistence, its own and its policies'.
 
+use super::policy::precedence::Effective;
 use super::text;
 use crate::api;
 use crate::key::ObjectId;
-use crate::model::{Retry, RuleOptions, Session};
+use crate::model::{Policies, Retry, RuleOptions, Session};
 use crate::status::Problem;
 
-const DEFAULT_RETRIES: u32 = 2;
+pub const DEFAULT_RETRIES: u32 = 2;
 
-pub fn compile(route: &ObjectId, index: u16, rule: &api::Rule) -> Result<Option<Box<RuleOptions>>, Problem> {
+pub fn compile(
+    route: &ObjectId,
+    index: u16,
+    rule: &api::Rule,
+    policies: Option<&Effective>,
+) -> Result<Option<Box<RuleOptions>>, Problem> {
     let mut options = RuleOptions::default();
     if let Some(timeouts) = &rule.timeouts {
         options.request_timeout = text::duration(timeouts.request.as_deref(), "timeouts.request")?;
@@ -21,7 +27,49 @@ pub fn compile(route: &ObjectId, index: u16, rule: &api::Rule) -> Result<Option<
     if let Some(spec) = &rule.session_persistence {
         options.session = Some(session(route, index, rule, spec).map_err(|problem| problem.at("sessionPersistence"))?);
     }
-    Ok((options != RuleOptions::default()).then(|| Box::new(options)))
+    if let Some(effective) = policies {
+        govern(&mut options, effective, rule, || cookie_name(route, index, rule));
+    }
+    Ok(boxed(options))
+}
+
+/// A rule that fails must still match the requests that it would have served.
+pub fn of_failure(policies: Option<&Effective>) -> Option<Box<RuleOptions>> {
+    let Policies { case_insensitive_paths, error_pages, .. } = policies?.policies.clone();
+    let policies = Policies { case_insensitive_paths, error_pages, ..Policies::default() }.shared();
+    boxed(RuleOptions { policies, ..RuleOptions::default() })
+}
+
+fn boxed(options: RuleOptions) -> Option<Box<RuleOptions>> {
+    (options != RuleOptions::default()).then(|| Box::new(options))
+}
+
+/// The rule's own fields are more specific than any policy.
+fn govern(options: &mut RuleOptions, effective: &Effective, rule: &api::Rule, cookie_name: impl FnOnce() -> String) {
+    let policies = &effective.policies;
+    let decides = |feature, has_own: bool| !has_own || effective.is_locked(feature);
+    if let Some(settings) = policies.retry.as_ref().filter(|_| decides("retry", options.retry.is_some())) {
+        options.retry = Some(settings.retry.clone());
+        options.attempt_timeout = options.attempt_timeout.or(settings.attempt_timeout);
+    }
+    let has_timeout = rule.timeouts.as_ref().is_some_and(|timeouts| timeouts.request.is_some());
+    let limit = policies.timeouts.as_ref().and_then(|timeouts| timeouts.request);
+    if let Some(limit) = limit.filter(|_| decides("timeouts", has_timeout)) {
+        options.request_timeout = Some(limit);
+        options.attempt_timeout = options.attempt_timeout.map(|own| own.min(limit));
+    }
+    if let Some(cookie) = policies.sticky_cookie.as_ref().filter(|_| decides("stickyCookie", options.session.is_some()))
+    {
+        let name = cookie.name.clone().unwrap_or_else(cookie_name);
+        options.session = Some(Session::Cookie { name, lifetime: cookie.lifetime });
+    }
+    options.policies = policies.clone().shared();
+}
+
+/// Sessions must not be shared between rules. A named rule keeps its sessions when rules are reordered.
+fn cookie_name(route: &ObjectId, index: u16, rule: &api::Rule) -> String {
+    let rule = rule.name.as_ref().map_or_else(|| index.to_string(), ToString::to_string);
+    format!("portico-{:016x}", xxhash_rust::xxh3::xxh3_64(format!("{route}/{rule}").as_bytes()))
 }
 
 fn retry(spec: &api::Retry) -> Result<Retry, Problem> {
@@ -31,17 +79,13 @@ fn retry(spec: &api::Retry) -> Result<Retry, Problem> {
     })?;
     let attempts = spec.attempts.map_or(Ok(DEFAULT_RETRIES), u32::try_from);
     let attempts = attempts.map_err(|_| Problem::unsupported("attempts: out of range"))?;
-    Ok(Retry { codes, attempts, backoff: text::duration(spec.backoff.as_deref(), "backoff")? })
+    Ok(Retry { codes, attempts, backoff: text::duration(spec.backoff.as_deref(), "backoff")?, max_backoff: None })
 }
 
 fn session(route: &ObjectId, index: u16, rule: &api::Rule, spec: &api::SessionPersistence) -> Result<Session, Problem> {
     let name = match &spec.session_name {
         Some(name) => text::token(name).map_err(|problem| problem.at("sessionName"))?.to_owned(),
-        None => {
-            // Sessions must not be shared between rules. A named rule keeps its sessions when rules are reordered.
-            let rule = rule.name.as_ref().map_or_else(|| index.to_string(), ToString::to_string);
-            format!("portico-{:016x}", xxhash_rust::xxh3::xxh3_64(format!("{route}/{rule}").as_bytes()))
-        }
+        None => cookie_name(route, index, rule),
     };
     if spec.idle_timeout.is_some() {
         return Err(Problem::unsupported("idleTimeout: not supported; use absoluteTimeout"));

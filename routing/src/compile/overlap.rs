@@ -76,7 +76,7 @@ fn certified_names<'a>(compiled: &'a CompiledGateway, claim: &'a Claim) -> impl 
     let certificates = claim.termination.iter().flat_map(|termination| &termination.certificates);
     let names = certificates.filter_map(|id| match compiled.secrets.get(id)? {
         Secret::KeyPair(pair) => Some(pair.dns_names()),
-        Secret::Authorities(_) => None,
+        Secret::Authorities(_) | Secret::Text(_) => None,
     });
     names.flatten().map(String::as_str)
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::attachment::Binding;
+use super::attachment::Attachment;
 use super::backend::{Backend, Backends, Traffic, Upstream};
 use super::filters::{Context, Pipeline};
+use super::policy::precedence::Effective;
 use super::{matches, options};
 use crate::api::{self, Route};
 use crate::key::Kind;
@@ -38,21 +39,27 @@ impl CompiledRoute {
     }
 }
 
-pub fn compile(route: &Route, binding: &Binding, mut backends: Backends<'_>) -> CompiledRoute {
+/// `policies` has those of each rule, or nothing.
+pub fn compile(
+    route: &Route,
+    attachments: &[Attachment],
+    policies: &[Effective],
+    mut backends: Backends<'_>,
+) -> CompiledRoute {
     let kind = backends.route.kind;
     let catch_all = [api::Rule::default()];
     let specs = route.spec.rules.as_deref().unwrap_or(if kind == Kind::HttpRoute { &catch_all } else { &[] });
     let (mut rules, mut invalid) = (Vec::new(), Vec::new());
     if matches!(kind, Kind::HttpRoute | Kind::GrpcRoute) {
         for (index, spec) in (0..=u16::MAX).zip(specs) {
-            let (rule, problem) = request_rule(index, spec, &mut backends);
+            let (rule, problem) = request_rule(index, spec, policies.get(usize::from(index)), &mut backends);
             let problem = route.why_unreadable(index.into()).map(Problem::unsupported).or(problem);
             rules.push(Arc::new(rule));
             invalid.extend(problem.map(|problem| problem.at(format_args!("spec.rules[{index}]"))));
         }
     } else {
         // A route that attaches nowhere still has its references checked.
-        let mut protocols: BTreeSet<_> = binding.attachments.iter().map(|attachment| attachment.protocol).collect();
+        let mut protocols: BTreeSet<_> = attachments.iter().map(|attachment| attachment.protocol).collect();
         if protocols.is_empty() {
             protocols.insert(Protocol::Tcp);
         }
@@ -60,8 +67,11 @@ pub fn compile(route: &Route, binding: &Binding, mut backends: Backends<'_>) -> 
             Problem::unsupported(cause.as_str()).at(format_args!("spec.rules[{index}]"))
         };
         invalid.extend(route.unreadable.iter().map(unreadable));
-        invalid
-            .extend(protocols.into_iter().find_map(|protocol| connection_rules(specs, protocol, &mut backends).err()));
+        invalid.extend(
+            protocols
+                .into_iter()
+                .find_map(|protocol| connection_rules(specs, protocol, policies.first(), &mut backends).err()),
+        );
     }
 
     let mut problems = RouteProblems { unresolved: Problem::join(&backends.unresolved), ..Default::default() };
@@ -78,7 +88,12 @@ pub fn compile(route: &Route, binding: &Binding, mut backends: Backends<'_>) -> 
     }
 }
 
-fn request_rule(index: u16, spec: &api::Rule, backends: &mut Backends<'_>) -> (Rule, Option<Problem>) {
+fn request_rule(
+    index: u16,
+    spec: &api::Rule,
+    policies: Option<&Effective>,
+    backends: &mut Backends<'_>,
+) -> (Rule, Option<Problem>) {
     let everything = [api::Match::default()];
     let match_specs = if spec.matches.is_empty() { &everything } else { &*spec.matches };
     let (mut matches, mut bad_match) = (Vec::with_capacity(match_specs.len()), None);
@@ -90,12 +105,15 @@ fn request_rule(index: u16, spec: &api::Rule, backends: &mut Backends<'_>) -> (R
     }
     let single_prefix = matches!(&*matches, [only] if matches!(only.path, PathMatch::Prefix(_)));
 
-    let options = options::compile(backends.route, index, spec);
+    let options = options::compile(backends.route, index, spec, policies);
     let sticky = matches!(&options, Ok(Some(options)) if options.session.is_some());
-    let branches = branches(index, spec, single_prefix, sticky, backends);
+    let branches = branches(index, spec, single_prefix, sticky, policies, backends);
+    let failed = |problem| (vec![failure(1)], options::of_failure(policies), problem);
+    let is_broken = policies.is_some_and(|policies| policies.broken.is_some());
     let (branches, options, problem) = match (bad_match, branches, options) {
+        (None, Ok(_), Ok(_)) if is_broken => failed(None),
         (None, Ok(branches), Ok(options)) => (branches, options, None),
-        (Some(problem), ..) | (_, Err(problem), _) | (.., Err(problem)) => (vec![failure(1)], None, Some(problem)),
+        (Some(problem), ..) | (_, Err(problem), _) | (.., Err(problem)) => failed(Some(problem)),
     };
     let name = spec.name.as_deref().map(Box::from);
     (
@@ -131,6 +149,7 @@ fn branches(
     spec: &api::Rule,
     single_prefix: bool,
     sticky: bool,
+    policies: Option<&Effective>,
     backends: &mut Backends<'_>,
 ) -> Result<Vec<Branch>, Problem> {
     let mut context = Context { backends, single_prefix, field: format!("spec.rules[{index}].filters") };
@@ -160,14 +179,16 @@ fn branches(
         shares.push(Share { weight: 1, backend: None, pipeline: common });
     }
 
-    let pool = sticky.then(|| pool(index, &shares, backends)).flatten();
+    let pool = sticky.then(|| pool(index, &shares, policies, backends)).flatten();
+    let direct = policies.and_then(|effective| effective.policies.direct_response.as_ref());
     let mut branches: Vec<Branch> = Vec::new();
     for Share { weight, backend, pipeline } in shares {
-        let target = match (pipeline.redirect, backend) {
+        let target = match (direct, pipeline.redirect, backend) {
             _ if pipeline.broken => Target::Failure,
-            (Some(redirect), _) => Target::Redirect(redirect),
-            (None, Some(backend)) => Target::Cluster(pool.clone().unwrap_or_else(|| backends.shared(backend))),
-            (None, None) => Target::Failure,
+            (Some(page), ..) => Target::Direct(page.clone()),
+            (_, Some(redirect), _) => Target::Redirect(redirect),
+            (.., Some(backend)) => Target::Cluster(pool.clone().unwrap_or_else(|| backends.single(backend, policies))),
+            (None, None, None) => Target::Failure,
         };
         let filters = shared(pipeline.filters);
         match branches.iter_mut().find(|branch| branch.target == target && branch.filters == filters) {
@@ -180,7 +201,7 @@ fn branches(
 
 /// A session sticks to an address within one cluster, so a sticky rule's backends must share one.
 /// That is possible where they are all treated alike.
-fn pool(index: u16, shares: &[Share], backends: &mut Backends<'_>) -> Option<ClusterId> {
+fn pool(index: u16, shares: &[Share], policies: Option<&Effective>, backends: &mut Backends<'_>) -> Option<ClusterId> {
     let usable: Vec<_> = shares.iter().filter_map(|share| Some((share, share.backend.as_ref()?))).collect();
     let [(first, first_backend), _, ..] = usable[..] else { return None };
     let alike = usable.iter().all(|(share, backend)| {
@@ -193,8 +214,7 @@ fn pool(index: u16, shares: &[Share], backends: &mut Backends<'_>) -> Option<Clu
     alike.then(|| {
         let id = ClusterId::Merged { route: backends.route.clone(), rule: index };
         let shares = usable.iter().map(|(share, _)| (share.weight, share.backend.clone())).collect();
-        backends.clusters.insert(id.clone(), Upstream { protocol: first_backend.protocol, shares });
-        id
+        backends.hold(id, first_backend.protocol, shares, policies)
     })
 }
 
@@ -206,7 +226,12 @@ fn weight(reference: &api::BackendRef) -> Result<u32, Problem> {
 }
 
 /// Rules of connection routes have no conditions, so all their backends form one cluster.
-fn connection_rules(specs: &[api::Rule], listener: Protocol, backends: &mut Backends<'_>) -> Result<(), Problem> {
+fn connection_rules(
+    specs: &[api::Rule],
+    listener: Protocol,
+    policies: Option<&Effective>,
+    backends: &mut Backends<'_>,
+) -> Result<(), Problem> {
     let traffic =
         if listener == Protocol::TlsTerminate { Traffic::TerminatedTls } else { Traffic::of(backends.route.kind) };
     let mut shares = Vec::new();
@@ -222,6 +247,6 @@ fn connection_rules(specs: &[api::Rule], listener: Protocol, backends: &mut Back
     }
     let protocol = if traffic == Traffic::Udp { UpstreamProtocol::Udp } else { UpstreamProtocol::Tcp };
     let id = ClusterId::for_connections(backends.route, listener);
-    backends.clusters.insert(id, Upstream { protocol, shares: shares.into() });
+    backends.hold(id, protocol, shares.into(), policies);
     Ok(())
 }

@@ -8,12 +8,12 @@ use super::{BackendUsers, RouteState, tables};
 use crate::compile::attachment::Attachment;
 use crate::compile::backend::Upstream;
 use crate::compile::endpoints;
-use crate::compile::gateway::CompiledGateway;
+use crate::compile::gateway::{Claim, CompiledGateway};
 use crate::hostname::{self, Hostname};
 use crate::index::Index;
 use crate::key::{Key, ObjectId};
-use crate::listeners::{Port, Transport};
-use crate::model::{Change, Cluster, ClusterId, ListenerId, SecretId, TableId};
+use crate::listeners::{Port, Protocol, Transport};
+use crate::model::{Change, Cluster, ClusterId, ListenerId, Secret, SecretId, TableId};
 use crate::store::Store;
 
 #[derive(Default)]
@@ -24,6 +24,8 @@ pub(super) struct GatewayState {
     pub placements: Index<(Port, Hostname), (ListenerId, ObjectId, usize)>,
     pub attached_routes: HashMap<ListenerId, usize>,
     clusters: HashMap<ClusterId, SharedCluster>,
+    /// Those of policies, each with the number of its uses.
+    secrets: HashMap<SecretId, (usize, Secret)>,
     outdated: Outdated,
 }
 
@@ -58,6 +60,9 @@ impl GatewayState {
         let mut reassigned: BTreeMap<Port, BTreeSet<&str>> = BTreeMap::new();
         for key @ (port, pattern) in differences(&old.claims, &self.compiled.claims) {
             self.outdated.ports.insert(*port);
+            if [&old, &self.compiled].iter().any(|version| version.claims.get(key).is_some_and(Claim::serves_http3)) {
+                self.outdated.ports.insert(Protocol::Udp.port(port.number));
+            }
             self.outdated.tables.insert(key.clone());
             if hostname::is_wildcard(pattern) {
                 reassigned.entry(*port).or_default().insert(pattern);
@@ -109,12 +114,13 @@ impl GatewayState {
     ) -> Vec<ObjectId> {
         let [old, new] = [old, new].map(|route| Presence::of(route, own));
         // Taking the new clusters first keeps those that both versions use.
-        for (cluster, upstream) in new.clusters {
+        for (cluster, upstream) in &new.clusters {
             self.hold_cluster(own, cluster, upstream, users);
         }
-        for (cluster, _) in old.clusters {
+        for (cluster, _) in &old.clusters {
             self.release_cluster(own, cluster, users);
         }
+        self.replace_secrets(&old.secrets, &new.secrets);
         for (presence, placed) in [(&old, false), (&new, true)] {
             for attachment in &presence.attachments {
                 self.place(id, attachment, placed);
@@ -127,6 +133,20 @@ impl GatewayState {
             }
         }
         old.counted_on().symmetric_difference(&new.counted_on()).map(|(parent, _)| (*parent).clone()).collect()
+    }
+
+    fn replace_secrets(&mut self, old: &[&(SecretId, Secret)], new: &[&(SecretId, Secret)]) {
+        for (id, secret) in new {
+            let uses = self.secrets.get(id).map_or(0, |(uses, _)| *uses);
+            self.secrets.insert(id.clone(), (uses + 1, secret.clone()));
+        }
+        for (id, _) in old {
+            match self.secrets.get_mut(id) {
+                Some((uses, _)) if *uses > 1 => *uses -= 1,
+                _ => drop(self.secrets.remove(id)),
+            }
+        }
+        self.outdated.secrets.extend(old.iter().chain(new).map(|(id, _)| id.clone()));
     }
 
     fn place(&mut self, id: &ObjectId, attachment: &Attachment, placed: bool) {
@@ -190,7 +210,13 @@ impl GatewayState {
         self.outdated.endpoints.insert(cluster.clone());
     }
 
-    pub fn drain(&mut self, store: &Store, routes: &HashMap<ObjectId, RouteState>, mut sink: impl FnMut(Change)) {
+    pub fn drain(
+        &mut self,
+        own: &Key,
+        store: &Store,
+        routes: &HashMap<ObjectId, RouteState>,
+        mut sink: impl FnMut(Change),
+    ) {
         let mut outdated = take(&mut self.outdated);
         let mut inherited: BTreeMap<Port, BTreeSet<&str>> = BTreeMap::new();
         for (port, pattern) in &outdated.inherited {
@@ -201,7 +227,7 @@ impl GatewayState {
         }
 
         for id in outdated.secrets {
-            let secret = self.compiled.secrets.get(&id).cloned();
+            let secret = self.compiled.secrets.get(&id).or(self.secrets.get(&id).map(|(_, secret)| secret)).cloned();
             sink(Change::Secret(id, secret));
         }
         for id in outdated.clusters {
@@ -209,23 +235,23 @@ impl GatewayState {
             sink(Change::Cluster(id, cluster));
         }
         for id in outdated.endpoints {
-            if let Some(held) = self.clusters.get(&id) {
+            if let Some(held) = self.clusters.get(&id).filter(|_| !matches!(id, ClusterId::Remote(_))) {
                 sink(Change::Endpoints(id, endpoints::of(store, &held.upstream)));
             }
         }
         for (port, hostname) in outdated.tables.into_iter().filter(|(port, _)| port.transport == Transport::Tcp) {
-            let table = tables::table(self, routes, port, &hostname);
+            let table = tables::table(own, self, routes, port, &hostname);
             sink(Change::Table(TableId { port: port.number, hostname }, table));
         }
         for port in outdated.ports {
-            sink(Change::Port(port, tables::chains(self, routes, port)));
+            sink(Change::Port(port, tables::chains(own, self, routes, port)));
         }
     }
 
     fn cluster(&self, upstream: &Upstream) -> Cluster {
         let tls: Vec<_> = upstream.shares.iter().map(|(_, backend)| backend.as_ref()?.tls.clone()).collect();
         let client_certificate = has_client_certificate(&self.compiled) && tls.iter().any(Option::is_some);
-        Cluster { protocol: upstream.protocol, tls, client_certificate }
+        Cluster { protocol: upstream.protocol, tls, client_certificate, settings: upstream.settings.clone() }
     }
 }
 
@@ -237,7 +263,8 @@ fn has_client_certificate(gateway: &CompiledGateway) -> bool {
 #[derive(Default)]
 struct Presence<'a> {
     attachments: Vec<&'a Attachment>,
-    clusters: &'a [(ClusterId, Arc<Upstream>)],
+    clusters: Vec<&'a (ClusterId, Arc<Upstream>)>,
+    secrets: Vec<&'a (SecretId, Secret)>,
     counted: bool,
 }
 
@@ -249,8 +276,15 @@ impl<'a> Presence<'a> {
         let present =
             |attachment: &&Attachment| attachment.gateway == *gateway && (counted || attachment.protocol.is_http());
         let attachments: Vec<_> = route.binding.attachments.iter().filter(present).collect();
-        let clusters = if attachments.is_empty() { &[][..] } else { &route.compiled.clusters };
-        Self { attachments, clusters, counted }
+        let (mut clusters, mut secrets) = (Vec::new(), Vec::new());
+        if route.governed.is_none() && !attachments.is_empty() {
+            clusters.extend(&route.compiled.clusters);
+        }
+        for (_, variant) in route.variants().filter(|(attachment, _)| present(attachment)) {
+            clusters.extend(&variant.compiled.clusters);
+            secrets.extend(&variant.secrets);
+        }
+        Self { attachments, clusters, secrets, counted }
     }
 
     fn counted_on(&self) -> BTreeSet<(&'a ObjectId, &'a ListenerId)> {

@@ -3,6 +3,7 @@
 mod gateway;
 mod health;
 mod patches;
+mod policies;
 mod status;
 mod tables;
 
@@ -15,10 +16,13 @@ pub use health::{Health, Rejection};
 use self::gateway::GatewayState;
 use crate::api::{Age, Object};
 use crate::compile;
-use crate::compile::attachment::{self, Binding};
+use crate::compile::attachment::{self, Attachment, Binding};
 use crate::compile::backend::Backends;
 use crate::compile::backend_tls::{self, CompiledPolicy};
 use crate::compile::gateway::{CompiledGateway, Parent};
+use crate::compile::policy::precedence::Standing;
+use crate::compile::policy::routes::{Governed, Variant};
+use crate::compile::policy::{self, Attached};
 use crate::compile::route::CompiledRoute;
 use crate::index::Index;
 use crate::key::{Key, Kind, ObjectId};
@@ -37,6 +41,8 @@ pub struct Engine {
     parents: HashMap<ObjectId, Arc<Parent>>,
     routes: HashMap<ObjectId, RouteState>,
     policies: HashMap<Key, CompiledPolicy>,
+    attached: Attached,
+    standings: policies::Standings,
     health: HashMap<Key, Health>,
     patch_outcomes: patches::Outcomes,
 
@@ -59,7 +65,9 @@ type BackendUsers = Index<ObjectId, (Key, ClusterId)>;
 struct RouteState {
     age: Age,
     binding: Binding,
+    /// As it would be without policies.
     compiled: CompiledRoute,
+    governed: Option<Box<Governed>>,
 }
 
 impl Engine {
@@ -67,15 +75,6 @@ impl Engine {
     pub fn new(controller_names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let controller_names = controller_names.into_iter().map(|name| name.as_ref().into()).collect();
         Self { controller_names, ..Self::default() }
-    }
-
-    /// Lets policies run users' code in the proxies.
-    pub fn enable_extensions(&mut self, enabled: bool) {
-        self.extensions_enabled = enabled;
-    }
-
-    pub fn extensions_enabled(&self) -> bool {
-        self.extensions_enabled
     }
 
     /// An engine with the same objects that has yet to work anything out, and so will hand over the whole model.
@@ -135,6 +134,7 @@ impl Engine {
 
     /// The objects whose [`status`](Self::status) may have changed.
     pub fn take_status_changes(&mut self) -> BTreeSet<ObjectId> {
+        self.pass_on_status_changes();
         take(&mut self.changed_statuses)
     }
 
@@ -146,7 +146,7 @@ impl Engine {
         for key in take(&mut self.changed_gateways) {
             if let Some(state) = self.gateways.get_mut(&key) {
                 sink(&key, Change::Present);
-                state.drain(&self.store, &self.routes, |change| sink(&key, change));
+                state.drain(&key, &self.store, &self.routes, |change| sink(&key, change));
             }
         }
     }
@@ -155,6 +155,9 @@ impl Engine {
     pub fn settle(&mut self) {
         for id in self.take_stale(|kind| kind == Kind::BackendTlsPolicy) {
             self.refresh_policy(id);
+        }
+        for id in self.take_stale(Kind::is_attached_policy) {
+            self.refresh_attached_policy(id);
         }
         for id in self.take_stale(|kind| kind == Kind::Gateway) {
             self.refresh_gateway(id);
@@ -183,7 +186,11 @@ impl Engine {
             self.endpoints_changed(&id);
         }
         self.invalidate(&Dependency::Object(id.clone()));
-        if id.kind.is_route() || matches!(id.kind, Kind::Gateway | Kind::BackendTlsPolicy) {
+        self.target_changed(&id);
+        if id.kind.is_route()
+            || id.kind.is_attached_policy()
+            || matches!(id.kind, Kind::Gateway | Kind::BackendTlsPolicy)
+        {
             self.stale.insert(id);
         }
     }
@@ -267,7 +274,8 @@ impl Engine {
         if let Some(Object::Gateway(gateway)) = self.store.get(&id) {
             let class = reader.get(&ObjectId::new(Kind::GatewayClass, Key::global(&gateway.spec.gateway_class_name)));
             let controller = self.controller_of(class).cloned();
-            compiled = controller.map(|controller| compile::gateway::compile(&reader, &id, gateway, controller));
+            compiled = controller
+                .map(|controller| compile::gateway::compile(&reader, &id, gateway, controller, &self.attached));
         }
         self.record_reads(&id, reader.finish());
 
@@ -294,6 +302,7 @@ impl Engine {
     }
 
     fn replace_members(&mut self, old: &CompiledGateway, new: &CompiledGateway) {
+        self.standings.replace(&old.standings, &new.standings, &mut self.changed_statuses);
         let gone = old.members.keys().filter(|id| !new.members.contains_key(id));
         for id in gone.chain(new.members.keys()) {
             let (before, after) = (old.members.get(id), new.members.get(id));
@@ -311,6 +320,9 @@ impl Engine {
                 None => {}
             }
             self.invalidate(&Dependency::Parent(id.clone()));
+            if before.zip(after).is_some_and(|(before, after)| before.controller != after.controller) {
+                self.changed_statuses.extend(self.standings.policies().cloned());
+            }
             if before.into_iter().chain(after).any(|parent| parent.takes_default_routes) {
                 self.invalidate(&Dependency::DefaultGateways);
             }
@@ -323,14 +335,18 @@ impl Engine {
         if let Some(Object::Route(_, route)) = self.store.get(&id) {
             let binding = attachment::bind(&reader, &self.parents, &id, route);
             if !binding.outcomes.is_empty() {
-                let compiled = compile::route::compile(route, &binding, Backends::new(&id, &reader, &self.policies));
-                state = Some(RouteState { age: route.metadata.age(), binding, compiled });
+                let backends = || Backends::new(&id, &reader, &self.policies);
+                let compiled = compile::route::compile(route, &binding.attachments, &[], backends());
+                let governed = policy::routes::govern(&self.attached, &self.parents, (&id, route), &binding, backends);
+                state = Some(RouteState { age: route.metadata.age(), binding, compiled, governed });
             }
         }
         self.record_reads(&id, reader.finish());
 
         if self.routes.get(&id) != state.as_ref() {
             let previous = self.routes.remove(&id);
+            let [old, new] = [&previous, &state].map(|route| route.as_ref().map_or(&[][..], RouteState::standings));
+            self.standings.replace(old, new, &mut self.changed_statuses);
             let gateways: BTreeSet<_> = previous.iter().chain(&state).flat_map(RouteState::gateways).collect();
             for key in gateways {
                 let Some(gateway) = self.gateways.get_mut(key) else { continue };
@@ -346,6 +362,16 @@ impl Engine {
 }
 
 impl RouteState {
+    /// What policies make of it on each attachment, if any concerns it.
+    fn variants(&self) -> impl Iterator<Item = (&Attachment, &Variant)> {
+        let variants = self.governed.iter().flat_map(|governed| &governed.variants);
+        self.binding.attachments.iter().zip(variants.map(Arc::as_ref))
+    }
+
+    fn standings(&self) -> &[Standing] {
+        self.governed.as_ref().map_or(&[], |governed| &governed.standings)
+    }
+
     fn gateways(&self) -> impl Iterator<Item = &Key> {
         self.binding.attachments.iter().map(|attachment| &attachment.gateway)
     }

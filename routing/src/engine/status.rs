@@ -17,9 +17,9 @@ use crate::status::{
 };
 use crate::store::Dependency;
 
-const RESOLVED: &str = "All references are resolved";
+pub(super) const RESOLVED: &str = "All references are resolved";
 /// The API's limit on `status.ancestors`.
-const ANCESTOR_LIMIT: usize = 16;
+pub(super) const ANCESTOR_LIMIT: usize = 16;
 /// How many listeners a summary names.
 const NAMED_LISTENERS: usize = 8;
 
@@ -32,6 +32,7 @@ impl Engine {
             Object::Gateway(_) | Object::ListenerSet(_) => self.listeners_status(id).map(Status::Listeners),
             Object::Route(_, route) => Some(Status::Route { parents: self.route_status(id, route) }),
             Object::BackendTlsPolicy(policy) => Some(Status::Policy { ancestors: self.policy_status(&id.key, policy) }),
+            Object::Policy(policy) => Some(Status::Policy { ancestors: self.attached_status(id, policy) }),
             Object::EnvoyPatchPolicy(policy) => Some(Status::Policy { ancestors: self.patch_status(policy) }),
             _ => None,
         }
@@ -93,6 +94,7 @@ impl Engine {
                 conditions
                     .extend(partial.map(|problem| Condition::reporting("PartiallyInvalid", true, problem, generation)));
                 let rejection = self.health_of(&outcome.gateway).rejection(|part| uses(state, part));
+                let rejection = rejection.or_else(|| broken_policy(state, &outcome.gateway));
                 conditions
                     .extend(rejection.map(|problem| Condition::reporting("Programmed", false, &problem, generation)));
             }
@@ -105,13 +107,14 @@ impl Engine {
 
     fn policy_status(&self, key: &Key, policy: &BackendTlsPolicy) -> Vec<AncestorStatus> {
         let Some(compiled) = self.policies.get(key) else { return Vec::new() };
-        let readers = policy.targets().flat_map(|(backend, _)| self.read_by.get(&Dependency::Object(backend)));
-        let routes = readers.filter_map(|route| self.routes.get(route)).filter(|route| can_encrypt(route));
+        let readers = || policy.targets().flat_map(|(backend, _)| self.read_by.get(&Dependency::Object(backend)));
+        let routes = readers().filter_map(|route| self.routes.get(route)).filter(|route| can_encrypt(route));
         let outcomes = routes.flat_map(|route| &route.binding.outcomes);
-        let ancestors: BTreeSet<_> = outcomes
-            .filter(|outcome| outcome.refused.is_none())
-            .map(|outcome| (&outcome.gateway, &outcome.controller))
-            .collect();
+        let of_routes =
+            outcomes.filter(|outcome| outcome.refused.is_none()).map(|outcome| (&outcome.gateway, &outcome.controller));
+        let of_policies = readers().flat_map(|reader| self.standings.gateways(reader));
+        let of_policies = of_policies.filter_map(|gateway| Some((gateway, self.controller_of_gateway(gateway)?)));
+        let ancestors: BTreeSet<_> = of_routes.chain(of_policies).collect();
 
         let problems = self.target_problems(key, policy);
         let has_effect = problems.len() < policy.targets().count();
@@ -147,6 +150,15 @@ impl Engine {
     }
 }
 
+fn broken_policy(route: &RouteState, gateway: &Key) -> Option<Problem> {
+    let mut variants = route.variants().filter(|(attachment, _)| attachment.gateway == *gateway);
+    let policy = variants.find_map(|(_, variant)| variant.broken.as_ref())?;
+    Some(Problem::new(
+        "InvalidPolicy",
+        format!("{policy} cannot be honoured, so traffic fails; its status has the cause"),
+    ))
+}
+
 /// Other routes pass their bytes on as they come.
 fn can_encrypt(route: &RouteState) -> bool {
     let reads_traffic = |protocol: Protocol| protocol.is_http() || protocol == Protocol::TlsTerminate;
@@ -157,8 +169,9 @@ fn uses(route: &RouteState, part: &str) -> bool {
     let mut tables = route.binding.attachments.iter().flat_map(|attachment| {
         attachment.hostnames.iter().map(|name| TableId { port: attachment.port.number, hostname: name.clone() })
     });
+    let governed = route.variants().flat_map(|(_, variant)| &variant.compiled.clusters);
     tables.any(|table| table.to_string() == part)
-        || route.compiled.clusters.iter().any(|(cluster, _)| cluster.to_string() == part)
+        || route.compiled.clusters.iter().chain(governed).any(|(cluster, _)| cluster.to_string() == part)
 }
 
 fn listeners(member: &Member) -> impl Iterator<Item = (&Offer, &Verdict)> {

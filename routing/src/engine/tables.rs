@@ -2,14 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use super::RouteState;
 use super::gateway::GatewayState;
 use crate::compile::gateway::Claim;
+use crate::compile::policy::routes::Variant;
 use crate::hostname::{self, Hostname};
-use crate::key::ObjectId;
-use crate::listeners::{Port, Protocol};
-use crate::model::{Chain, ClusterId, Entry, Handler, Match, Table};
+use crate::key::{Key, ObjectId};
+use crate::listeners::{Port, Protocol, Transport};
+use crate::model::{Chain, ClusterId, Entry, Handler, Match, Policies, Table};
 
 type Routes = HashMap<ObjectId, RouteState>;
 
@@ -28,7 +30,20 @@ fn placed<'a>(
     placed
 }
 
-pub(super) fn table(gateway: &GatewayState, routes: &Routes, port: Port, pattern: &Hostname) -> Option<Table> {
+/// What policies make of the route on this listener of the Gateway `own`.
+fn variant<'a>(route: &'a RouteState, own: &Key, listener: &Claim) -> Option<&'a Variant> {
+    let mut variants = route.variants();
+    let found = variants.find(|(attachment, _)| attachment.gateway == *own && attachment.listener == listener.listener);
+    found.map(|(_, variant)| variant)
+}
+
+pub(super) fn table(
+    own: &Key,
+    gateway: &GatewayState,
+    routes: &Routes,
+    port: Port,
+    pattern: &Hostname,
+) -> Option<Table> {
     if !gateway.compiled.http_ports.contains(&port) {
         return None;
     }
@@ -42,7 +57,9 @@ pub(super) fn table(gateway: &GatewayState, routes: &Routes, port: Port, pattern
         placed.retain(|(_, id, _)| seen.insert(*id));
         for peers in placed.chunk_by(|(one, ..), (other, ..)| one == other) {
             let start = entries.len();
-            for rule in peers.iter().flat_map(|(_, _, route)| &route.compiled.rules) {
+            for rule in peers.iter().flat_map(|(_, _, route)| {
+                &variant(route, own, owner).map_or(&route.compiled, |variant| &variant.compiled).rules
+            }) {
                 entries.extend((0..rule.matches.len()).map(|match_index| Entry { rule: rule.clone(), match_index }));
             }
             // The sort is stable, so ties stay with the older route and the earlier rule.
@@ -62,13 +79,13 @@ pub(super) fn table(gateway: &GatewayState, routes: &Routes, port: Port, pattern
     })
 }
 
-pub(super) fn chains(gateway: &GatewayState, routes: &Routes, port: Port) -> Option<Vec<Chain>> {
+pub(super) fn chains(own: &Key, gateway: &GatewayState, routes: &Routes, port: Port) -> Option<Vec<Chain>> {
     let mut chains = BTreeMap::new();
     let mut forwards = false;
     for (pattern, claim) in gateway.compiled.claims_on(port) {
         let handler = match claim.protocol {
             Protocol::Http => {
-                return Some(vec![Chain { server_name: None, termination: None, handler: Handler::Http }]);
+                return Some(vec![chain(pattern, claim, Handler::Http)]);
             }
             Protocol::Https if claim.termination.is_some() => Handler::Https(claim.listener.clone()),
             _ => Handler::Refuse,
@@ -81,12 +98,29 @@ pub(super) fn chains(gateway: &GatewayState, routes: &Routes, port: Port) -> Opt
         if owner.protocol.is_http() || (owner.protocol == Protocol::TlsTerminate && owner.termination.is_none()) {
             continue;
         }
-        if let Some((_, oldest, _)) = placed(gateway, routes, &(port, pattern.clone()), claim).first() {
-            let handler = Handler::Forward(ClusterId::for_connections(oldest, owner.protocol));
-            chains.insert(pattern, chain(pattern, owner, handler));
+        if let Some((_, oldest, route)) = placed(gateway, routes, &(port, pattern.clone()), claim).first() {
+            chains.insert(pattern, forward(pattern, owner, oldest, variant(route, own, owner)));
+        }
+    }
+    if port.transport == Transport::Udp {
+        let secure = gateway.compiled.claims_on(Protocol::Https.port(port.number));
+        for (pattern, claim) in secure.filter(|(_, claim)| claim.serves_http3()) {
+            chains.insert(pattern, chain(pattern, claim, Handler::Https(claim.listener.clone())));
         }
     }
     (!chains.is_empty()).then(|| chains.into_values().collect())
+}
+
+fn forward(pattern: &Hostname, claim: &Claim, route: &ObjectId, variant: Option<&Variant>) -> Chain {
+    let Some(variant) = variant else {
+        return chain(pattern, claim, Handler::Forward(ClusterId::for_connections(route, claim.protocol)));
+    };
+    let cluster = variant.compiled.clusters.first().filter(|_| variant.broken.is_none());
+    let handler = cluster.map_or(Handler::Refuse, |(cluster, _)| Handler::Forward(cluster.clone()));
+    let mut chain = chain(pattern, claim, handler);
+    let client = chain.policies.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+    chain.policies = Policies { ip_filter: variant.ip_filter.clone(), ..client }.shared();
+    chain
 }
 
 fn chain(pattern: &Hostname, claim: &Claim, handler: Handler) -> Chain {
@@ -94,5 +128,6 @@ fn chain(pattern: &Hostname, claim: &Claim, handler: Handler) -> Chain {
         server_name: claim.protocol.is_tls().then(|| pattern.clone()),
         termination: claim.termination.clone().filter(|_| handler != Handler::Refuse),
         handler,
+        policies: claim.policies.clone(),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::upstream::Path;
-use super::{ClusterId, ListenerId};
+use super::{ClusterId, ListenerId, Page, Policies};
 use crate::hostname::{self, Hostname};
 use crate::key::{Kind, ObjectId};
 
@@ -65,6 +65,10 @@ impl Rule {
     pub fn is_grpc(&self) -> bool {
         self.route.kind == Kind::GrpcRoute
     }
+
+    pub fn policies(&self) -> Option<&Policies> {
+        self.options.as_ref()?.policies.as_deref()
+    }
 }
 
 impl fmt::Display for Rule {
@@ -123,6 +127,7 @@ pub struct Branch {
 pub enum Target {
     Cluster(ClusterId),
     Redirect(Arc<Redirect>),
+    Direct(Arc<Page>),
     /// Answers 500, or UNAVAILABLE to gRPC.
     Failure,
 }
@@ -236,6 +241,8 @@ pub struct RuleOptions {
     pub attempt_timeout: Option<Duration>,
     pub retry: Option<Retry>,
     pub session: Option<Session>,
+    /// Their retries, request timeout and sticky cookie are already in the fields above.
+    pub policies: Option<Arc<Policies>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -243,6 +250,7 @@ pub struct Retry {
     pub codes: Vec<u32>,
     pub attempts: u32,
     pub backoff: Option<Duration>,
+    pub max_backoff: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

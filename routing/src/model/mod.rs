@@ -3,12 +3,20 @@
 //! The model is a set of small, separately named parts, so that an edit changes only the parts that it concerns.
 //! The `Display` form of each identifier is the part's name towards proxies; those names are stable.
 
+mod client;
 mod http;
+mod policies;
 mod port;
+mod security;
+mod traffic;
 mod upstream;
 
+pub use client::*;
 pub use http::*;
+pub use policies::*;
 pub use port::*;
+pub use security::*;
+pub use traffic::*;
 pub use upstream::*;
 
 use crate::listeners::Port;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::ClusterId;
+use super::{ClusterId, Confidential, Policies};
 use crate::certificate::KeyPair;
 use crate::hostname::Hostname;
 use crate::key::{Kind, ObjectId};
@@ -41,13 +41,15 @@ pub struct Chain {
     pub server_name: Option<Hostname>,
     pub termination: Option<Termination>,
     pub handler: Handler,
+    /// The features of ClientPolicies, and for forwarded connections the address filter.
+    pub policies: Option<Arc<Policies>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Handler {
     /// Requests are routed by the port's tables.
     Http,
-    /// Requests are routed by those of the port's tables that this listener owns.
+    /// Requests are routed by those of the port's tables that this listener owns. On a UDP port this is HTTP/3.
     Https(ListenerId),
     Forward(ClusterId),
     /// Keeps the connections of a broken or empty listener from reaching a broader one.
@@ -73,6 +75,8 @@ pub enum SecretId {
     Certificate(ListenerId, usize),
     ClientAuthorities(u16),
     BackendClientCertificate,
+    /// `kind/namespace/name/purpose`.
+    OfPolicy(Arc<str>),
 }
 
 impl fmt::Display for SecretId {
@@ -81,6 +85,7 @@ impl fmt::Display for SecretId {
             Self::Certificate(listener, index) => write!(f, "certificate/{listener}/{index}"),
             Self::ClientAuthorities(port) => write!(f, "client-ca/{port}"),
             Self::BackendClientCertificate => f.write_str("backend-client-certificate"),
+            Self::OfPolicy(name) => f.write_str(name),
         }
     }
 }
@@ -90,4 +95,5 @@ pub enum Secret {
     KeyPair(Arc<KeyPair>),
     /// A PEM bundle.
     Authorities(Arc<str>),
+    Text(Confidential),
 }

@@ -4,7 +4,9 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use crate::key::ObjectId;
+use super::BackendSettings;
+use crate::api::Text;
+use crate::key::{Key, ObjectId};
 use crate::listeners::Protocol;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,9 +19,22 @@ pub enum ClusterId {
     Merged { route: ObjectId, rule: u16 },
     /// Like `Merged`, for those connections of a TLSRoute that the Gateway decrypts and may have to encrypt again.
     Terminated { route: ObjectId },
+    /// One of the above, with the backend settings of a TrafficPolicy.
+    Tuned(Arc<(ClusterId, Key)>),
+    /// A host that a policy names by URL: `kind/namespace/name/purpose`.
+    Remote(Arc<str>),
 }
 
 impl ClusterId {
+    /// The Service or ServiceImport, if the cluster is one port of one.
+    pub fn single_backend(&self) -> Option<&ObjectId> {
+        match self {
+            Self::Backend { backend, .. } => Some(backend),
+            Self::Tuned(tuned) => tuned.0.single_backend(),
+            _ => None,
+        }
+    }
+
     /// The cluster for the connections that `route` takes from a listener of this protocol.
     pub(crate) fn for_connections(route: &ObjectId, protocol: Protocol) -> Self {
         let route = route.clone();
@@ -35,6 +50,8 @@ impl fmt::Display for ClusterId {
             }
             Self::Merged { route, rule } => write!(f, "{}/rule/{rule}", Path(route)),
             Self::Terminated { route } => write!(f, "{}/terminated", Path(route)),
+            Self::Tuned(tuned) => write!(f, "{}/trafficpolicy/{}", tuned.0, tuned.1),
+            Self::Remote(name) => f.write_str(name),
         }
     }
 }
@@ -63,6 +80,18 @@ pub struct Cluster {
     pub tls: Vec<Option<Arc<BackendTls>>>,
     /// Whether to present the Gateway's backend client certificate.
     pub client_certificate: bool,
+    pub settings: Option<Arc<ClusterSettings>>,
+}
+
+/// What a policy makes of a cluster.
+#[derive(Debug, PartialEq)]
+pub enum ClusterSettings {
+    Tuned(Arc<BackendSettings>),
+    /// It has no endpoints: the proxy looks up the server's name.
+    Remote {
+        tls: BackendTls,
+        port: u16,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,4 +116,6 @@ pub struct Endpoint {
     pub weight: u32,
     /// Which of the cluster's backends it belongs to.
     pub backend: usize,
+    /// Only where the cluster prefers a zone.
+    pub zone: Option<Text>,
 }

@@ -65,7 +65,7 @@ impl Checked {
     }
 }
 
-fn describe(holder: &Value, condition: &str) -> String {
+pub fn describe(holder: &Value, condition: &str) -> String {
     let found = holder["conditions"].as_array().into_iter().flatten().find(|found| found["type"] == condition);
     found.map_or("absent".into(), |found| {
         let text = |field: &str| found[field].as_str().unwrap();

@@ -15,9 +15,10 @@ use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::{TcpPro
 use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3 as udp;
 use portico_routing::hostname;
 use portico_routing::listeners::{Port, Transport};
-use portico_routing::model::{Chain, ClusterId, Handler};
+use portico_routing::model::{Chain, ClusterId, Handler, ListenerId, Policies};
 use prost::{Message, Name};
 
+use super::policy::{client_address, client_limits, client_tls, hsts, http3, ip_filter, request_handling};
 use super::{http, proto, tls};
 use crate::{Options, ProxyHeader};
 
@@ -32,49 +33,89 @@ pub fn encode(port: Port, chains: &[Chain], options: &Options, header: Option<Pr
     let mut listener = Listener { name: port.to_string(), ..Default::default() };
     match port.transport {
         Transport::Tcp => {
-            listener.filter_chains = chains.iter().map(|chain| filter_chain(port.number, chain)).collect();
-            listener.listener_filters.extend(header.map(proxy_protocol));
+            listener.filter_chains = chains.iter().map(|chain| filter_chain(port, chain)).collect();
+            listener.listener_filters.extend(client_address::proxy_header(chains).or(header).map(proxy_protocol));
             if chains.iter().any(|chain| chain.server_name.is_some()) {
                 let inspector = listener_filter("envoy.filters.listener.tls_inspector", TlsInspector::default());
                 listener.listener_filters.push(inspector);
             }
         }
         Transport::Udp => {
-            let Handler::Forward(cluster) = &chains.first()?.handler else { return None };
             socket.protocol = socket_address::Protocol::Udp.into();
-            listener.listener_filters =
-                vec![listener_filter("envoy.filters.udp_listener.udp_proxy", udp_proxy(port.number, cluster))];
+            match &chains.first()?.handler {
+                Handler::Forward(cluster) => {
+                    listener.listener_filters =
+                        vec![listener_filter("envoy.filters.udp_listener.udp_proxy", udp_proxy(port.number, cluster))];
+                }
+                Handler::Https(_) => {
+                    listener.udp_listener_config = Some(http3::listener_config());
+                    listener.filter_chains = chains.iter().map(|chain| filter_chain(port, chain)).collect();
+                }
+                Handler::Http | Handler::Refuse => return None,
+            }
         }
     }
     listener.address = proto::address(socket);
     Some(listener.encode_to_vec())
 }
 
-fn filter_chain(port: u16, chain: &Chain) -> FilterChain {
-    const MANAGER: &str = "envoy.filters.network.http_connection_manager";
-    let validates_clients = chain.termination.as_ref().is_some_and(|tls| tls.client_validation.is_some());
-    let (filter, alpn): (_, &[&str]) = match &chain.handler {
-        Handler::Http => (Some(network_filter(MANAGER, http::manager::build(port, None, false))), &[]),
-        Handler::Https(listener) => {
-            let manager = http::manager::build(port, Some(listener), validates_clients);
-            (Some(network_filter(MANAGER, manager)), &["h2", "http/1.1"])
+fn filter_chain(port: Port, chain: &Chain) -> FilterChain {
+    let no_policies = Policies::default();
+    let policies = chain.policies.as_deref().unwrap_or(&no_policies);
+    let is_quic = port.transport == Transport::Udp;
+    let transport_socket = chain.termination.as_ref().map(|termination| {
+        if is_quic {
+            return http3::socket(tls::downstream(termination, &["h3"]));
         }
-        Handler::Forward(cluster) => {
-            (Some(network_filter("envoy.filters.network.tcp_proxy", tcp_proxy(port, cluster))), &[])
-        }
-        // Envoy closes a connection whose chain has no filter.
-        Handler::Refuse => (None, &[]),
-    };
+        let alpn: &[&str] = if matches!(chain.handler, Handler::Https(_)) { &["h2", "http/1.1"] } else { &[] };
+        let mut context = tls::downstream(termination, alpn);
+        client_tls::apply(&mut context, policies);
+        tls::socket(context)
+    });
+    let handshake_timeout = client_limits::handshake_timeout(policies).or(proto::seconds(HANDSHAKE_TIMEOUT_SECONDS));
     let server_name = chain.server_name.as_deref().unwrap_or(hostname::ANY);
     FilterChain {
         name: server_name.to_owned(),
         filter_chain_match: (server_name != hostname::ANY)
             .then(|| FilterChainMatch { server_names: vec![server_name.to_owned()], ..Default::default() }),
-        filters: filter.into_iter().collect(),
-        transport_socket: chain.termination.as_ref().map(|termination| tls::downstream(termination, alpn)),
-        transport_socket_connect_timeout: chain.termination.as_ref().and(proto::seconds(HANDSHAKE_TIMEOUT_SECONDS)),
+        filters: network_filters(port, chain, policies),
+        transport_socket_connect_timeout: handshake_timeout.filter(|_| transport_socket.is_some() && !is_quic),
+        transport_socket,
         ..Default::default()
     }
+}
+
+fn network_filters(port: Port, chain: &Chain, policies: &Policies) -> Vec<Filter> {
+    let last = match &chain.handler {
+        Handler::Http => manager(port, None, chain, policies),
+        Handler::Https(listener) => manager(port, Some(listener), chain, policies),
+        Handler::Forward(cluster) => {
+            network_filter("envoy.filters.network.tcp_proxy", tcp_proxy(port.number, cluster, policies))
+        }
+        // Envoy closes a connection whose chain has no filter.
+        Handler::Refuse => return Vec::new(),
+    };
+    let addresses = ip_filter::for_connections(port.number, policies);
+    let addresses = addresses.map(|config| network_filter("envoy.filters.network.rbac", config));
+    let limit = client_limits::connection_limit(port.number, policies);
+    let limit = limit.map(|config| network_filter("envoy.filters.network.connection_limit", config));
+    addresses.into_iter().chain(limit).chain([last]).collect()
+}
+
+fn manager(port: Port, tls_listener: Option<&ListenerId>, chain: &Chain, policies: &Policies) -> Filter {
+    let validates_clients = chain.termination.as_ref().is_some_and(|tls| tls.client_validation.is_some());
+    let mut manager = http::manager::build(port.number, tls_listener, validates_clients);
+    client_address::apply(&mut manager, policies);
+    client_limits::apply(&mut manager, policies);
+    request_handling::apply(&mut manager, policies);
+    if tls_listener.is_some() {
+        hsts::apply(&mut manager, policies);
+        http3::advertise(&mut manager, port.number, policies);
+    }
+    if port.transport == Transport::Udp {
+        http3::speak(&mut manager);
+    }
+    network_filter("envoy.filters.network.http_connection_manager", manager)
 }
 
 fn proxy_protocol(header: ProxyHeader) -> ListenerFilter {
@@ -83,10 +124,12 @@ fn proxy_protocol(header: ProxyHeader) -> ListenerFilter {
     listener_filter("envoy.filters.listener.proxy_protocol", config)
 }
 
-fn tcp_proxy(port: u16, cluster: &ClusterId) -> TcpProxy {
+fn tcp_proxy(port: u16, cluster: &ClusterId, policies: &Policies) -> TcpProxy {
     TcpProxy {
         stat_prefix: format!("tcp_{port}"),
         cluster_specifier: Some(ClusterSpecifier::Cluster(cluster.to_string())),
+        idle_timeout: client_limits::idle_timeout(policies),
+        max_downstream_connection_duration: client_limits::connection_age(policies),
         ..Default::default()
     }
 }

@@ -7,6 +7,7 @@ pub mod cluster;
 pub mod endpoints;
 pub mod http;
 pub mod listener;
+mod policy;
 pub mod proto;
 pub mod services;
 pub mod telemetry;

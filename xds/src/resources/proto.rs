@@ -76,18 +76,24 @@ pub fn always(action: impl Name) -> Option<Matcher> {
 
 /// A matcher that takes one action if the whole of a request header matches `pattern`.
 pub fn when_header_matches(header: &str, pattern: &str, action: impl Name) -> Option<Matcher> {
+    first_match(HttpRequestHeaderMatchInput { header_name: header.to_owned() }, [(pattern.to_owned(), action)])
+}
+
+/// A matcher that takes the action of the first pattern that matches the whole of `input`.
+pub fn first_match(input: impl Name, cases: impl IntoIterator<Item = (String, impl Name)>) -> Option<Matcher> {
     use matcher::matcher_list::{FieldMatcher, Predicate, predicate};
-    let input = HttpRequestHeaderMatchInput { header_name: header.to_owned() };
-    let engine_type = Some(xds_matcher::regex_matcher::EngineType::GoogleRe2(Default::default()));
-    let regex = xds_matcher::RegexMatcher { regex: pattern.to_owned(), engine_type };
-    let match_pattern = Some(xds_matcher::string_matcher::MatchPattern::SafeRegex(regex));
-    let value = xds_matcher::StringMatcher { match_pattern, ignore_case: false };
-    let single = predicate::SinglePredicate {
-        input: Some(xds_core::TypedExtensionConfig { name: "header".into(), typed_config: Some(any(input)) }),
-        matcher: Some(predicate::single_predicate::Matcher::ValueMatch(value)),
+    let input = xds_core::TypedExtensionConfig { name: "input".into(), typed_config: Some(any(input)) };
+    let case = |(regex, action)| {
+        let engine_type = Some(xds_matcher::regex_matcher::EngineType::GoogleRe2(Default::default()));
+        let regex = xds_matcher::RegexMatcher { regex, engine_type };
+        let match_pattern = Some(xds_matcher::string_matcher::MatchPattern::SafeRegex(regex));
+        let value = xds_matcher::StringMatcher { match_pattern, ignore_case: false };
+        let matcher = Some(predicate::single_predicate::Matcher::ValueMatch(value));
+        let single = predicate::SinglePredicate { input: Some(input.clone()), matcher };
+        let predicate = Some(Predicate { match_type: Some(predicate::MatchType::SinglePredicate(single)) });
+        FieldMatcher { predicate, on_match: Some(on_match(action)) }
     };
-    let predicate = Some(Predicate { match_type: Some(predicate::MatchType::SinglePredicate(single)) });
-    let list = matcher::MatcherList { matchers: vec![FieldMatcher { predicate, on_match: Some(on_match(action)) }] };
+    let list = matcher::MatcherList { matchers: cases.into_iter().map(case).collect() };
     Some(Matcher { matcher_type: Some(matcher::MatcherType::MatcherList(list)), ..Default::default() })
 }
 

@@ -23,11 +23,15 @@ pub fn encode_secret(id: &SecretId, secret: &Secret) -> Vec<u8> {
             trusted_ca: proto::inline(bundle),
             ..Default::default()
         }),
+        Secret::Text(text) => tls::secret::Type::GenericSecret(tls::GenericSecret {
+            secret: proto::inline(&text.0),
+            ..Default::default()
+        }),
     };
     tls::Secret { name: id.to_string(), r#type: Some(content) }.encode_to_vec()
 }
 
-pub fn downstream(termination: &Termination, alpn: &[&str]) -> TransportSocket {
+pub fn downstream(termination: &Termination, alpn: &[&str]) -> tls::DownstreamTlsContext {
     let validation = termination.client_validation.as_ref();
     let validation_context = validation.map(|validation| {
         let verification = if validation.required {
@@ -44,11 +48,11 @@ pub fn downstream(termination: &Termination, alpn: &[&str]) -> TransportSocket {
             ..Default::default()
         })
     });
-    socket(tls::DownstreamTlsContext {
+    tls::DownstreamTlsContext {
         common_tls_context: Some(common(&termination.certificates, validation_context, alpn)),
         require_client_certificate: validation.and_then(|validation| proto::boolean(validation.required)),
         ..Default::default()
-    })
+    }
 }
 
 pub fn upstream(backend: &BackendTls, cluster: &Cluster, options: &Options) -> TransportSocket {
@@ -96,11 +100,11 @@ fn common(
     }
 }
 
-fn from_sds(id: &SecretId) -> tls::SdsSecretConfig {
+pub fn from_sds(id: &SecretId) -> tls::SdsSecretConfig {
     tls::SdsSecretConfig { name: id.to_string(), sds_config: proto::ads() }
 }
 
-fn socket(context: impl Name) -> TransportSocket {
+pub fn socket(context: impl Name) -> TransportSocket {
     TransportSocket {
         name: "envoy.transport_sockets.tls".into(),
         config_type: Some(transport_socket::ConfigType::TypedConfig(proto::any(context))),

@@ -110,6 +110,8 @@ impl Pod<'_> {
         let mut args = vec![
             json!("--service-node"),
             json!("$(POD_NAME)"),
+            json!("--service-zone"),
+            json!("$(POD_ZONE)"),
             json!("--log-level"),
             json!(proxy.log_level.unwrap_or(LogLevel::Warn)),
             json!("--disable-hot-restart"),
@@ -126,7 +128,7 @@ impl Pod<'_> {
             "image": proxy.image.as_deref().unwrap_or(self.envoy_image),
             "imagePullPolicy": self.installation.image_pull_policy,
             "args": args,
-            "env": [pod::field_variable("POD_NAME", "metadata.name"), pod::field_variable("POD_IP", "status.podIP")],
+            "env": [pod::field_variable("POD_NAME", "metadata.name"), pod::field_variable("POD_IP", "status.podIP"), pod::field_variable("POD_ZONE", "metadata.labels['topology.kubernetes.io/zone']")],
             "ports": self.envoy_ports(),
             "readinessProbe": {
                 "httpGet": {"path": bootstrap::READINESS_PATH, "port": self.parameters.status_port},

@@ -3,62 +3,62 @@
 //! Envoy's own per-route settings cannot choose which headers are sent. So each route carries a whole ext_authz filter,
 //! which a composite filter runs.
 
+use std::time::Duration;
+
 use envoy_types::pb::envoy::config::core::v3::{ApiVersion, GrpcService, HttpUri, grpc_service, http_uri};
-use envoy_types::pb::envoy::extensions::filters::http::composite::v3::{
-    Composite, CompositePerRoute, ExecuteFilterAction,
-};
 use envoy_types::pb::envoy::extensions::filters::http::ext_authz::v3::{
     AuthorizationResponse, BufferSettings, ExtAuthz, HttpService, ext_authz::Services,
 };
 use envoy_types::pb::envoy::r#type::matcher::v3::ListStringMatcher;
 use envoy_types::pb::envoy::r#type::v3::{HttpStatus, StatusCode};
-use portico_routing::model::{AuthProtocol, ExternalAuth, TextMatch};
+use portico_routing::model::{AuthProtocol, ClusterId, ExternalAuth, TextMatch};
 
 use super::features::Feature;
 use super::scope;
-use crate::resources::proto;
+use crate::resources::{policy, proto};
 
-const TIMEOUT_SECONDS: u64 = 10;
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// Headers that describe the authorization server's own reply, and would corrupt the request if copied to it.
 const NEVER_COPIED: &str = "host|content-length|transfer-encoding|connection|content-type|content-encoding";
 
-pub(super) const FEATURE: Feature = Feature {
-    name: "portico.external_auth",
-    idle: || proto::any(Composite::default()),
-    per_route: |_, filters| {
-        let typed_config =
-            Some(proto::extension("envoy.filters.http.ext_authz", filter(filters.external_auth.as_ref()?)));
-        let matcher = proto::always(ExecuteFilterAction { typed_config, ..Default::default() });
-        Some(proto::any(CompositePerRoute { matcher }))
-    },
-};
+pub(super) const FEATURE: Feature =
+    policy::slot("portico.external_auth", |_, filters| policy::run(filter(filters.external_auth.as_ref()?, None)));
 
-fn filter(auth: &ExternalAuth) -> ExtAuthz {
+pub fn filter(auth: &ExternalAuth, timeout: Option<Duration>) -> ExtAuthz {
     let body =
         BufferSettings { max_request_bytes: auth.max_body_bytes, allow_partial_message: false, pack_as_bytes: true };
     ExtAuthz {
-        services: Some(service(auth)),
+        services: Some(service(auth, timeout.unwrap_or(TIMEOUT))),
         transport_api_version: ApiVersion::V3.into(),
         allowed_headers: names(&auth.request_headers),
-        disallowed_headers: names(&[scope::SCOPE_HEADER, scope::LISTENER_HEADER]),
+        disallowed_headers: private_headers(),
         with_request_body: (auth.max_body_bytes > 0).then_some(body),
         status_on_error: Some(HttpStatus { code: StatusCode::InternalServerError.into() }),
         ..Default::default()
     }
 }
 
-fn service(auth: &ExternalAuth) -> Services {
-    let cluster_name = auth.cluster.to_string();
-    let timeout = proto::seconds(TIMEOUT_SECONDS);
+pub fn private_headers() -> Option<ListStringMatcher> {
+    names(&[scope::SCOPE_HEADER, scope::LISTENER_HEADER])
+}
+
+pub fn grpc_service(cluster: &ClusterId, authority: &str) -> GrpcService {
+    let target = grpc_service::EnvoyGrpc {
+        cluster_name: cluster.to_string(),
+        authority: authority.into(),
+        ..Default::default()
+    };
+    GrpcService { target_specifier: Some(grpc_service::TargetSpecifier::EnvoyGrpc(target)), ..Default::default() }
+}
+
+fn service(auth: &ExternalAuth, timeout: Duration) -> Services {
+    let timeout = proto::duration(timeout);
     match &auth.protocol {
         AuthProtocol::Grpc => {
-            let target =
-                grpc_service::EnvoyGrpc { cluster_name, authority: auth.authority.clone(), ..Default::default() };
-            let target_specifier = Some(grpc_service::TargetSpecifier::EnvoyGrpc(target));
-            Services::GrpcService(GrpcService { target_specifier, timeout, ..Default::default() })
+            Services::GrpcService(GrpcService { timeout, ..grpc_service(&auth.cluster, &auth.authority) })
         }
         AuthProtocol::Http { path_prefix, response_headers } => {
-            let http_upstream_type = Some(http_uri::HttpUpstreamType::Cluster(cluster_name));
+            let http_upstream_type = Some(http_uri::HttpUpstreamType::Cluster(auth.cluster.to_string()));
             let all =
                 || ListStringMatcher { patterns: vec![proto::text_matcher(&TextMatch::Regex(all_but(NEVER_COPIED)))] };
             Services::HttpService(HttpService {

@@ -12,19 +12,45 @@ use portico_routing::model::{Filters, Rule};
 use prost::Message;
 
 use super::{cors, external_auth, session};
+use crate::resources::policy::{self, compression, rate_limit};
 use crate::resources::proto;
 
 /// The name of the chain, as a filter and as a resource.
 pub const CHAIN: &str = "portico.features";
 
-pub(super) struct Feature {
+pub struct Feature {
     pub name: &'static str,
     pub idle: fn() -> Any,
     pub per_route: fn(&Rule, &Filters) -> Option<Any>,
 }
 
-/// In the order in which they see a request. Preflights carry no credentials, so CORS comes before authorization.
-const FEATURES: &[Feature] = &[cors::FEATURE, external_auth::FEATURE, session::FEATURE];
+/// In the order in which they see a request. Preflights carry no credentials, so CORS comes before authentication.
+/// Users' code sees only requests that have passed it.
+const FEATURES: &[Feature] = &[
+    compression::ZSTD,
+    compression::BROTLI,
+    compression::GZIP,
+    policy::error_pages::FEATURE,
+    policy::ip_filter::FEATURE,
+    cors::FEATURE,
+    rate_limit::LOCAL_BEFORE_AUTH,
+    rate_limit::GLOBAL_BEFORE_AUTH,
+    policy::body_limit::FEATURE,
+    policy::basic_auth::FEATURE,
+    policy::api_key::FEATURE,
+    policy::oidc::FEATURE,
+    policy::jwt::FEATURE,
+    policy::jwt_rules::FEATURE,
+    policy::external_auth::FEATURE,
+    external_auth::FEATURE,
+    rate_limit::LOCAL_AFTER_AUTH,
+    rate_limit::GLOBAL_AFTER_AUTH,
+    policy::external_processing::FEATURE,
+    policy::lua::FEATURE,
+    policy::wasm::FEATURE,
+    policy::fault::FEATURE,
+    session::FEATURE,
+];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FeatureSet(u64);

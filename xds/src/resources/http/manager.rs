@@ -68,6 +68,6 @@ pub fn build(port: u16, tls_listener: Option<&ListenerId>, validates_clients: bo
     built
 }
 
-fn filter(TypedExtensionConfig { name, typed_config }: TypedExtensionConfig) -> HttpFilter {
+pub fn filter(TypedExtensionConfig { name, typed_config }: TypedExtensionConfig) -> HttpFilter {
     HttpFilter { name, config_type: typed_config.map(http_filter::ConfigType::TypedConfig), ..Default::default() }
 }

@@ -48,7 +48,7 @@ pub fn other_listener_than(listener: &ListenerId) -> RouteMatch {
     RouteMatch { headers: vec![HeaderMatcher { invert_match: true, ..same }], ..everything() }
 }
 
-fn header(name: &str, value: StringMatcher) -> HeaderMatcher {
+pub fn header(name: &str, value: StringMatcher) -> HeaderMatcher {
     let header_match_specifier = Some(HeaderMatchSpecifier::StringMatch(value));
     HeaderMatcher { name: name.to_owned(), header_match_specifier, ..Default::default() }
 }

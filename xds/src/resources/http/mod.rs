@@ -2,12 +2,12 @@
 
 mod cors;
 pub mod custom_filters;
-mod external_auth;
+pub mod external_auth;
 mod fallback;
 pub mod features;
 mod headers;
 pub mod manager;
-mod matching;
+pub mod matching;
 mod mirror;
 mod redirect;
 mod retry;

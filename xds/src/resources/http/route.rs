@@ -6,11 +6,12 @@ use envoy_types::pb::envoy::config::route::v3::route::Action;
 use envoy_types::pb::envoy::config::route::v3::route_action::{ClusterNotFoundResponseCode, ClusterSpecifier};
 use envoy_types::pb::envoy::config::route::v3::weighted_cluster::ClusterWeight;
 use envoy_types::pb::envoy::config::route::v3::{DirectResponseAction, Route, RouteAction, WeightedCluster};
-use portico_routing::model::{Branch, Entry, Filters, Table, TableId, Target};
+use portico_routing::model::{Branch, Entry, Filters, Policies, Table, TableId, Target};
 use prost::Message;
 
 use super::features::FeatureSet;
 use super::{headers, matching, mirror, redirect, retry, rewrite};
+use crate::resources::policy::{direct_response, load_balancing, path_case};
 use crate::resources::proto::{self, MILLION};
 
 /// No cluster has this name, so its share of a weighted route fails.
@@ -59,6 +60,7 @@ fn encode_share(
         [Branch { target: Target::Redirect(spec), .. }] => {
             redirect::apply(&mut route, spec, id, table, entry.condition())
         }
+        [Branch { target: Target::Direct(page), .. }] => direct_response::apply(&mut route, page),
         // gRPC clients read 503 as UNAVAILABLE.
         [Branch { target: Target::Failure, .. }] => route.action = respond(if rule.is_grpc() { 503 } else { 500 }),
         _ => {
@@ -66,8 +68,12 @@ fn encode_share(
             rewrite::apply(&mut action, filters, entry.condition());
             mirror::apply(&mut action, filters, draws);
             retry::apply(&mut action, rule.options.as_deref());
+            rule.policies().into_iter().for_each(|policies| load_balancing::hash(&mut action, policies));
             route.action = Some(Action::Route(action));
         }
+    }
+    if rule.policies().is_some_and(Policies::ignores_path_case) {
+        path_case::ignore(&mut route);
     }
 
     // Concatenated messages merge, which gives the map its entries in a fixed order.
@@ -83,7 +89,7 @@ fn encode_share(
 fn forward(branches: &[Branch], is_grpc: bool) -> RouteAction {
     let cluster = |branch: &Branch| match &branch.target {
         Target::Cluster(id) => id.to_string(),
-        Target::Redirect(_) | Target::Failure => NO_CLUSTER.to_owned(),
+        Target::Redirect(_) | Target::Direct(_) | Target::Failure => NO_CLUSTER.to_owned(),
     };
     let weighted = |branch: &Branch| ClusterWeight {
         name: cluster(branch),

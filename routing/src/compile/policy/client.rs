@@ -1,0 +1,125 @@
+//! ClientPolicy.
+
+use std::collections::HashSet;
+
+use portico_crds::policy::{self as spec, ClientPolicySpec};
+
+use super::feature;
+use super::values::{self, ANY, limit, list, number};
+use crate::compile::text;
+use crate::model::{
+    ClientTimeouts, ForwardedFor, HeaderHandling, Http2Settings, PathHandling, Policies, TlsSettings, TlsVersion,
+};
+use crate::status::Problem;
+
+const YEAR_SECONDS: u32 = 365 * 24 * 3600;
+const SMALLEST_WINDOW: u32 = 65_535;
+
+/// What Envoy's TLS library has. It would refuse the listener for any other name.
+const CIPHERS: [&str; 14] = [
+    "ECDHE-ECDSA-AES128-GCM-SHA256",
+    "ECDHE-RSA-AES128-GCM-SHA256",
+    "ECDHE-ECDSA-AES256-GCM-SHA384",
+    "ECDHE-RSA-AES256-GCM-SHA384",
+    "ECDHE-ECDSA-CHACHA20-POLY1305",
+    "ECDHE-RSA-CHACHA20-POLY1305",
+    "ECDHE-ECDSA-AES128-SHA",
+    "ECDHE-RSA-AES128-SHA",
+    "ECDHE-ECDSA-AES256-SHA",
+    "ECDHE-RSA-AES256-SHA",
+    "AES128-GCM-SHA256",
+    "AES256-GCM-SHA384",
+    "AES128-SHA",
+    "AES256-SHA",
+];
+const CURVES: [&str; 5] = ["X25519MLKEM768", "X25519", "P-256", "P-384", "P-521"];
+
+pub fn compile(spec: &ClientPolicySpec) -> Result<Policies, Problem> {
+    Ok(Policies {
+        proxy_protocol: spec.proxy_protocol.map(Into::into),
+        forwarded_for: feature(&spec.forwarded_for, "forwardedFor", forwarded_for)?,
+        tls: feature(&spec.tls, "tls", tls)?,
+        hsts: feature(&spec.hsts, "hsts", hsts)?,
+        http2: feature(&spec.http2, "http2", http2)?,
+        http3: spec.http3.map(Into::into),
+        max_connections: feature(&spec.max_connections, "maxConnections", |most| values::between(*most, 1..=ANY))?,
+        client_timeouts: feature(&spec.timeouts, "timeouts", timeouts)?,
+        paths: feature(&spec.paths, "paths", |spec| {
+            Ok(PathHandling { merge_slashes: spec.merge_slashes, escaped_slashes: spec.escaped_slashes })
+        })?,
+        headers: feature(&spec.headers, "headers", headers)?,
+        ..Policies::default()
+    })
+}
+
+fn forwarded_for(spec: &spec::ForwardedFor) -> Result<ForwardedFor, Problem> {
+    match (number(spec.trusted_hops, 1..=16, "trustedHops")?, &spec.trusted_ranges) {
+        (Some(hops), None) => Ok(ForwardedFor::TrustedHops(hops)),
+        (None, Some(ranges)) => {
+            list(ranges, 1..=1024, "trustedRanges", |text| values::address_range(text)).map(ForwardedFor::TrustedRanges)
+        }
+        _ => Err(Problem::unsupported("exactly one of trustedHops and trustedRanges must be set")),
+    }
+}
+
+fn tls(spec: &spec::ClientTls) -> Result<TlsSettings, Problem> {
+    if spec.max_version.is_some_and(|newest| newest < spec.min_version.unwrap_or(TlsVersion::V1_2)) {
+        return Err(Problem::unsupported("maxVersion: must not be below minVersion, which is 1.2 by default"));
+    }
+    let among = |names: &[String], known: &[&str], field| {
+        let mut seen = HashSet::new();
+        list(names, 0..=known.len(), field, |name| match known.contains(&name.as_str()) {
+            false => Err(text::unknown(name, &known.join(", "))),
+            true if !seen.insert(name.clone()) => Err(Problem::unsupported(format!("{name} is given twice"))),
+            true => Ok(name.clone()),
+        })
+    };
+    let protocol = |name: &String| {
+        if (1..=255).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',') {
+            return Ok(name.clone());
+        }
+        Err(Problem::unsupported(format!("{name:?} is not a protocol's name")))
+    };
+    Ok(TlsSettings {
+        min_version: spec.min_version,
+        max_version: spec.max_version,
+        ciphers: among(&spec.ciphers, &CIPHERS, "ciphers")?,
+        curves: among(&spec.curves, &CURVES, "curves")?,
+        alpn: list(&spec.alpn, 0..=8, "alpn", protocol)?,
+    })
+}
+
+/// The header's value.
+fn hsts(spec: &spec::Hsts) -> Result<String, Problem> {
+    let age = number(spec.max_age_seconds, 0..=ANY, "maxAgeSeconds")?.unwrap_or(YEAR_SECONDS);
+    let subdomains = if spec.include_subdomains { "; includeSubDomains" } else { "" };
+    Ok(format!("max-age={age}{subdomains}{}", if spec.preload { "; preload" } else { "" }))
+}
+
+fn http2(spec: &spec::Http2) -> Result<Http2Settings, Problem> {
+    Ok(Http2Settings {
+        max_concurrent_streams: number(spec.max_concurrent_streams, 1..=ANY, "maxConcurrentStreams")?,
+        stream_window_bytes: number(spec.stream_window_bytes, SMALLEST_WINDOW..=ANY, "streamWindowBytes")?,
+        connection_window_bytes: number(spec.connection_window_bytes, SMALLEST_WINDOW..=ANY, "connectionWindowBytes")?,
+    })
+}
+
+fn timeouts(spec: &spec::ClientTimeouts) -> Result<ClientTimeouts, Problem> {
+    Ok(ClientTimeouts {
+        idle: limit(&spec.idle, "idle")?,
+        request_headers: limit(&spec.request_headers, "requestHeaders")?,
+        request: limit(&spec.request, "request")?,
+        tls_handshake: values::period(&spec.tls_handshake, "tlsHandshake")?,
+        max_connection_age: values::period(&spec.max_connection_age, "maxConnectionAge")?,
+    })
+}
+
+fn headers(spec: &spec::HeaderHandling) -> Result<HeaderHandling, Problem> {
+    Ok(HeaderHandling {
+        max_kib: number(spec.max_kib, 1..=8192, "maxKiB")?,
+        max_count: number(spec.max_count, 1..=10_000, "maxCount")?,
+        underscores: spec.underscores,
+        keep_request_id: spec.keep_request_id,
+        remove: list(&spec.remove, 0..=64, "remove", |name| values::changeable_header(name))?,
+    })
+}

@@ -1,0 +1,102 @@
+//! The features that run users' code: external processing, Lua and Wasm.
+
+use std::time::Duration;
+
+use portico_crds::policy::{self as spec, DataKind, DataRef, FailureMode, TargetKind, TrafficPolicySpec};
+
+use super::references::{Data, References};
+use super::{feature, values};
+use crate::compile::backend::Traffic;
+use crate::model::{ExternalProcessing, Policies, ProcessedPart, Wasm};
+use crate::status::Problem;
+
+pub const DISABLED: &str = "Disabled";
+const TEXT_LIMIT: usize = 65_536;
+const MODULE_LIMIT: usize = 1 << 20;
+/// Envoy's limit.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// The first of these features that the policy sets.
+pub fn used(spec: &TrafficPolicySpec) -> Option<&'static str> {
+    let set = [
+        ("externalProcessing", spec.external_processing.is_some()),
+        ("lua", spec.lua.is_some()),
+        ("wasm", spec.wasm.is_some()),
+    ];
+    set.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
+}
+
+pub fn compile(spec: &TrafficPolicySpec, references: &mut References<'_>, enabled: bool) -> Result<Policies, Problem> {
+    if let Some(name) = used(spec).filter(|_| !enabled) {
+        return Err(Problem::new(DISABLED, format!("spec.{name}: the ControlPlane has not enabled extension")));
+    }
+    let is_broad = |target: &spec::TargetRef| matches!(target.kind, TargetKind::Gateway | TargetKind::ListenerSet);
+    if spec.wasm.is_some() && spec.target_refs.iter().any(is_broad) {
+        return Err(Problem::unsupported("spec.wasm: attaches only to routes, since each rule carries the module"));
+    }
+    Ok(Policies {
+        external_processing: feature(&spec.external_processing, "externalProcessing", |spec| {
+            external_processing(spec, references)
+        })?,
+        lua: feature(&spec.lua, "lua", |spec| lua(spec, references))?,
+        wasm: feature(&spec.wasm, "wasm", |spec| wasm(spec, references))?,
+        ..Policies::default()
+    })
+}
+
+fn external_processing(
+    spec: &spec::ExternalProcessing,
+    references: &mut References<'_>,
+) -> Result<ExternalProcessing, Problem> {
+    let timeout = values::period(&spec.timeout, "timeout")?;
+    if timeout > Some(LONGEST_TIMEOUT) {
+        return Err(Problem::unsupported("timeout: must not be longer than 1h"));
+    }
+    let (cluster, authority) = references.service(&spec.backend_ref, Traffic::Grpc)?;
+    Ok(ExternalProcessing {
+        cluster,
+        authority,
+        request: spec.request.unwrap_or(ProcessedPart::Headers),
+        response: spec.response.unwrap_or(ProcessedPart::Headers),
+        timeout,
+        fails_open: spec.failure_mode == Some(FailureMode::Allow),
+    })
+}
+
+fn code(reference: &DataRef, references: &References<'_>) -> Result<Data, Problem> {
+    match reference.kind {
+        DataKind::ConfigMap => references.data(reference),
+        DataKind::Secret => Err(Problem::unsupported("kind: must be ConfigMap, since code is not kept secret")),
+    }
+}
+
+fn lua(spec: &spec::LuaScript, references: &References<'_>) -> Result<String, Problem> {
+    match (&spec.inline, &spec.value_ref) {
+        (Some(script), None) => values::sized(script, TEXT_LIMIT).map_err(|problem| problem.at("inline")),
+        (None, Some(reference)) => code(reference, references)
+            .and_then(|data| values::sized(data.text("lua")?, TEXT_LIMIT))
+            .map_err(|problem| problem.at("valueRef")),
+        _ => Err(Problem::unsupported("exactly one of inline and valueRef must be set")),
+    }
+}
+
+fn wasm(spec: &spec::WasmPlugin, references: &References<'_>) -> Result<Wasm, Problem> {
+    const ABI_EXPORT: &[u8] = b"proxy_abi_version_0_";
+    let module = code(&spec.module_ref, references).and_then(|data| {
+        let module = data.bytes("plugin.wasm")?;
+        if module.len() > MODULE_LIMIT {
+            return Err(data.unusable(format_args!("plugin.wasm is longer than {MODULE_LIMIT} bytes")));
+        }
+        if !module.starts_with(b"\0asm\x01\0\0\0") || !module.windows(ABI_EXPORT.len()).any(|name| name == ABI_EXPORT) {
+            return Err(data.unusable("plugin.wasm is not a Proxy-Wasm module"));
+        }
+        Ok(module.clone())
+    });
+    Ok(Wasm {
+        name: references.policy().key.to_string(),
+        module: module.map_err(|problem| problem.at("moduleRef"))?,
+        root_id: values::optional(&spec.root_id, "rootID", |id| values::sized(id, 256))?,
+        configuration: values::optional(&spec.configuration, "configuration", |text| values::sized(text, TEXT_LIMIT))?,
+        fails_open: spec.failure_mode == Some(FailureMode::Allow),
+    })
+}

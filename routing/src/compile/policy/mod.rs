@@ -1,0 +1,158 @@
+//! SecurityPolicy, TrafficPolicy and ClientPolicy: what each asks for, and which one decides where.
+
+mod backend;
+mod client;
+mod extension;
+mod jwks;
+mod jwt;
+pub(crate) mod listeners;
+pub(crate) mod precedence;
+mod rate_limit;
+mod references;
+pub(crate) mod routes;
+mod security;
+mod traffic;
+mod values;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use self::references::References;
+use super::backend::{Backends, Upstream};
+use super::text;
+use crate::api::{Age, Policy, PolicySpec};
+use crate::index::Index;
+use crate::key::{Kind, ObjectId};
+use crate::model::{ClusterId, Policies, Secret, SecretId};
+use crate::status::Problem;
+
+const TARGET_LIMIT: usize = 16;
+
+#[derive(Debug, PartialEq)]
+pub struct Compiled {
+    pub id: ObjectId,
+    pub age: Age,
+    pub locked: bool,
+    /// Each with the listener or rule that it is narrowed to.
+    pub targets: Vec<(ObjectId, Option<String>)>,
+    /// Those that it sets or disables. An invalid policy has none.
+    pub features: Vec<&'static str>,
+    pub settings: Policies,
+    pub clusters: Vec<(ClusterId, Arc<Upstream>)>,
+    pub secrets: Vec<(SecretId, Secret)>,
+    pub invalid: Option<Problem>,
+    pub unresolved: Option<Problem>,
+    /// Whether its targets must fail while it is invalid.
+    pub is_vital: bool,
+}
+
+pub fn compile(policy: &Policy, backends: Backends<'_>, extensions_enabled: bool) -> Compiled {
+    let id = backends.route.clone();
+    let mut references = References::new(backends);
+    let (locked, disabled, is_vital) = match &policy.spec {
+        PolicySpec::Security(spec) => (spec.locked, &*spec.disable, true),
+        PolicySpec::Traffic(spec) => (spec.locked, &*spec.disable, extension::used(spec).is_some()),
+        PolicySpec::Client(spec) => (spec.locked, &*spec.disable, false),
+        PolicySpec::Unreadable { .. } => (false, &[][..], id.kind == Kind::SecurityPolicy),
+    };
+    let mut compiled = Compiled {
+        age: policy.metadata.age(),
+        locked,
+        targets: policy.targets().map(|(target, section)| (target, section.map(str::to_owned))).collect(),
+        features: Vec::new(),
+        settings: Policies::default(),
+        clusters: Vec::new(),
+        secrets: Vec::new(),
+        invalid: None,
+        unresolved: None,
+        is_vital,
+        id,
+    };
+    let outcome = check_targets(&compiled).and_then(|()| match &policy.spec {
+        PolicySpec::Security(spec) => security::compile(spec, &mut references),
+        PolicySpec::Traffic(spec) => traffic::compile(spec, &mut references, extensions_enabled),
+        PolicySpec::Client(spec) => client::compile(spec),
+        PolicySpec::Unreadable { cause, .. } => Err(Problem::unsupported(cause).at("spec")),
+    });
+    match outcome.and_then(|settings| Ok((features(policy.kind, &settings, disabled)?, settings))) {
+        Ok(valid) => {
+            (compiled.features, compiled.settings) = valid;
+            (compiled.clusters, compiled.secrets) = references.finish();
+        }
+        Err(problem) if problem.reason == extension::DISABLED => compiled.invalid = Some(problem),
+        Err(problem) => {
+            compiled.invalid = Some(Problem::new("Invalid", problem.message.clone()));
+            compiled.unresolved = Some(problem).filter(|problem| problem.reason != "UnsupportedValue");
+        }
+    }
+    compiled
+}
+
+fn check_targets(policy: &Compiled) -> Result<(), Problem> {
+    values::count(&policy.targets, 1..=TARGET_LIMIT, "spec.targetRefs")?;
+    match policy.targets.iter().position(|(target, _)| target.kind.is_route()) {
+        Some(index) if policy.id.kind == Kind::ClientPolicy => Err(Problem::unsupported(format!(
+            "spec.targetRefs[{index}]: a ClientPolicy attaches to a Gateway or ListenerSet, not to a route"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn features(kind: Kind, settings: &Policies, disabled: &[String]) -> Result<Vec<&'static str>, Problem> {
+    let known: Vec<_> = Policies::FEATURES.iter().filter(|(owner, _)| *owner == kind).map(|(_, name)| *name).collect();
+    text::each(disabled, "spec.disable", |name| match known.contains(&name.as_str()) {
+        false => Err(text::unknown(name, &known.join(", "))),
+        true if settings.has((kind, name.as_str())) => Err(Problem::unsupported(format!("{name} is also set"))),
+        true => Ok(()),
+    })?;
+    let is_decided = |name: &&str| settings.has((kind, *name)) || disabled.iter().any(|other| other == name);
+    Ok(known.into_iter().filter(is_decided).collect())
+}
+
+/// Compiles a feature that is set, and names it in a problem.
+fn feature<S, T>(
+    spec: &Option<S>,
+    name: &str,
+    compile: impl FnOnce(&S) -> Result<T, Problem>,
+) -> Result<Option<Arc<T>>, Problem> {
+    Ok(values::optional(spec, &format!("spec.{name}"), compile)?.map(Arc::new))
+}
+
+/// All compiled policies, by their own identity and by target.
+#[derive(Default)]
+pub struct Attached {
+    compiled: HashMap<ObjectId, Arc<Compiled>>,
+    by_target: Index<ObjectId, ObjectId>,
+}
+
+impl Attached {
+    pub fn is_empty(&self) -> bool {
+        self.compiled.is_empty()
+    }
+
+    pub fn get(&self, id: &ObjectId) -> Option<&Compiled> {
+        self.compiled.get(id).map(Arc::as_ref)
+    }
+
+    pub fn on<'a>(&'a self, target: &ObjectId) -> impl Iterator<Item = &'a Arc<Compiled>> + use<'a> {
+        self.by_target.get(target).filter_map(|id| self.compiled.get(id))
+    }
+
+    /// Returns the targets for which something has changed.
+    pub fn replace(&mut self, id: &ObjectId, policy: Option<Compiled>) -> Vec<ObjectId> {
+        if self.get(id) == policy.as_ref() {
+            return Vec::new();
+        }
+        let mut concerned = Vec::new();
+        for (target, _) in self.compiled.remove(id).iter().flat_map(|old| &old.targets) {
+            self.by_target.remove(target, id);
+            concerned.push(target.clone());
+        }
+        for (target, _) in policy.iter().flat_map(|new| &new.targets) {
+            self.by_target.insert(target.clone(), id.clone());
+            concerned.push(target.clone());
+        }
+        self.compiled.extend(policy.map(|policy| (id.clone(), Arc::new(policy))));
+        concerned
+    }
+}

@@ -1,0 +1,165 @@
+//! Which policy decides each feature in one place, and how the others fare.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::{Attached, Compiled};
+use crate::key::{Key, Kind, ObjectId};
+use crate::listeners::Protocol;
+use crate::model::{BackendSettings, Policies};
+
+/// From the broadest to the most specific.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Gateway,
+    ListenerSet,
+    Listener,
+    Route,
+    Rule,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layer {
+    pub policy: Arc<Compiled>,
+    pub level: Level,
+}
+
+impl Attached {
+    /// The policies on exactly this section of `target`.
+    pub fn layers(&self, target: &ObjectId, section: Option<&str>, level: Level) -> Vec<Layer> {
+        let is_here = |(other, name): &(ObjectId, Option<String>)| other == target && name.as_deref() == section;
+        let policies = self.on(target).filter(|policy| policy.targets.iter().any(is_here));
+        policies.map(|policy| Layer { policy: policy.clone(), level }).collect()
+    }
+}
+
+/// One fact about a policy on one Gateway. Its status is made of these.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Standing {
+    pub policy: ObjectId,
+    pub gateway: Key,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Reaches,
+    /// It decides a feature somewhere.
+    Decides,
+    /// One of its features is not in force somewhere.
+    Yields(Cause, String),
+    /// A target lacks the section that it names.
+    Misses(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    Locked,
+    Older,
+    NotApplicable,
+    MoreSpecific,
+}
+
+/// Collects the standings on one Gateway.
+pub struct Ledger<'a> {
+    pub gateway: &'a Key,
+    pub standings: &'a mut BTreeSet<Standing>,
+}
+
+/// What is in force in one place.
+#[derive(Default)]
+pub struct Effective {
+    pub policies: Policies,
+    pub deciders: HashMap<(Kind, &'static str), Arc<Compiled>>,
+    /// A policy that cannot be honoured here and must not be skipped.
+    pub broken: Option<ObjectId>,
+}
+
+impl Effective {
+    /// With the policy that they come from.
+    pub fn backend_settings(&self) -> Option<(&Key, &Arc<BackendSettings>)> {
+        Some((&self.deciders.get(&(Kind::TrafficPolicy, "backend"))?.id.key, self.policies.backend.as_ref()?))
+    }
+
+    pub fn is_locked(&self, traffic_feature: &'static str) -> bool {
+        self.deciders.get(&(Kind::TrafficPolicy, traffic_feature)).is_some_and(|policy| policy.locked)
+    }
+}
+
+impl Ledger<'_> {
+    pub fn note(&mut self, policy: &Compiled, outcome: Outcome) {
+        self.standings.insert(Standing { policy: policy.id.clone(), gateway: self.gateway.clone(), outcome });
+    }
+
+    /// Notes the policies on `target`, and which of them name a `part` of it that does not exist.
+    pub fn note_target(&mut self, attached: &Attached, target: &ObjectId, part: &str, exists: impl Fn(&str) -> bool) {
+        for policy in attached.on(target) {
+            self.note(policy, Outcome::Reaches);
+            let sections = policy.targets.iter().filter(|(other, _)| other == target);
+            for name in sections.filter_map(|(_, section)| section.as_deref()).filter(|name| !exists(name)) {
+                self.note(policy, Outcome::Misses(format!("{target} has no {part} named {name:?}")));
+            }
+        }
+    }
+
+    /// Decides the `wanted` features. Locked policies come first, from the broadest on; then the others, from the most
+    /// specific on; and among equals the oldest.
+    pub fn decide(&mut self, mut layers: Vec<&Layer>, wanted: impl Fn(&str) -> bool) -> Effective {
+        layers.sort_by_key(|Layer { policy, level }| {
+            let rank = if policy.locked { *level as u8 } else { u8::MAX - *level as u8 };
+            (rank, policy.age.clone(), policy.id.clone())
+        });
+        let mut winners: HashMap<(Kind, &'static str), &Layer> = HashMap::new();
+        let mut effective = Effective::default();
+        for layer @ Layer { policy, level } in layers {
+            if policy.invalid.is_some() && policy.is_vital {
+                effective.broken.get_or_insert_with(|| policy.id.clone());
+            }
+            for name in policy.features.iter().copied().filter(|name| wanted(name)) {
+                let feature = (policy.id.kind, name);
+                let winner = *winners.entry(feature).or_insert(layer);
+                if winner.policy.id == policy.id {
+                    effective.policies.copy(feature, &policy.settings);
+                    effective.deciders.insert(feature, policy.clone());
+                    self.note(policy, Outcome::Decides);
+                    continue;
+                }
+                let (cause, why) = match winner.policy.locked {
+                    true if !policy.locked || winner.level != *level => (Cause::Locked, "is locked"),
+                    _ if winner.level == *level => (Cause::Older, "is older"),
+                    _ => (Cause::MoreSpecific, "is more specific"),
+                };
+                let message = format!("spec.{name}: {} takes precedence, since it {why}", winner.policy.id);
+                self.note(policy, Outcome::Yields(cause, message));
+            }
+        }
+        effective
+    }
+
+    /// Decides the features of SecurityPolicies and TrafficPolicies for traffic of this protocol.
+    pub fn decide_for(&mut self, protocol: Protocol, layers: Vec<&Layer>) -> Effective {
+        let applies = |name: &str| match protocol {
+            Protocol::Http | Protocol::Https => true,
+            Protocol::Udp => name == "ipFilter",
+            _ => matches!(name, "ipFilter" | "backend"),
+        };
+        // A policy on a whole Gateway is simply not meant for its other listeners; one that names such a listener is.
+        let mut broken = None;
+        for Layer { policy, .. } in layers.iter().filter(|layer| layer.level >= Level::Listener) {
+            let is_set = |name: &&&str| policy.settings.has((policy.id.kind, **name));
+            for name in policy.features.iter().filter(is_set).filter(|name| !applies(name)) {
+                self.note(policy, Outcome::Yields(Cause::NotApplicable, format!("spec.{name}: only for HTTP traffic")));
+                broken = broken.or_else(|| policy.is_vital.then(|| policy.id.clone()));
+            }
+        }
+        let mut effective = self.decide(layers, applies);
+        let unfiltered = protocol == Protocol::Udp && effective.policies.ip_filter.is_some();
+        if let Some(policy) = effective.deciders.get(&(Kind::SecurityPolicy, "ipFilter")).filter(|_| unfiltered) {
+            let message = "spec.ipFilter: UDP cannot be filtered, so UDP listeners serve nothing";
+            self.note(policy, Outcome::Yields(Cause::NotApplicable, message.into()));
+            broken = Some(policy.id.clone());
+        }
+        effective.broken = effective.broken.or(broken);
+        effective
+    }
+}

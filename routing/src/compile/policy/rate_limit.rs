@@ -1,0 +1,42 @@
+//! Local and global rate limits.
+
+use portico_crds::policy::{self as spec, FailureMode, RateLimitKeyType};
+
+use super::values::{self, list};
+use crate::compile::text;
+use crate::key::Key;
+use crate::model::{GlobalRateLimit, RateLimit, RateLimitKey};
+use crate::status::Problem;
+
+pub fn global(spec: &spec::GlobalRateLimit, policy: &Key) -> Result<GlobalRateLimit, Problem> {
+    Ok(GlobalRateLimit {
+        limits: limits(&spec.rules, policy)?,
+        timeout: values::period(&spec.timeout, "timeout")?,
+        fails_open: spec.failure_mode != Some(FailureMode::Deny),
+    })
+}
+
+pub fn limits(rules: &[spec::RateLimitRule], policy: &Key) -> Result<Vec<RateLimit>, Problem> {
+    let mut indexes = 0..;
+    list(rules, 1..=16, "rules", |rule| {
+        Ok(RateLimit {
+            name: format!("{policy}/{}", indexes.next().unwrap_or_default()),
+            requests: values::between(rule.requests, 1..=1_000_000_000).map_err(|problem| problem.at("requests"))?,
+            unit: rule.unit,
+            keys: list(&rule.per, 0..=4, "per", key)?,
+            headers: list(&rule.headers, 0..=8, "headers", |header| {
+                Ok((values::readable_header(&header.name)?, text::header_value(&header.value)?))
+            })?,
+        })
+    })
+}
+
+fn key(spec: &spec::RateLimitKey) -> Result<RateLimitKey, Problem> {
+    match (spec.r#type, &spec.name) {
+        (RateLimitKeyType::Header, Some(name)) => values::readable_header(name).map(RateLimitKey::Header),
+        (RateLimitKeyType::Claim, Some(name)) => values::claim_path(name).map(RateLimitKey::Claim),
+        (RateLimitKeyType::ClientAddress, None) => Ok(RateLimitKey::ClientAddress),
+        (RateLimitKeyType::Route, None) => Ok(RateLimitKey::Route),
+        _ => Err(Problem::unsupported("name: must be set for Header and Claim, and only for them")),
+    }
+}

@@ -1,0 +1,93 @@
+//! A route as the policies on it and above it make it. That can differ from listener to listener.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::Attached;
+use super::precedence::{Effective, Layer, Ledger, Level, Standing};
+use crate::api::Route;
+use crate::compile::attachment::{Attachment, Binding};
+use crate::compile::backend::{Backends, Upstream};
+use crate::compile::gateway::Parent;
+use crate::compile::route::{self, CompiledRoute};
+use crate::key::ObjectId;
+use crate::model::{ClusterId, IpFilter, Secret, SecretId};
+
+#[derive(Debug, PartialEq)]
+pub struct Governed {
+    /// One for each of the route's attachments.
+    pub variants: Vec<Arc<Variant>>,
+    pub standings: Vec<Standing>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Variant {
+    /// Its clusters include those of the policies.
+    pub compiled: CompiledRoute,
+    pub secrets: Vec<(SecretId, Secret)>,
+    /// A policy that makes some of the traffic fail.
+    pub broken: Option<ObjectId>,
+    /// For a connection route.
+    pub ip_filter: Option<Arc<IpFilter>>,
+}
+
+/// `None` where no policy concerns the route.
+pub fn govern<'a>(
+    attached: &Attached,
+    parents: &HashMap<ObjectId, Arc<Parent>>,
+    (id, route): (&ObjectId, &Route),
+    binding: &Binding,
+    backends: impl Fn() -> Backends<'a>,
+) -> Option<Box<Governed>> {
+    let inherited = |attachment: &Attachment| {
+        let mut offers = parents.get(&attachment.parent).into_iter().flat_map(|parent| &parent.listeners);
+        offers.find(|offer| offer.id == attachment.listener).map_or(&[][..], |offer| &offer.policies)
+    };
+    if attached.is_empty()
+        || (attached.on(id).next().is_none() && binding.attachments.iter().all(|place| inherited(place).is_empty()))
+    {
+        return None;
+    }
+    let rules = route.spec.rules.as_deref().unwrap_or_default();
+    let own = attached.layers(id, None, Level::Route);
+    let by_rule: Vec<Vec<Layer>> = (rules.iter())
+        .map(|rule| rule.name.as_deref().map(|name| attached.layers(id, Some(name), Level::Rule)).unwrap_or_default())
+        .collect();
+
+    let mut standings = BTreeSet::new();
+    let mut variants: Vec<Arc<Variant>> = Vec::new();
+    for attachment in &binding.attachments {
+        let mut ledger = Ledger { gateway: &attachment.gateway, standings: &mut standings };
+        ledger.note_target(attached, id, "rule", |name| rules.iter().any(|rule| rule.name.as_deref() == Some(name)));
+        let mut decide = |rules: &[Vec<Layer>]| {
+            let layers = inherited(attachment).iter().chain(&own).chain(rules.iter().flatten());
+            ledger.decide_for(attachment.protocol, layers.collect())
+        };
+        // The rules of a connection route are served as one.
+        let effective: Vec<_> = match attachment.protocol.is_http() && !by_rule.is_empty() {
+            true => by_rule.chunks(1).map(decide).collect(),
+            false => vec![decide(&by_rule)],
+        };
+        let compiled = route::compile(route, std::slice::from_ref(attachment), &effective, backends());
+        let variant = variant(compiled, &effective);
+        let twin = variants.iter().find(|other| ***other == variant).cloned();
+        variants.push(twin.unwrap_or_else(|| Arc::new(variant)));
+    }
+    Some(Box::new(Governed { variants, standings: standings.into_iter().collect() }))
+}
+
+fn variant(mut compiled: CompiledRoute, effective: &[Effective]) -> Variant {
+    let serving = effective.iter().filter(|effective| effective.broken.is_none());
+    let deciders = serving.flat_map(|effective| effective.deciders.values());
+    let deciders: BTreeMap<_, _> = deciders.map(|policy| (&policy.id, policy)).collect();
+    let needed = deciders.values().flat_map(|policy| policy.clusters.iter().cloned());
+    // A connection route's own cluster stays first.
+    let clusters: Vec<(ClusterId, Arc<Upstream>)> = compiled.clusters.iter().cloned().chain(needed).collect();
+    compiled.clusters = clusters.into();
+    Variant {
+        compiled,
+        secrets: deciders.values().flat_map(|policy| policy.secrets.iter().cloned()).collect(),
+        broken: effective.iter().find_map(|effective| effective.broken.clone()),
+        ip_filter: effective.first().and_then(|effective| effective.policies.ip_filter.clone()),
+    }
+}

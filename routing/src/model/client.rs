@@ -1,0 +1,52 @@
+//! How listeners treat their clients. What is `None` or empty keeps its default.
+
+use std::time::Duration;
+
+use super::{AddressRange, EscapedSlashes, TlsVersion, UnderscoreHeaders};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum ForwardedFor {
+    TrustedHops(u32),
+    TrustedRanges(Vec<AddressRange>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct TlsSettings {
+    pub min_version: Option<TlsVersion>,
+    pub max_version: Option<TlsVersion>,
+    pub ciphers: Vec<String>,
+    pub curves: Vec<String>,
+    pub alpn: Vec<String>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Http2Settings {
+    pub max_concurrent_streams: Option<u32>,
+    pub stream_window_bytes: Option<u32>,
+    pub connection_window_bytes: Option<u32>,
+}
+
+/// Zero lifts a limit.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ClientTimeouts {
+    pub idle: Option<Duration>,
+    pub request_headers: Option<Duration>,
+    pub request: Option<Duration>,
+    pub tls_handshake: Option<Duration>,
+    pub max_connection_age: Option<Duration>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct PathHandling {
+    pub merge_slashes: Option<bool>,
+    pub escaped_slashes: Option<EscapedSlashes>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct HeaderHandling {
+    pub max_kib: Option<u32>,
+    pub max_count: Option<u32>,
+    pub underscores: Option<UnderscoreHeaders>,
+    pub keep_request_id: bool,
+    pub remove: Vec<String>,
+}

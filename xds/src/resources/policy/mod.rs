@@ -1,0 +1,81 @@
+//! One file for each feature of SecurityPolicy, TrafficPolicy and ClientPolicy.
+//!
+//! A feature that needs an HTTP filter gives each route a whole filter of its own, which a composite filter runs. Each has
+//! a composite to itself, since a composite's own chain skips whatever follows a filter that waits.
+
+pub mod api_key;
+pub mod basic_auth;
+pub mod body_limit;
+pub mod circuit_breaker;
+pub mod client_address;
+pub mod client_limits;
+pub mod client_tls;
+pub mod compression;
+pub mod direct_response;
+pub mod error_pages;
+pub mod external_auth;
+pub mod external_processing;
+pub mod fault;
+pub mod health_check;
+pub mod hsts;
+pub mod http3;
+pub mod ip_filter;
+pub mod jwt;
+pub mod jwt_rules;
+pub mod load_balancing;
+pub mod lua;
+pub mod oidc;
+pub mod outlier_detection;
+pub mod path_case;
+pub mod rate_limit;
+pub mod remote_host;
+pub mod request_handling;
+pub mod wasm;
+
+use envoy_types::pb::envoy::config::core::v3::{CidrRange, HttpUri, http_uri};
+use envoy_types::pb::envoy::extensions::filters::http::composite::v3::{
+    Composite, CompositePerRoute, ExecuteFilterAction,
+};
+use envoy_types::pb::google::protobuf::Any;
+use portico_routing::model::{AddressRange, Filters, RemoteEndpoint, Rule};
+use prost::Name;
+
+use super::http::features::Feature;
+use super::proto;
+
+const REMOTE_TIMEOUT_SECONDS: u64 = 10;
+
+/// A place in the chain for the filter that `per_route` gives by way of [`run`].
+pub const fn slot(name: &'static str, per_route: fn(&Rule, &Filters) -> Option<Any>) -> Feature {
+    Feature { name, idle: || proto::any(Composite::default()), per_route }
+}
+
+pub fn run(filter: impl Name) -> Option<Any> {
+    run_encoded(proto::any(filter))
+}
+
+fn run_encoded(filter: Any) -> Option<Any> {
+    let mut action = ExecuteFilterAction::default();
+    let extension = action.typed_config.insert(Default::default());
+    (extension.name, extension.typed_config) = ("filter".into(), Some(filter));
+    Some(proto::any(CompositePerRoute { matcher: proto::always(action) }))
+}
+
+fn cidr(range: &AddressRange) -> CidrRange {
+    CidrRange { address_prefix: range.address.to_string(), prefix_len: proto::number(range.prefix_length.into()) }
+}
+
+fn http_uri(endpoint: &RemoteEndpoint) -> Option<HttpUri> {
+    Some(HttpUri {
+        uri: endpoint.url.clone(),
+        timeout: proto::seconds(REMOTE_TIMEOUT_SECONDS),
+        http_upstream_type: Some(http_uri::HttpUpstreamType::Cluster(endpoint.cluster.to_string())),
+    })
+}
+
+/// Replaces a default where a policy gives a value.
+fn set<T>(field: &mut Option<T>, value: Option<T>) {
+    if value.is_some() {
+        *field = value;
+    }
+}
