@@ -251,12 +251,18 @@ properties:
         - description: The installation that this object belongs to.
           displayName: Controller Name
           path: controllerName
+        - description: Ways to change what Portico gives the proxies. All are off by default.
+          displayName: Extensions
+          path: extensions
         - description: Labels of the Nodes that may run the Pods.
           displayName: Node Selector
           path: nodeSelector
         - description: The PriorityClass of the Pods.
           displayName: Priority Class Name
           path: priorityClassName
+        - description: The service behind global rate limits. It runs while a TrafficPolicy has one.
+          displayName: Rate Limit
+          path: rateLimit
         - description: The number of Pods. The default is two, or one on a cluster with a single Node.
           displayName: Replicas
           path: replicas
@@ -270,20 +276,31 @@ properties:
         - description: Taints that the Pods tolerate.
           displayName: Tolerations
           path: tolerations
+        - description: How a new version replaces the running one.
+          displayName: Update Strategy
+          path: updateStrategy
         - description: >-
             A tag of the operator's image repository. By default the control plane runs the
             operator's own image.
           displayName: Version
           path: version
+        - description: The namespaces whose Gateways, routes and backends count. The default is all.
+          displayName: Watched Namespaces
+          path: watchedNamespaces
         statusDescriptors:
         - description: The ControlPlaneRevision that new Gateways are given to.
           displayName: Active Revision
           path: activeRevision
-        - description: "`Ready` follows the active revision."
+        - description: "`Ready` follows the active revision. `Updated` is true once the target is ready and has all unpinned Gateways."
           displayName: Conditions
           path: conditions
           x-descriptors:
           - urn:alm:descriptor:io.kubernetes.conditions
+        - description: >-
+            The revision that Gateways move to. It becomes the active one when they all
+            have.
+          displayName: Target Revision
+          path: targetRevision
         version: v1
       - description: >-
           One running version of a ControlPlane. The operator writes it; edit the
@@ -295,6 +312,12 @@ properties:
         - description: The installation that this object belongs to.
           displayName: Controller Name
           path: controllerName
+        - description: The default image of its Gateways' proxies.
+          displayName: Envoy Image
+          path: envoyImage
+        - description: Ways to change what Portico gives the proxies. All are off by default.
+          displayName: Extensions
+          path: extensions
         - description: The image that the Pods run.
           displayName: Image
           path: image
@@ -318,7 +341,7 @@ properties:
           displayName: Tolerations
           path: tolerations
         statusDescriptors:
-        - description: "`Ready` is true once every Pod runs this spec and at least one of them serves."
+        - description: "`Ready` is true once every Pod runs this spec and at least one of them serves. `InUse` is false while nothing needs the revision."
           displayName: Conditions
           path: conditions
           x-descriptors:
@@ -349,6 +372,11 @@ properties:
         - description: The Service in front of them.
           displayName: Service
           path: service
+        - description: >-
+            Access logs and tracing. A change replaces the proxies' listeners, and so
+            drains their connections.
+          displayName: Telemetry
+          path: telemetry
         statusDescriptors:
         - description: "`Accepted` says whether the values are valid in themselves. A class may still forbid a Gateway to use them."
           displayName: Conditions

@@ -20,6 +20,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="InUse")].status
+      name: In use
+      type: string
     - jsonPath: .spec.image
       name: Image
       type: string
@@ -41,6 +44,108 @@ spec:
                 maxLength: 253
                 minLength: 1
                 type: string
+              envoyImage:
+                description: The default image of its Gateways' proxies.
+                nullable: true
+                type: string
+              extensions:
+                description: Ways to change what Portico gives the proxies. All are off by default.
+                nullable: true
+                properties:
+                  patchPolicies:
+                    default: false
+                    description: >-
+                      Whether EnvoyPatchPolicies have effect. Whoever may write one then controls the
+                      proxies of its namespace.
+                    type: boolean
+                  routeExtensions:
+                    default: false
+                    description: Whether policies may run Lua, Wasm and external processors on their routes.
+                    type: boolean
+                  server:
+                    description: A gRPC server that may change every Gateway's configuration.
+                    nullable: true
+                    properties:
+                      caBundle:
+                        description: The authorities of the server's certificate, as PEM. An `https` URL needs them.
+                        maxLength: 65536
+                        nullable: true
+                        type: string
+                      failureMode:
+                        description: |-
+                          While calls fail, `Closed` holds back a Gateway's changes, and `Open` serves them without the extension. The
+                          default is `Closed`.
+                        enum:
+                        - Closed
+                        - Open
+                        - null
+                        nullable: true
+                        type: string
+                      hooks:
+                        description: The hooks to call.
+                        items:
+                          enum:
+                          - Route
+                          - VirtualHost
+                          - Listener
+                          - Translation
+                          type: string
+                        maxItems: 4
+                        minItems: 1
+                        type: array
+                      kinds:
+                        description: >-
+                          Namespaced kinds that routes may name in `ExtensionRef` filters. The `Route`
+                          hook is given those objects.
+                        items:
+                          properties:
+                            group:
+                              description: The API group, which has a dot in it.
+                              maxLength: 253
+                              pattern: ^[a-z0-9-]+(\.[a-z0-9-]+)+$
+                              type: string
+                            kind:
+                              description: The kind.
+                              pattern: ^[A-Za-z0-9]{1,63}$
+                              type: string
+                            plural:
+                              description: The name of its resource, such as `greetings`.
+                              pattern: ^[a-z0-9-]{1,63}$
+                              type: string
+                            version:
+                              description: The version to read.
+                              pattern: ^[a-z0-9]{1,63}$
+                              type: string
+                          required:
+                          - group
+                          - kind
+                          - plural
+                          - version
+                          type: object
+                        maxItems: 16
+                        type: array
+                      timeoutMilliseconds:
+                        description: How long each call may take. The default is 1000.
+                        format: uint32
+                        maximum: 30000.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      url:
+                        description: "`http://HOST:PORT` or `https://HOST:PORT`."
+                        maxLength: 512
+                        pattern: ^https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?$
+                        type: string
+                    required:
+                    - hooks
+                    - url
+                    type: object
+                    x-kubernetes-validations:
+                    - message: caBundle and an https url go together
+                      rule: self.url.startsWith('https:') == has(self.caBundle)
+                    - message: kinds need the Route hook
+                      rule: "!has(self.kinds) || size(self.kinds) == 0 || 'Route' in self.hooks"
+                type: object
               image:
                 description: The image that the Pods run.
                 minLength: 1
@@ -120,7 +225,9 @@ spec:
             properties:
               conditions:
                 default: []
-                description: "`Ready` is true once every Pod runs this spec and at least one of them serves."
+                description: |-
+                  `Ready` is true once every Pod runs this spec and at least one of them serves. `InUse` is false while
+                  nothing needs the revision.
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -20,6 +20,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Updated")].reason
+      name: Update
+      type: string
     - jsonPath: .status.activeRevision
       name: Revision
       type: string
@@ -45,6 +48,104 @@ spec:
                 x-kubernetes-validations:
                 - message: is immutable
                   rule: self == oldSelf
+              extensions:
+                description: Ways to change what Portico gives the proxies. All are off by default.
+                nullable: true
+                properties:
+                  patchPolicies:
+                    default: false
+                    description: >-
+                      Whether EnvoyPatchPolicies have effect. Whoever may write one then controls the
+                      proxies of its namespace.
+                    type: boolean
+                  routeExtensions:
+                    default: false
+                    description: Whether policies may run Lua, Wasm and external processors on their routes.
+                    type: boolean
+                  server:
+                    description: A gRPC server that may change every Gateway's configuration.
+                    nullable: true
+                    properties:
+                      caBundle:
+                        description: The authorities of the server's certificate, as PEM. An `https` URL needs them.
+                        maxLength: 65536
+                        nullable: true
+                        type: string
+                      failureMode:
+                        description: |-
+                          While calls fail, `Closed` holds back a Gateway's changes, and `Open` serves them without the extension. The
+                          default is `Closed`.
+                        enum:
+                        - Closed
+                        - Open
+                        - null
+                        nullable: true
+                        type: string
+                      hooks:
+                        description: The hooks to call.
+                        items:
+                          enum:
+                          - Route
+                          - VirtualHost
+                          - Listener
+                          - Translation
+                          type: string
+                        maxItems: 4
+                        minItems: 1
+                        type: array
+                      kinds:
+                        description: >-
+                          Namespaced kinds that routes may name in `ExtensionRef` filters. The `Route`
+                          hook is given those objects.
+                        items:
+                          properties:
+                            group:
+                              description: The API group, which has a dot in it.
+                              maxLength: 253
+                              pattern: ^[a-z0-9-]+(\.[a-z0-9-]+)+$
+                              type: string
+                            kind:
+                              description: The kind.
+                              pattern: ^[A-Za-z0-9]{1,63}$
+                              type: string
+                            plural:
+                              description: The name of its resource, such as `greetings`.
+                              pattern: ^[a-z0-9-]{1,63}$
+                              type: string
+                            version:
+                              description: The version to read.
+                              pattern: ^[a-z0-9]{1,63}$
+                              type: string
+                          required:
+                          - group
+                          - kind
+                          - plural
+                          - version
+                          type: object
+                        maxItems: 16
+                        type: array
+                      timeoutMilliseconds:
+                        description: How long each call may take. The default is 1000.
+                        format: uint32
+                        maximum: 30000.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      url:
+                        description: "`http://HOST:PORT` or `https://HOST:PORT`."
+                        maxLength: 512
+                        pattern: ^https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?$
+                        type: string
+                    required:
+                    - hooks
+                    - url
+                    type: object
+                    x-kubernetes-validations:
+                    - message: caBundle and an https url go together
+                      rule: self.url.startsWith('https:') == has(self.caBundle)
+                    - message: kinds need the Route hook
+                      rule: "!has(self.kinds) || size(self.kinds) == 0 || 'Route' in self.hooks"
+                type: object
               nodeSelector:
                 additionalProperties:
                   type: string
@@ -55,6 +156,53 @@ spec:
                 description: The PriorityClass of the Pods.
                 nullable: true
                 type: string
+              rateLimit:
+                description: The service behind global rate limits. It runs while a TrafficPolicy has one.
+                nullable: true
+                properties:
+                  redis:
+                    description: Counts in Redis or Valkey. By default one Pod counts in its memory.
+                    nullable: true
+                    properties:
+                      replicas:
+                        description: >-
+                          The number of Pods of the rate limit service. The default is two, or one on a
+                          cluster with a single Node.
+                        format: int32
+                        maximum: 100.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      secretName:
+                        description: |-
+                          A Secret in Portico's namespace. Its key `url` holds `redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE]`, or the
+                          same with `rediss://` for TLS.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - secretName
+                    type: object
+                  resources:
+                    description: Compute resources of each Pod.
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: "The most that may be used, such as `memory: 1Gi`."
+                        maxProperties: 16
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: "What the scheduler reserves, such as `cpu: 100m`."
+                        maxProperties: 16
+                        type: object
+                    type: object
+                type: object
               replicas:
                 description: The number of Pods. The default is two, or one on a cluster with a single Node.
                 format: int32
@@ -110,6 +258,54 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              updateStrategy:
+                description: How a new version replaces the running one.
+                nullable: true
+                properties:
+                  maxConcurrentGateways:
+                    description: How many Gateways move at once. The default is 3.
+                    format: uint16
+                    maximum: 1000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  progressDeadlineSeconds:
+                    description: >-
+                      How long a Gateway's new Pods may take before the update halts. The default is
+                      600.
+                    format: int32
+                    maximum: 86400.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  pruneAfterSeconds:
+                    description: How long a revision stays after its last use. The default is 3600.
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  rollbackTo:
+                    description: >-
+                      An existing ControlPlaneRevision to move to, whatever `version` says and the
+                      operator runs.
+                    maxLength: 63
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  type:
+                    description: |-
+                      `InPlace`, the default, rolls the control plane and all proxies at once. `RevisionBased` starts a second
+                      control plane, and moves Gateways to it a few at a time.
+                    enum:
+                    - InPlace
+                    - RevisionBased
+                    - null
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: rollbackTo needs the type RevisionBased
+                  rule: "!has(self.rollbackTo) || (has(self.type) && self.type == 'RevisionBased')"
               version:
                 description: >-
                   A tag of the operator's image repository. By default the control plane runs the
@@ -117,6 +313,69 @@ spec:
                 nullable: true
                 pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$
                 type: string
+              watchedNamespaces:
+                description: The namespaces whose Gateways, routes and backends count. The default is all.
+                nullable: true
+                properties:
+                  names:
+                    description: Namespaces by name.
+                    items:
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                    maxItems: 1000
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  selector:
+                    description: Further namespaces, by their labels.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: >-
+                          matchExpressions is a list of label selector requirements. The requirements are
+                          ANDed.
+                        items:
+                          description: >-
+                            A label selector requirement is a selector that contains values, a key, and an
+                            operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: >-
+                                operator represents a key's relationship to a set of values. Valid operators
+                                are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: >-
+                                values is an array of string values. If the operator is In or NotIn, the values
+                                array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                          matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                          "key", the operator is "In", and the values array contains only "value". The
+                          requirements are ANDed.
+                        type: object
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set names, selector or both
+                  rule: has(self.names) || has(self.selector)
+                - message: "selector.matchExpressions: the operator is In or NotIn with values, or Exists or DoesNotExist without"
+                  rule: "!has(self.selector) || !has(self.selector.matchExpressions) || self.selector.matchExpressions.all(e, e.operator in (has(e.values) ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist']))"
             type: object
           status:
             description: The state of a control plane.
@@ -128,7 +387,7 @@ spec:
                 type: string
               conditions:
                 default: []
-                description: "`Ready` follows the active revision."
+                description: "`Ready` follows the active revision. `Updated` is true once the target is ready and has all unpinned Gateways."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -168,6 +427,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              targetRevision:
+                description: >-
+                  The revision that Gateways move to. It becomes the active one when they all
+                  have.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

@@ -81,7 +81,7 @@ spec:
                   fields:
                     description: |-
                       Fields that a Gateway's own parameters may set, such as `proxy.replicas`. By default they may size, drain and
-                      log their proxies and set `dns.*`, but not choose images, accounts, Nodes, host access or the load balancer.
+                      log their proxies and set `dns.*` and `telemetry.*`, but not choose images, accounts, Nodes, host access or the load balancer.
                     items:
                       type: string
                     maxItems: 64
@@ -540,6 +540,128 @@ spec:
                     - null
                     nullable: true
                     type: string
+                type: object
+              telemetry:
+                description: >-
+                  Access logs and tracing. A change replaces the proxies' listeners, and so
+                  drains their connections.
+                nullable: true
+                properties:
+                  accessLog:
+                    description: >-
+                      A record of each request, TCP connection and UDP session. By default it is
+                      text, on standard output.
+                    nullable: true
+                    properties:
+                      format:
+                        description: The form of the lines on standard output. The default is `Text`.
+                        enum:
+                        - Text
+                        - JSON
+                        - null
+                        nullable: true
+                        type: string
+                      openTelemetry:
+                        description: A collector to send the records to.
+                        nullable: true
+                        properties:
+                          host:
+                            description: A DNS name, such as `collector.monitoring.svc`, or an IP address.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          port:
+                            description: The default is 4317.
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          tls:
+                            description: >-
+                              Whether to use TLS, and check the collector's certificate against the system's
+                              authorities.
+                            nullable: true
+                            type: boolean
+                        required:
+                        - host
+                        type: object
+                      requestHeaders:
+                        description: Names of request headers to record as well.
+                        items:
+                          pattern: ^[A-Za-z0-9_.-]{1,256}$
+                          type: string
+                        maxItems: 16
+                        nullable: true
+                        type: array
+                      responseHeaders:
+                        description: Names of response headers to record as well.
+                        items:
+                          pattern: ^[A-Za-z0-9_.-]{1,256}$
+                          type: string
+                        maxItems: 16
+                        nullable: true
+                        type: array
+                      stdout:
+                        description: >-
+                          Whether to write to standard output. The default is true, unless
+                          `openTelemetry` is set.
+                        nullable: true
+                        type: boolean
+                    type: object
+                  tracing:
+                    description: Spans for HTTP requests. There are none by default.
+                    nullable: true
+                    properties:
+                      attributes:
+                        additionalProperties:
+                          type: string
+                        description: Attributes with fixed text, for every span.
+                        maxProperties: 32
+                        nullable: true
+                        type: object
+                      openTelemetry:
+                        description: The collector to send spans to.
+                        properties:
+                          host:
+                            description: A DNS name, such as `collector.monitoring.svc`, or an IP address.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          port:
+                            description: The default is 4317.
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          tls:
+                            description: >-
+                              Whether to use TLS, and check the collector's certificate against the system's
+                              authorities.
+                            nullable: true
+                            type: boolean
+                        required:
+                        - host
+                        type: object
+                      samplingPercent:
+                        description: >-
+                          The share of requests to trace, among those that bring no `traceparent`. The
+                          default is 1.
+                        format: double
+                        maximum: 100.0
+                        minimum: 0.0
+                        nullable: true
+                        type: number
+                      serviceName:
+                        description: The spans' `service.name`. The default is the Gateway's `NAME.NAMESPACE`.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    required:
+                    - openTelemetry
+                    type: object
                 type: object
             type: object
           status:

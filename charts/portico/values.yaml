@@ -12,6 +12,12 @@ envoyImage: docker.io/envoyproxy/envoy:distroless-v1.40.2
 # The pull policy of both images
 imagePullPolicy: IfNotPresent
 
+# Whether to install the Gateway API CRDs, and upgrade those that Portico installed
+manageGatewayApiCrds: true
+
+# Whether to serve GatewayClasses; if not, the operator only manages the CRDs, and what runs stays as it is
+classController: true
+
 # How long xDS certificates are valid; their CA lasts ten times as long
 certificateDays: 365
 

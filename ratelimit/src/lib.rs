@@ -7,6 +7,7 @@ mod charge;
 mod memory;
 mod service;
 mod shared;
+mod wire;
 
 pub use charge::{Charge, Usage};
 pub use memory::{MAX_COUNTERS, Memory};

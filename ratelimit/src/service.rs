@@ -5,25 +5,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use envoy_types::pb::envoy::extensions::common::ratelimit::v3::RateLimitDescriptor;
+use envoy_types::pb::envoy::service::ratelimit::v3::RateLimitResponse;
 use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::Code;
-use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_service_server::{
-    RateLimitService, RateLimitServiceServer,
-};
-use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
 use portico_routing::Key;
 use portico_xds::server::{self, ServeError};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::net::{TcpListener, UnixListener};
 use tokio_stream::wrappers::UnixListenerStream;
+use tonic::codegen::BoxFuture;
+use tonic::server::UnaryService;
 use tonic::transport::server::{Router, Server};
 use tonic::{Request, Response, Status};
 
 use crate::shared::Redis;
+use crate::wire::{Endpoint, Question};
 use crate::{Charge, Memory, Usage};
 
 const MAX_DESCRIPTORS: usize = 64;
-const MAX_REQUEST_BYTES: usize = 1 << 20;
 const MAX_CALLS_PER_CONNECTION: u32 = 1024;
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
@@ -69,18 +69,17 @@ impl Limiter {
     }
 
     fn router(self, gateway: Option<Key>) -> Router {
-        let service = RateLimitServiceServer::new(Service { limiter: self, gateway });
         Server::builder()
             .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
             .http2_keepalive_interval(Some(KEEPALIVE))
-            .add_service(service.max_decoding_message_size(MAX_REQUEST_BYTES))
+            .add_service(Endpoint(Service { limiter: self, gateway }))
     }
 
-    async fn decide(&self, gateway: &Key, request: &RateLimitRequest) -> Result<RateLimitResponse, Status> {
-        if request.descriptors.len() > MAX_DESCRIPTORS {
+    async fn decide(&self, gateway: &Key, descriptors: &[RateLimitDescriptor]) -> Result<RateLimitResponse, Status> {
+        if descriptors.len() > MAX_DESCRIPTORS {
             return Err(Status::invalid_argument(format!("there are more than {MAX_DESCRIPTORS} descriptors")));
         }
-        let charges: Result<Vec<Charge>, _> = request.descriptors.iter().map(Charge::read).collect();
+        let charges: Result<Vec<Charge>, _> = descriptors.iter().map(Charge::read).collect();
         let charges = charges.map_err(Status::invalid_argument)?;
         let usages = self.spend(gateway, &charges).await?;
         let is_allowed = charges.iter().zip(&usages).all(|(charge, usage)| charge.fits(usage));
@@ -108,23 +107,29 @@ impl Limiter {
     }
 }
 
+#[derive(Clone)]
 struct Service {
     limiter: Limiter,
     /// `None` where the client certificate says.
     gateway: Option<Key>,
 }
 
-#[tonic::async_trait]
-impl RateLimitService for Service {
-    async fn should_rate_limit(
-        &self,
-        request: Request<RateLimitRequest>,
-    ) -> tonic::Result<Response<RateLimitResponse>> {
+impl UnaryService<Question> for Service {
+    type Response = RateLimitResponse;
+    type Future = BoxFuture<Response<RateLimitResponse>, Status>;
+
+    fn call(&mut self, request: Request<Question>) -> Self::Future {
+        Box::pin(self.clone().answer(request))
+    }
+}
+
+impl Service {
+    async fn answer(self, request: Request<Question>) -> tonic::Result<Response<RateLimitResponse>> {
         let gateway = self.gateway.clone().or_else(|| server::gateway_of(request.peer_certs()?.first()?));
         let gateway = gateway.ok_or_else(|| Status::permission_denied("the client certificate names no Gateway"))?;
         // A proxy that gives up cancels its call. The work goes on, so that a silent Redis is noticed and left.
-        let limiter = self.limiter.clone();
-        let outcome = tokio::spawn(async move { limiter.decide(&gateway, request.get_ref()).await }).await;
+        let (limiter, descriptors) = (self.limiter.clone(), request.into_inner().into_descriptors());
+        let outcome = tokio::spawn(async move { limiter.decide(&gateway, &descriptors).await }).await;
         let outcome = outcome.unwrap_or_else(|_| Err(Status::internal("the count failed")));
         let result = match &outcome {
             Ok(response) if response.overall_code() == Code::Ok => "allowed",

@@ -15,18 +15,26 @@ use crate::resources::{cluster, endpoints, http, listener, services, telemetry, 
 use crate::settings::GatewaySettings;
 use crate::snapshot::{ResourceType, Snapshot, own_name};
 
-/// Facts about the machine that the proxies run on.
+/// Facts about the machine and the cluster that the proxies run on.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// The address that listeners bind. `::` accepts IPv4 too.
     pub bind: IpAddr,
     /// The file that `wellKnownCACertificates: System` stands for.
     pub system_authorities: String,
+    /// For listeners whose ClientPolicy sets none. Without these, it is TLS 1.2 and Envoy's own suites.
+    pub tls_min_version: Option<portico_routing::model::TlsVersion>,
+    pub tls_ciphers: Vec<String>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { bind: Ipv4Addr::UNSPECIFIED.into(), system_authorities: "/etc/ssl/certs/ca-certificates.crt".into() }
+        Self {
+            bind: Ipv4Addr::UNSPECIFIED.into(),
+            system_authorities: "/etc/ssl/certs/ca-certificates.crt".into(),
+            tls_min_version: None,
+            tls_ciphers: Vec::new(),
+        }
     }
 }
 

@@ -63,11 +63,13 @@ groups:
         annotations:
           summary: "Something else keeps changing Portico's records in DNSZone {{ $labels.zone }}."
       - alert: PorticoRateLimitServiceFails
-        expr: sum by (namespace) (rate(portico_ratelimit_decisions_total{result="error"}[5m])) > 0
+        expr: >-
+          sum by (namespace) (rate(portico_ratelimit_decisions_total{result="error"}[5m])) > 0
+          or sum by (namespace) (rate(envoy_cluster_ratelimit_error{component="portico-proxy"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The rate limit service cannot count, so each policy's failure mode applies."
+          summary: "The rate limit service cannot count or cannot be reached, so each policy's failure mode applies."
   - name: portico-proxies
     rules:
       - alert: PorticoProxyIsDisconnected

@@ -46,6 +46,8 @@ spec:
         - {name: PORTICO_IMAGE, value: {{ toString .Values.image | toJson }} }
         - {name: PORTICO_ENVOY_IMAGE, value: {{ toString .Values.envoyImage | toJson }} }
         - {name: PORTICO_IMAGE_PULL_POLICY, value: {{ toString .Values.imagePullPolicy | toJson }} }
+        - {name: PORTICO_MANAGE_GATEWAY_API_CRDS, value: {{ toString .Values.manageGatewayApiCrds | toJson }} }
+        - {name: PORTICO_CLASS_CONTROLLER, value: {{ toString .Values.classController | toJson }} }
         - {name: PORTICO_CERTIFICATE_DAYS, value: {{ int64 .Values.certificateDays | toString | toJson }} }
         - {name: PORTICO_OPENSHIFT_DNS, value: {{ toString .Values.openshiftDns | toJson }} }
         {{- with .Values.awsRoleArn }}

@@ -21,6 +21,7 @@ use std::path::PathBuf;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use portico_crds::WatchedNamespaces;
+use portico_routing::model::{TLS_CIPHERS, TlsVersion};
 use portico_xds::{Hub, Options, server};
 
 use crate::operator::revision::XDS_PORT;
@@ -56,10 +57,20 @@ pub struct Settings {
     /// Where to serve the admin endpoint; it must be a loopback address
     #[arg(long, env = "PORTICO_ADMIN_ADDRESS", value_parser = admin::loopback_address)]
     pub admin_address: Option<SocketAddr>,
+    /// The oldest TLS version of listeners whose ClientPolicy sets none [default: 1.2]
+    #[arg(long, env = "PORTICO_TLS_MIN_VERSION", value_parser = tls_version)]
+    pub tls_min_version: Option<TlsVersion>,
+    /// Their cipher suites for TLS 1.2 and before [default: Envoy's]
+    #[arg(long, env = "PORTICO_TLS_CIPHERS", value_delimiter = ',', value_parser = TLS_CIPHERS)]
+    pub tls_ciphers: Vec<String>,
     #[command(flatten)]
     pub extensions: render::ExtensionFlags,
     #[command(flatten)]
     pub runtime: RuntimeFlags,
+}
+
+fn tls_version(text: &str) -> serde_json::Result<TlsVersion> {
+    serde_json::from_value(text.into())
 }
 
 fn watched_namespaces(text: &str) -> serde_json::Result<WatchedNamespaces> {
@@ -87,7 +98,9 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let has_ipv6 = settings.pod_ips.iter().any(IpAddr::is_ipv6);
     let bind = if has_ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
     let admin = admin::start(settings.admin_address, &hub).await?;
-    let pipeline = pipeline::Pipeline::start(&runtime, &settings, hub, Options { bind, ..Options::default() }, admin)?;
+    let (tls_min_version, tls_ciphers) = (settings.tls_min_version, settings.tls_ciphers.clone());
+    let options = Options { bind, tls_min_version, tls_ciphers, ..Options::default() };
+    let pipeline = pipeline::Pipeline::start(&runtime, &settings, hub, options, admin)?;
     runtime.spawn("translation", pipeline.run());
     runtime.run().await
 }

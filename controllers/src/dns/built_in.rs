@@ -80,7 +80,7 @@ pub(super) async fn deploy(context: &Context, zone: &Zone, settings: &BuiltInZon
 /// Removes the servers of a zone that has moved to another provider.
 pub(super) async fn remove(context: &Context, zone: &Zone) -> Result<(), ProviderError> {
     for kind in [&context.owned.services, &context.owned.deployments, &context.owned.budgets] {
-        kind.prune(context.runtime.namespace(), &zone.uid, None).await.map_err(failure)?;
+        kind.prune(context.runtime.namespace(), &zone.uid).await.map_err(failure)?;
     }
     Ok(())
 }

@@ -36,6 +36,7 @@ use tokio::sync::watch;
 use tracing::warn;
 
 pub use readiness::{DNS_READY, Readiness, listener_dns_ready};
+pub use store::ZONE_LABEL;
 
 use self::objects::{DNS_ZONE, Record, Zone, Zones};
 use crate::operator::Context;

@@ -20,7 +20,7 @@ use super::server::SERVER_PORT;
 use crate::runtime::{Key, apply, names};
 
 /// On every object that is generated for a zone.
-pub(super) const ZONE_LABEL: &str = "portico.dev/dns-zone";
+pub const ZONE_LABEL: &str = "portico.dev/dns-zone";
 pub(super) const DOCUMENT_KEY: &str = "zone";
 /// The version of a document that was read back from its DNSEndpoint, and has no ConfigMap yet.
 pub(super) const RESTORED: &str = "restored";

@@ -5,6 +5,7 @@ pub mod credentials;
 pub mod tls;
 pub mod zones;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ApiResource, PostParams};
 use portico_crds::{DNSZone, Visibility};
 use serde_json::{Value, json};
-use tracing::{debug, info};
+use tracing::{debug, info, warn};
 
 pub use self::config::Config;
 use crate::operator::Context;
@@ -58,6 +59,13 @@ pub fn start(context: &Arc<Context>) {
     let pending = queue.clone();
     let changed = move || pending.push(key());
     context.openshift.on_change(changed.clone());
+    let (shared, was_allowed) = (context.clone(), Arc::new(AtomicBool::new(true)));
+    context.openshift.on_change(move || {
+        let is_allowed = shared.openshift.allows_controller();
+        if was_allowed.swap(is_allowed, Ordering::Relaxed) && !is_allowed {
+            warn!("OpenShift's feature gates switch Gateway API off, so the operator is idle until they change");
+        }
+    });
 
     let selector = format!("{}={}", names::CONTROLLER_LABEL, names::controller_label(context.controller_name()));
     let watch = |resource: ApiResource, namespace: &str| {

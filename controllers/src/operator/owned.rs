@@ -58,6 +58,7 @@ impl Live {
             "annotations": metadata.annotations,
             "ownerReferences": metadata.owner_references,
             "generation": metadata.generation,
+            "creationTimestamp": metadata.creation_timestamp,
         });
         let label = |key: &str| metadata.labels.as_ref()?.get(key).cloned();
         Some(Self {
@@ -207,20 +208,8 @@ impl Owned {
     }
 
     /// [`ensure`](Self::ensure) after [`find`](Self::find). Returns whether the object differs from `live` now.
-    pub async fn write(
-        &self,
-        key: &Key,
-        owner: &Owner<'_>,
-        live: Option<&Live>,
-        mut wanted: Value,
-    ) -> Result<bool, Error> {
-        let metadata = &mut wanted["metadata"];
-        metadata["ownerReferences"] = json!([apply::owner_reference(owner.resource, owner.name, owner.uid)]);
-        for (label, value) in &self.labels {
-            metadata["labels"][label] = json!(value);
-        }
-        remove_nulls(&mut wanted);
-        wanted["metadata"]["annotations"][APPLIED_HASH] = json!(names::hash(&[&wanted.to_string()]));
+    pub async fn write(&self, key: &Key, owner: &Owner<'_>, live: Option<&Live>, wanted: Value) -> Result<bool, Error> {
+        let mut wanted = self.stamped(owner, wanted);
         if let Some(live) = live {
             if covers(&live.body(), &wanted) {
                 return Ok(false);
@@ -236,14 +225,35 @@ impl Owned {
         Ok(changed)
     }
 
+    /// Asks the API server whether it would take an update of the object at `key`, if one is due.
+    pub async fn rehearse_update(&self, key: &Key, owner: &Owner<'_>, wanted: Value) -> Result<(), Error> {
+        let wanted = self.stamped(owner, wanted);
+        let is_due = |live: Arc<Live>| live.is_owned_by(owner.uid) && !covers(&live.body(), &wanted);
+        if !self.cache.get(key).is_some_and(is_due) {
+            return Ok(());
+        }
+        self.writer.rehearse(&self.resource, key, wanted).await.map_err(|error| self.failed(key, error))
+    }
+
+    fn stamped(&self, owner: &Owner<'_>, mut wanted: Value) -> Value {
+        let metadata = &mut wanted["metadata"];
+        metadata["ownerReferences"] = json!([apply::owner_reference(owner.resource, owner.name, owner.uid)]);
+        for (label, value) in &self.labels {
+            metadata["labels"][label] = json!(value);
+        }
+        remove_nulls(&mut wanted);
+        wanted["metadata"]["annotations"][APPLIED_HASH] = json!(names::hash(&[&wanted.to_string()]));
+        wanted
+    }
+
     pub async fn merge(&self, key: &Key, patch: Value) -> Result<(), Error> {
         self.writer.merge(&self.resource, key, patch).await.map_err(|error| self.failed(key, error))
     }
 
-    /// Deletes what the owner with this UID has in `namespace`, but for the object named `keep`.
-    pub async fn prune(&self, namespace: &str, owner_uid: &str, keep: Option<&str>) -> Result<(), Error> {
+    /// Deletes what the owner with this UID has in `namespace`.
+    pub async fn prune(&self, namespace: &str, owner_uid: &str) -> Result<(), Error> {
         for live in self.cache.in_namespace(namespace) {
-            if live.is_owned_by(owner_uid) && !live.deleting && Some(live.key.name.as_str()) != keep {
+            if live.is_owned_by(owner_uid) && !live.deleting {
                 let deleted = self.writer.delete(&self.resource, &live.key, &live.uid).await;
                 deleted.map_err(|error| self.failed(&live.key, error))?;
                 info!(kind = self.resource.kind, object = %live.key, "deleted");

@@ -50,7 +50,7 @@ async fn reconcile(context: Arc<Context>, policies: Cache<()>, key: Key) -> anyh
     let owned = &context.owned;
     if policies.count() == 0 || !context.has_classes() {
         for kind in [&owned.deployments, &owned.services, &owned.budgets, &owned.secrets] {
-            kind.prune(&key.namespace, owner.uid, None).await?;
+            kind.prune(&key.namespace, owner.uid).await?;
         }
         return Ok(None);
     }

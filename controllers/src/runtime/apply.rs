@@ -59,6 +59,13 @@ impl Writer {
         self.api(resource, key).patch(&key.name, &PatchParams::apply(&self.manager).force(), &patch).await
     }
 
+    /// `apply` as a dry run.
+    pub async fn rehearse(&self, resource: &ApiResource, key: &Key, object: Value) -> kube::Result<()> {
+        let patch = Patch::Apply(identified(resource, key, object));
+        let parameters = PatchParams::apply(&self.manager).force().dry_run();
+        self.api(resource, key).patch(&key.name, &parameters, &patch).await.map(drop)
+    }
+
     /// Applies this manager's share of a status; what it wrote before and now leaves out is removed.
     /// An object that is gone counts as done.
     pub async fn apply_status(&self, resource: &ApiResource, key: &Key, status: &impl Serialize) -> kube::Result<()> {

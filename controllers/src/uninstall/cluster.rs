@@ -82,7 +82,11 @@ impl Cluster {
     /// Each kind of an API group, at its most stable version.
     pub async fn kinds_of(&self, group: &str) -> anyhow::Result<Vec<ApiResource>> {
         match kube::discovery::group(&self.0, group).await {
-            Ok(found) => Ok(found.resources_by_stability().into_iter().map(|(resource, _)| resource).collect()),
+            Ok(found) => {
+                let mut kinds: Vec<_> = found.resources_by_stability().into_iter().map(|(kind, _)| kind).collect();
+                kinds.sort_by(|a, b| a.kind.cmp(&b.kind));
+                Ok(kinds)
+            }
             Err(kube::Error::Discovery(kube::error::DiscoveryError::MissingApiGroup(_))) => Ok(Vec::new()),
             Err(error) => Err(error).with_context(|| format!("cannot discover the kinds of {group}")),
         }

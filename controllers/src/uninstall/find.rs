@@ -17,13 +17,12 @@ use serde_json::{Value, json};
 use super::cluster::{Cluster, Object, kind, labelled, named};
 use super::target::{Action, Target};
 use super::{Removal, Step, UNINSTALLING_ANNOTATION};
+use crate::dns::ZONE_LABEL;
 use crate::install::{CONTROLLER_ANNOTATION, OPERATOR};
 use crate::openshift::CREDENTIALS_REQUEST;
 use crate::operator::objects::{GATEWAY, GATEWAY_CLASS};
 use crate::operator::{INGRESS_OPERATOR_CRD, OPENSHIFT_CONTROLLER_NAME};
 use crate::runtime::{Key, api_resource, names};
-
-const ZONE_LABEL: &str = "portico.dev/dns-zone";
 
 /// OpenShift's name is Portico's only where OpenShift's own operator is absent.
 pub(super) async fn controller_names(cluster: &Cluster, own: &str) -> anyhow::Result<Vec<String>> {
@@ -184,7 +183,6 @@ impl Removal {
         let mut kinds = self.cluster.kinds_of(GATEWAY_GROUP).await?;
         kinds.extend(self.cluster.kinds_of(portico_crds::GROUP).await?);
         kinds.retain(|it| ["Route", "Policy", "ListenerSet"].iter().any(|ending| it.kind.ends_with(ending)));
-        kinds.sort_by(|a, b| a.kind.cmp(&b.kind));
         for resource in kinds {
             for object in self.cluster.all(&resource).await? {
                 let parent = &object.body["spec"]["parentRef"];

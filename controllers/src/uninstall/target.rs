@@ -7,10 +7,9 @@ use serde_json::{Value, json};
 
 use super::UNINSTALLING_ANNOTATION;
 use super::cluster::Object;
+use crate::operator::CLASS_FINALIZER;
 use crate::runtime::apply::{self, Writer};
 use crate::runtime::names;
-
-const CLASS_FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
 
 pub enum Action {
     /// Tells the operator to stop publishing the names of a class's Gateways.

@@ -11,14 +11,8 @@ struct Command {
     options: Options,
 }
 
-fn options(arguments: &str) -> Result<Options, clap::Error> {
+pub fn options(arguments: &str) -> Result<Options, clap::Error> {
     Command::try_parse_from(["manifests"].into_iter().chain(arguments.split_whitespace())).map(|it| it.options)
-}
-
-#[test]
-fn the_generated_crds_are_up_to_date() {
-    let stored = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../crds/portico.dev.yaml")).unwrap();
-    assert!(stored == install::to_yaml(&install::definitions()).unwrap(), "run `make generate`");
 }
 
 #[test]

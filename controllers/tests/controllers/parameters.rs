@@ -58,6 +58,12 @@ fn a_class_limits_what_a_gateway_may_set() {
         (&plain, class(), json!({"proxy": {"replicas": 9}}), "proxy.replicas"),
         (&plain, class(), json!({"dns": {"ttl": 9}}), "dns.ttl"),
         (&node_port, class(), json!({}), "service.type"),
+        (
+            &plain,
+            json!({"loadBalancer": {"scope": "Internal"}}),
+            json!({"dns": {"visibility": "Public"}}),
+            "dns.visibility",
+        ),
         (&gateway(json!({"labels": {"a": "b"}})), class(), json!({}), "spec.infrastructure.labels"),
         (&gateway(json!({"annotations": {"example.org/a": ""}})), class(), json!({}), "example.org/a"),
         (&gateway(json!({"labels": {"portico.dev/gateway-uid": "2"}})), json!({}), json!({}), "reserved"),

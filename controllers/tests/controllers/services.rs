@@ -119,6 +119,7 @@ fn a_gateway_cannot_undo_what_its_class_has_set() {
         (&format!("{AWS}-scheme"), "internet-facing"),
         (&format!("{AWS}-type"), "external"),
         ("metallb.universe.tf/address-pool", "public"),
+        ("metallb.io/loadBalancerIPs", "203.0.113.7"),
         ("example.com/firewall", "off"),
     ] {
         assert!(annotated(key, value).unwrap_err().contains(&format!("{key} would undo")), "{key}");

@@ -205,3 +205,39 @@ async fn the_built_in_roles_cover_the_gateway_api() {
     assert!(!may("view", "create httproutes"));
     assert!(!may("edit", "patch gateways --subresource status"));
 }
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_gateway_that_moves_to_another_class_keeps_its_service_and_address() {
+    let test = Test::start("other-class").await;
+    let address = test.serving_gateway("web", json!({})).await;
+    let service = test.get("Service", &test.proxy_name("web")).await;
+    let spec = test.get("GatewayClass", "$CLASS").await["spec"].take();
+    test.defer("delete gatewayclass next-$CLASS");
+    test.apply(&format!(
+        "{{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {{name: next-$CLASS}}, spec: {spec}}}"
+    ))
+    .await;
+
+    test.gateway("web", json!({"gatewayClassName": "next-$CLASS"})).await;
+    let moved = |it: &Value| it["metadata"]["labels"].to_string().contains("next-");
+    test.wait("Deployment", &test.proxy_name("web"), "the new class's label", moved).await;
+    test.wait_rolled_out(&test.proxy_name("web")).await;
+    assert_eq!(test.wait_programmed("web").await, address);
+    let services = test.generated("Service", "web").await;
+    assert_eq!(services.iter().map(|it| &it["metadata"]["uid"]).collect::<Vec<_>>(), [&service["metadata"]["uid"]]);
+    assert_eq!(answer(&url(&address, 80, "/")).await, "app");
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn parameters_that_only_the_api_server_refuses_leave_the_service_as_it_is() {
+    let test = Test::start("half-applied").await;
+    let address = test.serving_gateway("web", json!({})).await;
+    let refused = json!({"proxy": {"priorityClassName": "Not_A_Name"}, "service": {"type": "ClusterIP"}});
+    test.configure_class(refused).await;
+    let message = test.wait_condition("Gateway", "web", "LoadBalancerReady=False/InvalidParameters").await;
+    assert!(message.contains("priorityClassName"), "{message}");
+    assert_eq!(test.get("Service", &test.proxy_name("web")).await["spec"]["type"], "LoadBalancer");
+    assert_eq!(answer(&url(&address, 80, "/")).await, "app");
+}

@@ -121,6 +121,7 @@ async fn host_ports_need_a_privileged_namespace_and_a_free_port() {
     let message = test.wait_condition("Gateway", "rival", "LoadBalancerReady=False/HostPortConflict").await;
     assert!(message.contains(&test.expand(&format!("Gateway $NS/web holds port {port}/TCP"))), "{message}");
     test.wait_condition("Gateway", "rival", "Programmed=False").await;
+    assert!(test.generated("Service", "rival").await.is_empty());
     assert_eq!(answer(&url(&hostname, port, "/")).await, "app");
 
     test.delete("Gateway", "web").await;
@@ -230,12 +231,12 @@ async fn pod_settings_reach_the_pods_and_a_daemon_set_takes_over_from_a_deployme
         ("/spec/nodeSelector/kubernetes.io~1os", "linux"),
         ("/spec/tolerations/0/key", "edge"),
         ("/spec/topologySpreadConstraints/0/whenUnsatisfiable", "DoNotSchedule"),
-        ("/spec/containers/0/args/3", "error"),
         ("/metadata/labels/team", "blue"),
         ("/metadata/annotations/example.com~1note", "x"),
     ] {
         assert_eq!(pod.pointer(pointer), Some(&json!(wanted)), "{pointer}");
     }
+    assert!(pod["spec"]["containers"][0]["args"].to_string().contains(r#""--log-level","error""#));
     let metrics = page(&url(pod["status"]["podIP"].as_str().unwrap(), 19001, "/stats/prometheus")).await.unwrap().1;
     assert!(metrics.contains("envoy_server_concurrency{} 3"));
     assert_eq!(test.get("PodDisruptionBudget", &name).await["spec"]["minAvailable"], 1);

@@ -44,13 +44,15 @@ fn boxed(options: RuleOptions) -> Option<Box<RuleOptions>> {
     (options != RuleOptions::default()).then(|| Box::new(options))
 }
 
-/// The rule's own fields are more specific than any policy.
+/// The rule's own fields are more specific than any policy, and yield only to a locked one.
 fn govern(options: &mut RuleOptions, effective: &Effective, rule: &api::Rule, cookie_name: impl FnOnce() -> String) {
     let policies = &effective.policies;
     let decides = |feature, has_own: bool| !has_own || effective.is_locked(feature);
-    if let Some(settings) = policies.retry.as_ref().filter(|_| decides("retry", options.retry.is_some())) {
-        options.retry = Some(settings.retry.clone());
-        options.attempt_timeout = options.attempt_timeout.or(settings.attempt_timeout);
+    if decides("retry", options.retry.is_some()) {
+        options.retry = policies.retry.as_ref().map(|settings| settings.retry.clone());
+        let limits = [options.attempt_timeout, policies.retry.as_ref().and_then(|settings| settings.attempt_timeout)];
+        let mut limits = limits.into_iter().flatten();
+        options.attempt_timeout = if effective.is_locked("retry") { limits.min() } else { limits.next() };
     }
     let has_timeout = rule.timeouts.as_ref().is_some_and(|timeouts| timeouts.request.is_some());
     let limit = policies.timeouts.as_ref().and_then(|timeouts| timeouts.request);
@@ -58,10 +60,11 @@ fn govern(options: &mut RuleOptions, effective: &Effective, rule: &api::Rule, co
         options.request_timeout = Some(limit);
         options.attempt_timeout = options.attempt_timeout.map(|own| own.min(limit));
     }
-    if let Some(cookie) = policies.sticky_cookie.as_ref().filter(|_| decides("stickyCookie", options.session.is_some()))
-    {
-        let name = cookie.name.clone().unwrap_or_else(cookie_name);
-        options.session = Some(Session::Cookie { name, lifetime: cookie.lifetime });
+    if decides("stickyCookie", options.session.is_some()) {
+        options.session = policies.sticky_cookie.as_ref().map(|cookie| Session::Cookie {
+            name: cookie.name.clone().unwrap_or_else(cookie_name),
+            lifetime: cookie.lifetime,
+        });
     }
     options.policies = policies.clone().shared();
 }

@@ -10,6 +10,24 @@ pub enum ForwardedFor {
     TrustedRanges(Vec<AddressRange>),
 }
 
+/// The suites for TLS 1.2 and before that may be chosen. Envoy would reject a listener with one that it lacks.
+pub const TLS_CIPHERS: [&str; 14] = [
+    "ECDHE-ECDSA-AES128-GCM-SHA256",
+    "ECDHE-RSA-AES128-GCM-SHA256",
+    "ECDHE-ECDSA-AES256-GCM-SHA384",
+    "ECDHE-RSA-AES256-GCM-SHA384",
+    "ECDHE-ECDSA-CHACHA20-POLY1305",
+    "ECDHE-RSA-CHACHA20-POLY1305",
+    "ECDHE-ECDSA-AES128-SHA",
+    "ECDHE-RSA-AES128-SHA",
+    "ECDHE-ECDSA-AES256-SHA",
+    "ECDHE-RSA-AES256-SHA",
+    "AES128-GCM-SHA256",
+    "AES256-GCM-SHA384",
+    "AES128-SHA",
+    "AES256-SHA",
+];
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct TlsSettings {
     pub min_version: Option<TlsVersion>,

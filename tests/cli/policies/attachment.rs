@@ -179,3 +179,15 @@ fn a_gateway_gets_nothing_of_another_gateways_policies() {
     let mentions = gateways.map(|config| config.to_string().contains("securitypolicy/default/login"));
     assert_eq!(Vec::from_iter(mentions), [true, false]);
 }
+
+#[tokio::test]
+async fn a_security_policy_that_misses_its_rule_or_sets_nothing_leaves_nothing_open() {
+    let renamed = policy("SecurityPolicy", "renamed", [target("HTTPRoute", "one", Some("old"))], basic_auth());
+    let empty = on_route("SecurityPolicy", "empty", "two", json!({}));
+    let routes = ["one", "two", "three"].map(|name| route(name, &[name], [named_rule("new", "app")]));
+    let run = Run::start(&[plain_gateway(), list(routes), renamed, empty, users(), backend("app").await]).await;
+
+    for (host, expected) in [("one", "500"), ("two", "500"), ("three", "app")] {
+        assert_eq!(run.get(host, "/new").await.answer(), expected, "{host}");
+    }
+}

@@ -57,6 +57,9 @@ async fn only_trusted_ranges_may_name_the_client() {
         assert_eq!(forwarded(&run, 8, host, &format!("{OFFICE}, 192.0.2.9")).await, "403", "{host}");
         assert_eq!(forwarded(&run, 9, host, OFFICE).await, "403", "{host}");
     }
+    let posing = request("exact.test", "/").header("x-forwarded-for", OFFICE).header("x-request-id", "forged");
+    let reply = send_from(8, &run, posing.header("x-envoy-external-address", "forged")).await;
+    assert!(reply.answer() == "app" && !reply.seen["headers"].to_string().contains("forged"), "{reply:?}");
 }
 
 #[tokio::test]

@@ -77,6 +77,7 @@ async fn a_token_of_any_provider_passes_and_gives_its_claims_to_the_backend() {
         let tokens = [&alice, &guest, &expired, &elsewhere, &forged];
         assert_eq!(answers(&run, host, "/either", &tokens).await, ["app", "app", "401", "403", "401"], "{host}");
         assert_eq!(answers(&run, host, "/optional", &[&alice, &forged]).await, ["app", "401"], "{host}");
+        assert_eq!(answers(&run, host, "/optional", &[&forged.replace("Bearer", "bEARER")]).await, ["401"], "{host}");
         assert_eq!(run.get(host, &format!("/either?access_token={}", &guest[7..])).await.answer(), "401", "{host}");
         let cookie = request(host, "/cookie").header("cookie", format!("token={}", &guest[7..]));
         assert_eq!(run.send(cookie).await.answer(), "app", "{host}");

@@ -63,8 +63,9 @@ impl Extended {
             return None;
         }
         let mut snapshot = self.answered.clone();
-        for (kind, name) in self.changes(translated) {
-            let body = body(translated, kind, &name);
+        let changes = self.changes(translated);
+        for (kind, name) in changes.iter().map(|(kind, name)| (*kind, name)) {
+            let body = body(translated, kind, name);
             if fails_open {
                 let body = if kind == ResourceType::Routes { body.map(without_server) } else { body };
                 snapshot.set(kind, &name.as_str().into(), body);
@@ -72,7 +73,11 @@ impl Extended {
                 snapshot.set(kind, &name.as_str().into(), body);
             }
         }
-        for (kind, name, body) in &self.additions {
+        // An answer about a resource that has changed since would undo the change.
+        let is_outdated = |kind: ResourceType, name: &String| {
+            fails_open && !is_volatile(kind) && changes.iter().any(|change| change.0 == kind && change.1 == *name)
+        };
+        for (kind, name, body) in self.additions.iter().filter(|(kind, name, _)| !is_outdated(*kind, name)) {
             snapshot.set(*kind, &name.as_str().into(), Some(body.clone()));
         }
         Some(snapshot)

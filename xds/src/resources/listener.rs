@@ -33,7 +33,7 @@ pub fn encode(port: Port, chains: &[Chain], options: &Options, header: Option<Pr
     let mut listener = Listener { name: port.to_string(), ..Default::default() };
     match port.transport {
         Transport::Tcp => {
-            listener.filter_chains = chains.iter().map(|chain| filter_chain(port, chain)).collect();
+            listener.filter_chains = chains.iter().map(|chain| filter_chain(port, chain, options)).collect();
             listener.listener_filters.extend(client_address::proxy_header(chains).or(header).map(proxy_protocol));
             if chains.iter().any(|chain| chain.server_name.is_some()) {
                 let inspector = listener_filter("envoy.filters.listener.tls_inspector", TlsInspector::default());
@@ -49,7 +49,7 @@ pub fn encode(port: Port, chains: &[Chain], options: &Options, header: Option<Pr
                 }
                 Handler::Https(_) => {
                     listener.udp_listener_config = Some(http3::listener_config());
-                    listener.filter_chains = chains.iter().map(|chain| filter_chain(port, chain)).collect();
+                    listener.filter_chains = chains.iter().map(|chain| filter_chain(port, chain, options)).collect();
                 }
                 Handler::Http | Handler::Refuse => return None,
             }
@@ -59,7 +59,7 @@ pub fn encode(port: Port, chains: &[Chain], options: &Options, header: Option<Pr
     Some(listener.encode_to_vec())
 }
 
-fn filter_chain(port: Port, chain: &Chain) -> FilterChain {
+fn filter_chain(port: Port, chain: &Chain, options: &Options) -> FilterChain {
     let no_policies = Policies::default();
     let policies = chain.policies.as_deref().unwrap_or(&no_policies);
     let is_quic = port.transport == Transport::Udp;
@@ -69,7 +69,7 @@ fn filter_chain(port: Port, chain: &Chain) -> FilterChain {
         }
         let alpn: &[&str] = if matches!(chain.handler, Handler::Https(_)) { &["h2", "http/1.1"] } else { &[] };
         let mut context = tls::downstream(termination, alpn);
-        client_tls::apply(&mut context, policies);
+        client_tls::apply(&mut context, policies, options);
         tls::socket(context)
     });
     let handshake_timeout = client_limits::handshake_timeout(policies).or(proto::seconds(HANDSHAKE_TIMEOUT_SECONDS));

@@ -191,7 +191,11 @@ async fn what_envoy_rejects_is_pinned_on_its_route_and_the_rest_keeps_updating()
     let (hub, socket) = serve(dir.path());
     let address = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), 1);
     // Routing cannot know that the proxy lacks this file.
-    let options = Options { bind: address.into(), system_authorities: dir.path().join("absent").display().to_string() };
+    let options = Options {
+        bind: address.into(),
+        system_authorities: dir.path().join("absent").display().to_string(),
+        ..Options::default()
+    };
     let policy = object(
         Kind::BackendTlsPolicy,
         "tls",

@@ -76,7 +76,7 @@ pub(super) fn start(context: &Arc<Context>) -> Reports {
         let owner = owned.and_then(|owned| owned.owner_name(&GATEWAY.kind));
         pending.extend(owner.map(|name| Key::new(&key.namespace, name)));
     };
-    for kind in [&context.owned.services, &context.owned.deployments] {
+    for kind in [&context.owned.services, &context.owned.deployments, &context.owned.daemon_sets] {
         let owner_changed = owner_changed.clone();
         kind.cache.on_change(move |key, old, new| owner_changed(key, new.or(old)));
     }
@@ -133,8 +133,8 @@ async fn reconcile(context: Arc<Context>, report: Option<Report>, key: Key) -> a
     let (addresses, ready, requeue) = match (&service, &report.plan) {
         (Some(service), Some(plan)) => reach::Situation::new(&context, &gateway, service, plan).assess(),
         // After a restart nothing says where the addresses of a Gateway with a mistake came from.
-        (Some(_), None) => (stored.addresses.clone(), reach::pending(&gateway), None),
-        (None, _) => (Vec::new(), reach::pending(&gateway), None),
+        (Some(_), None) => (stored.addresses.clone(), reach::pending(&context, &gateway), None),
+        (None, _) => (Vec::new(), reach::pending(&context, &gateway), None),
     };
     let ready =
         report.problem.map_or(ready, |problem| Condition::new(CONDITION, false, problem.reason, problem.message));
@@ -169,7 +169,7 @@ pub(crate) async fn has_written(writer: &Writer, gateway: &Gateway, condition: &
 
 impl Context {
     fn live_service(&self, gateway: &Gateway) -> Option<Arc<Live>> {
-        let service = self.owned.services.cache.get(&proxy::object_key(gateway));
+        let service = self.owned.services.cache.get(&proxy::object_key(self, gateway));
         service.filter(|service| service.is_owned_by(&gateway.uid) && !service.is_deleting())
     }
 

@@ -22,8 +22,8 @@ fn not_ready(reason: &str, message: impl Into<String>) -> Condition {
     Condition::new(CONDITION, false, reason, message)
 }
 
-pub fn pending(gateway: &Gateway) -> Condition {
-    let service = proxy::object_key(gateway);
+pub fn pending(context: &Context, gateway: &Gateway) -> Condition {
+    let service = proxy::object_key(context, gateway);
     not_ready(
         PENDING,
         format!(
@@ -105,7 +105,7 @@ impl<'a> Situation<'a> {
             }
             (None, Some((reason, message))) if failure::is_plain_word(&reason) => not_ready(&reason, message),
             (None, Some((reason, message))) => not_ready("SyncLoadBalancerFailed", format!("{reason}: {message}")),
-            (_, None) => pending(self.gateway),
+            (_, None) => pending(self.context, self.gateway),
         })
     }
 
@@ -116,7 +116,9 @@ impl<'a> Situation<'a> {
         let waited = match Condition::find(&self.gateway.status.conditions, CONDITION) {
             Some(stored) if stored.reason == FALLBACK => return Some(Duration::ZERO),
             Some(stored) if !stored.is_true() => {
-                Timestamp::now().duration_since(stored.last_transition_time.as_ref()?.0)
+                // The condition may have been false for another reason before there was a Service.
+                let created = self.service.body()["metadata"]["creationTimestamp"].as_str()?.parse().ok()?;
+                Timestamp::now().duration_since(stored.last_transition_time.as_ref()?.0.max(created))
             }
             _ => SignedDuration::ZERO,
         };
@@ -138,6 +140,10 @@ impl<'a> Situation<'a> {
     }
 
     fn by_host(&self) -> Reach {
+        let kinds = [&self.context.owned.deployments, &self.context.owned.daemon_sets];
+        if !kinds.iter().filter_map(|kind| kind.cache.get(&self.service.key)).any(|it| proxy::holds_host_ports(&it)) {
+            return Err(not_ready(PENDING, "No proxy holds the listeners' ports on a Node yet"));
+        }
         Ok((
             self.node_addresses(true)?,
             "HostAccess",
@@ -166,7 +172,12 @@ impl<'a> Situation<'a> {
         Err(match refusal {
             Some(refusal) => not_ready("PodsRefused", refusal["message"].as_str().unwrap_or_default()),
             None if choice.with_proxy.is_some_and(|nodes| nodes.is_empty()) => {
-                not_ready(PENDING, "No Node runs a ready proxy yet")
+                // A DaemonSet tells of refused Pods in Events alone.
+                let workload = &self.service.key;
+                not_ready(
+                    PENDING,
+                    format!("No Node runs a ready proxy yet; the Events of {workload} and its Pods say why"),
+                )
             }
             None => {
                 not_ready("NoNodeAddress", "No ready Node fits addresses.nodeSelector and addresses.nodeAddressTypes")

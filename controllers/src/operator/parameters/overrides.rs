@@ -22,6 +22,8 @@ const ALLOWED_BY_DEFAULT: [&str; 11] = [
 ];
 /// Once a class sets any of these, another type of Service would be a way around it.
 const EXPOSURE: [&str; 4] = ["service.*", "loadBalancer.*", "addresses.*", "proxy.hostAccess"];
+/// Once a class sets either, the choice of zones is made.
+const SCOPE: [&str; 2] = ["loadBalancer.scope", "dns.visibility"];
 const RESERVED_KEYS: [&str; 4] =
     ["portico.dev/*", names::GATEWAY_NAME_LABEL, names::GATEWAY_CLASS_LABEL, names::MANAGED_BY_LABEL];
 
@@ -33,6 +35,7 @@ pub fn allows(class: &GatewayParametersSpec, field: &str) -> bool {
     match class.allowed_overrides.as_ref().and_then(|allowed| allowed.fields.as_ref()) {
         Some(list) => any_matches(list, field),
         None if field == "service.type" => !field_names(class).any(|set| any_matches(&EXPOSURE, &set)),
+        None if field == "dns.visibility" => !field_names(class).any(|set| any_matches(&SCOPE, &set)),
         None => any_matches(&ALLOWED_BY_DEFAULT, field),
     }
 }

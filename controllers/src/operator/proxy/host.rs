@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Proxy;
+use super::scaling::has_ready_pod;
 use super::service::protocol;
 use crate::operator::objects::GATEWAY;
 use crate::operator::owned::{Error, Live};
@@ -41,6 +42,10 @@ impl Claim {
     }
 }
 
+pub fn holds_host_ports(workload: &Live) -> bool {
+    !Claim::of(workload).ports.is_empty()
+}
+
 /// `name` and `labels` are the namespace's.
 pub(super) fn check_host_access(
     parameters: &Resolved,
@@ -68,6 +73,7 @@ pub(super) fn check_host_access(
 
 impl Proxy<'_> {
     /// A port belongs to the Gateway that holds it. Of two that took it in the same moment, the younger lets go.
+    /// Pods that serve are never given up, even once too few Nodes are left for both.
     pub(super) async fn host_port_conflict(&self, scaling: Scaling, pod: &Value) -> Result<Option<Problem>, Error> {
         let Self { context, gateway, owner, key } = self;
         let wanted = Claim::of_pod(
@@ -90,11 +96,12 @@ impl Proxy<'_> {
             let claim = Claim::of(&workload);
             let Some(port) = self.contested(&wanted, &claim) else { continue };
             if held.iter().any(|held| self.contested(held, &claim).is_some()) {
-                if (gateway.api.metadata.age(), &gateway.key) < (rival.api.metadata.age(), &rival.key) {
+                let is_older = (gateway.api.metadata.age(), &gateway.key) < (rival.api.metadata.age(), &rival.key);
+                if own.iter().any(|own| has_ready_pod(own)) || (is_older && !has_ready_pod(&workload)) {
                     continue;
                 }
                 for kind in kinds {
-                    kind.prune(&key.namespace, owner.uid, None).await?;
+                    kind.prune(&key.namespace, owner.uid).await?;
                 }
             }
             let message = format!("Gateway {} holds port {port} on the Nodes that this one needs", rival.key);

@@ -17,11 +17,12 @@ use portico_routing::listeners::{self, Port};
 use portico_routing::status::Problem;
 use serde_json::{Value, json};
 
+pub(super) use host::holds_host_ports;
 pub use service_update::replacing_change;
 
 use super::address::{PENDING, Plan, Reports};
 use super::objects::{GATEWAY, Gateway};
-use super::owned::{self, Owner};
+use super::owned::{self, Owned, Owner};
 use super::parameters::Resolved;
 use super::pki::Identity;
 use super::{Context, certificates, revision};
@@ -68,12 +69,22 @@ pub(super) fn start(context: &Arc<Context>, reports: Reports) {
 }
 
 /// Where a Gateway's Service, Deployment and their companions are.
-pub(super) fn object_key(gateway: &Gateway) -> Key {
-    Key::new(&gateway.key.namespace, names::dns_label(&[&gateway.key.name, gateway.class_name()]))
+pub(super) fn object_key(context: &Context, gateway: &Gateway) -> Key {
+    kept_key(&[&context.owned.services, &context.owned.service_accounts], gateway, &[])
 }
 
-fn secret_key(gateway: &Gateway) -> Key {
-    Key::new(&gateway.key.namespace, names::dns_label(&[&gateway.key.name, gateway.class_name(), "xds"]))
+fn secret_key(context: &Context, gateway: &Gateway) -> Key {
+    kept_key(&[&context.owned.secrets], gateway, &["xds"])
+}
+
+/// Objects keep their name when the Gateway moves to another class, since a new Service has a new address.
+fn kept_key(kinds: &[&Owned], gateway: &Gateway, suffix: &[&str]) -> Key {
+    let namespace = &gateway.key.namespace;
+    let mut nearby = kinds.iter().flat_map(|kind| kind.cache.in_namespace(namespace));
+    match nearby.find(|live| live.is_owned_by(&gateway.uid)) {
+        Some(kept) => kept.key.clone(),
+        None => Key::new(namespace, names::dns_label(&[&[&gateway.key.name, gateway.class_name()], suffix].concat())),
+    }
 }
 
 async fn reconcile(context: Arc<Context>, reports: Reports, key: Key) -> anyhow::Result<Requeue> {
@@ -83,7 +94,7 @@ async fn reconcile(context: Arc<Context>, reports: Reports, key: Key) -> anyhow:
         return Ok(None);
     };
     let owner = Owner { resource: &GATEWAY, name: &key.name, uid: &gateway.uid };
-    let proxy = Proxy { context: &context, gateway: &gateway, owner, key: object_key(&gateway) };
+    let proxy = Proxy { context: &context, gateway: &gateway, owner, key: object_key(&context, &gateway) };
     if !context.is_ours(&gateway) {
         if context.is_foreign(&gateway) {
             proxy.remove().await?;
@@ -177,14 +188,15 @@ impl Proxy<'_> {
             self.remove().await?;
             return Ok((Some(Problem::new("ServiceNotFound", "No listener has a usable port")), at_rest));
         }
-        let secret = secret_key(gateway);
+        let secret = secret_key(context, gateway);
         let certified = self.ensure_certificate(&secret, metadata(gateway)).await?;
         let account = json!({"metadata": metadata(gateway), "automountServiceAccountToken": false});
         context.owned.service_accounts.ensure(key, owner, account).await?;
-        let problem = self.ensure_service(service, parameters.platform).await?;
         // The revision, its label and the CA each lead back here when they appear.
         let revision = gateway.placement.revision.as_ref().and_then(|name| context.our_revision(name));
-        let Some(revision) = revision.filter(|_| certified) else { return Ok((problem, at_rest)) };
+        let Some(revision) = revision.filter(|_| certified) else {
+            return Ok((self.ensure_service(service, parameters.platform).await?, at_rest));
+        };
 
         let pod = workload::Pod {
             gateway,
@@ -198,12 +210,14 @@ impl Proxy<'_> {
             envoy_image: revision.spec.envoy_image.as_ref().unwrap_or(&context.settings.installation.envoy_image),
         }
         .spec();
+        // The Service changes only for Pods that can follow it.
         if let Some(conflict) = self.host_port_conflict(parameters.scaling, &pod).await? {
             return Ok((Some(conflict), WAIT_PERIOD));
         }
-        let settled = self.ensure_workload(parameters, pod).await?;
-        // Objects named after an earlier class.
-        self.prune(Some(&key.name), Some(&secret.name)).await?;
+        let workload = self.workload(parameters, pod);
+        self.workload_kind(parameters.scaling).rehearse_update(key, owner, workload.clone()).await?;
+        let problem = self.ensure_service(service, parameters.platform).await?;
+        let settled = self.ensure_workload(parameters, workload).await?;
         Ok((problem, if settled { at_rest } else { WAIT_PERIOD }))
     }
 
@@ -223,13 +237,8 @@ impl Proxy<'_> {
     }
 
     async fn remove(&self) -> Result<(), owned::Error> {
-        self.prune(None, None).await
-    }
-
-    async fn prune(&self, keep: Option<&str>, keep_secret: Option<&str>) -> Result<(), owned::Error> {
         for kind in self.context.owned.all() {
-            let keep = if kind.resource.kind == "Secret" { keep_secret } else { keep };
-            kind.prune(&self.key.namespace, self.owner.uid, keep).await?;
+            kind.prune(&self.key.namespace, self.owner.uid).await?;
         }
         Ok(())
     }

@@ -32,6 +32,7 @@ const METALLB_POOL: &str = "metallb.io/address-pool";
 const METALLB_OLDER_POOL: &str = "metallb.universe.tf/address-pool";
 const METALLB_SHARING: &str = "metallb.io/allow-shared-ip";
 const METALLB_ADDRESSES: &str = "metallb.io/loadBalancerIPs";
+const METALLB_OLDER_ADDRESSES: &str = "metallb.universe.tf/loadBalancerIPs";
 
 /// Annotations that decide whether a load balancer is public, or hand it to a controller that decides otherwise.
 const ABOUT_SCOPE: [&str; 7] =
@@ -188,6 +189,12 @@ pub fn undone_by(key: &str, parameters: &Resolved) -> Option<&'static str> {
         METALLB_OLDER_POOL if wanted.address_pool.is_some() => Some("loadBalancer.addressPool"),
         _ => None,
     }
+}
+
+/// On bare metal the address is all that there is to a scope, so a Gateway may not pick it by annotation.
+pub fn evades_scope(key: &str, parameters: &Resolved) -> bool {
+    parameters.load_balancer.scope.is_some()
+        && [METALLB_POOL, METALLB_OLDER_POOL, METALLB_ADDRESSES, METALLB_OLDER_ADDRESSES].contains(&key)
 }
 
 /// Those of `annotations` whose change takes a new load balancer.

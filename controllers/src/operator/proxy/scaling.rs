@@ -4,7 +4,7 @@ use portico_crds::{HostAccess, Spread};
 use serde_json::{Value, json};
 
 use super::{Proxy, metadata, selector};
-use crate::operator::owned::{Error, Live};
+use crate::operator::owned::{Error, Live, Owned};
 use crate::operator::parameters::{Resolved, Scaling};
 use crate::operator::pod;
 use crate::runtime::apply::Writer;
@@ -35,17 +35,29 @@ pub fn workload_spec(selector: &Value, parameters: &Resolved, mut metadata: Valu
 }
 
 impl Proxy<'_> {
+    pub(super) fn workload_kind(&self, scaling: Scaling) -> &Owned {
+        let owned = &self.context.owned;
+        if scaling == Scaling::EveryNode { &owned.daemon_sets } else { &owned.deployments }
+    }
+
+    pub(super) fn workload(&self, parameters: &Resolved, pod: Value) -> Value {
+        let gateway = self.gateway;
+        let spec = workload_spec(&selector(gateway), parameters, metadata(gateway), pod);
+        let mut workload = json!({"metadata": metadata(gateway), "spec": spec});
+        workload["metadata"]["labels"][names::REVISION_LABEL] = json!(gateway.placement.revision);
+        if let Scaling::Fixed(replicas) = parameters.scaling {
+            workload["spec"]["replicas"] = json!(replicas);
+        }
+        workload
+    }
+
     /// Returns false while a workload of the other kind has to stay, because the new one has no ready Pod yet.
-    pub(super) async fn ensure_workload(&self, parameters: &Resolved, pod: Value) -> Result<bool, Error> {
+    pub(super) async fn ensure_workload(&self, parameters: &Resolved, workload: Value) -> Result<bool, Error> {
         let Self { context, gateway, owner, key } = self;
         let (owned, scaling) = (&context.owned, parameters.scaling);
-        let (kind, other_kind, ready) = match scaling {
-            Scaling::EveryNode => (&owned.daemon_sets, &owned.deployments, "numberReady"),
-            _ => (&owned.deployments, &owned.daemon_sets, "readyReplicas"),
-        };
+        let kind = self.workload_kind(scaling);
+        let other_kind = if scaling == Scaling::EveryNode { &owned.deployments } else { &owned.daemon_sets };
         let object = |spec: Value| json!({"metadata": metadata(gateway), "spec": spec});
-        let mut workload = object(workload_spec(&selector(gateway), parameters, metadata(gateway), pod));
-        workload["metadata"]["labels"][names::REVISION_LABEL] = json!(gateway.placement.revision);
         let live = kind.find(key, owner).await?;
         if let Scaling::Automatic { min, max, cpu_percent } = scaling {
             let autoscaler = owned.autoscalers.find(key, owner).await?;
@@ -56,20 +68,17 @@ impl Proxy<'_> {
             let wanted = object(autoscaler_spec(&key.name, min, max, cpu_percent));
             owned.autoscalers.write(key, owner, autoscaler.as_deref(), wanted).await?;
         } else {
-            if let Scaling::Fixed(replicas) = scaling {
-                workload["spec"]["replicas"] = json!(replicas);
-            }
             kind.write(key, owner, live.as_deref(), workload).await?;
-            owned.autoscalers.prune(&key.namespace, owner.uid, None).await?;
+            owned.autoscalers.prune(&key.namespace, owner.uid).await?;
         }
         match budget_spec(&selector(gateway), parameters) {
             Some(spec) => owned.budgets.ensure(key, owner, object(spec)).await?,
-            None => owned.budgets.prune(&key.namespace, owner.uid, None).await?,
+            None => owned.budgets.prune(&key.namespace, owner.uid).await?,
         }
 
-        let serves = live.is_some_and(|live| live.status()[ready].as_i64() > Some(0)) || scaling == Scaling::Fixed(0);
+        let serves = live.is_some_and(|live| has_ready_pod(&live)) || scaling == Scaling::Fixed(0);
         if serves || parameters.host_access != HostAccess::None {
-            other_kind.prune(&key.namespace, owner.uid, None).await?;
+            other_kind.prune(&key.namespace, owner.uid).await?;
             return Ok(true);
         }
         Ok(!other_kind.cache.get(key).is_some_and(|old| old.is_owned_by(owner.uid)))
@@ -88,6 +97,11 @@ impl Proxy<'_> {
         let applied = writer.apply(&deployments.resource, &self.key, count).await;
         applied.map(drop).map_err(|error| deployments.failed(&self.key, error))
     }
+}
+
+pub(super) fn has_ready_pod(workload: &Live) -> bool {
+    let status = workload.status();
+    ["readyReplicas", "numberReady"].iter().any(|count| status[count].as_i64() > Some(0))
 }
 
 /// A DaemonSet's Pods are not evicted when a Node is drained, and so need none.

@@ -89,11 +89,12 @@ pub fn scope_annotations(gateway: &Gateway, parameters: &Resolved) -> Labels {
 /// The platform's, then the parameters', then the Gateway's. A later one may not contradict an earlier one.
 fn annotations(gateway: &Gateway, parameters: &Resolved, mut all: Labels) -> Result<Labels, Problem> {
     let of_parameters = parameters.service.annotations.iter().flatten().map(|entry| ("service.annotations", entry));
-    let of_gateway =
-        gateway.api.spec.infrastructure.annotations.iter().map(|it| ("spec.infrastructure.annotations", it));
+    const OF_GATEWAY: &str = "spec.infrastructure.annotations";
+    let of_gateway = gateway.api.spec.infrastructure.annotations.iter().map(|it| (OF_GATEWAY, it));
     for (place, (key, value)) in of_parameters.chain(of_gateway) {
         let contradicted = match all.insert(key.clone(), value.clone()) {
             Some(earlier) => (earlier != *value).then_some("the GatewayParameters"),
+            None if place == OF_GATEWAY && platform::evades_scope(key, parameters) => Some("loadBalancer.scope"),
             None => platform::undone_by(key, parameters),
         };
         if let Some(setting) = contradicted {

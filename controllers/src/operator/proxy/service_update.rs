@@ -33,7 +33,7 @@ impl Proxy<'_> {
                     );
                     return Ok(Some(Problem::new("ReplacementPending", message)));
                 }
-                services.prune(&key.namespace, owner.uid, None).await?;
+                services.prune(&key.namespace, owner.uid).await?;
                 return Err(Error::Terminating { kind: services.resource.kind.clone(), key: key.clone() });
             }
             if let Some(ports) = renumbered_back(&body, &object) {

@@ -95,6 +95,19 @@ impl Installation {
         eventually("an operator to lead", find).await
     }
 
+    /// Changes the operator's image and variables, and waits until only new Pods are left and one of them leads.
+    pub async fn configure(&self, test: &Test, image: Option<&str>, variables: &[(&str, &str)]) {
+        let variables: Vec<_> = variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+        let mut container = json!({"name": "operator", "env": variables});
+        image.iter().for_each(|image| container["image"] = json!(image));
+        let patch = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+        kubectl(&format!("patch deployment portico-operator -n {} --patch {patch}", self.namespace), "").unwrap();
+        let replicas = test.wait_rolled_out(&self.operator()).await["spec"]["replicas"].take();
+        let count = async || check(self.pods(test, "operator").await.len(), |count| replicas == *count);
+        eventually("the old operators to go", count).await;
+        self.leader(test).await;
+    }
+
     /// Replaces all operator Pods, and waits until a new one leads.
     pub async fn restart_operator(&self, test: &Test) {
         let replicas = test.get("Deployment", &self.operator()).await["spec"]["replicas"].as_u64().unwrap();

@@ -15,23 +15,6 @@ use crate::status::Problem;
 const YEAR_SECONDS: u32 = 365 * 24 * 3600;
 const SMALLEST_WINDOW: u32 = 65_535;
 
-/// What Envoy's TLS library has. It would refuse the listener for any other name.
-const CIPHERS: [&str; 14] = [
-    "ECDHE-ECDSA-AES128-GCM-SHA256",
-    "ECDHE-RSA-AES128-GCM-SHA256",
-    "ECDHE-ECDSA-AES256-GCM-SHA384",
-    "ECDHE-RSA-AES256-GCM-SHA384",
-    "ECDHE-ECDSA-CHACHA20-POLY1305",
-    "ECDHE-RSA-CHACHA20-POLY1305",
-    "ECDHE-ECDSA-AES128-SHA",
-    "ECDHE-RSA-AES128-SHA",
-    "ECDHE-ECDSA-AES256-SHA",
-    "ECDHE-RSA-AES256-SHA",
-    "AES128-GCM-SHA256",
-    "AES256-GCM-SHA384",
-    "AES128-SHA",
-    "AES256-SHA",
-];
 const CURVES: [&str; 5] = ["X25519MLKEM768", "X25519", "P-256", "P-384", "P-521"];
 
 pub fn compile(spec: &ClientPolicySpec) -> Result<Policies, Problem> {
@@ -83,7 +66,7 @@ fn tls(spec: &spec::ClientTls) -> Result<TlsSettings, Problem> {
     Ok(TlsSettings {
         min_version: spec.min_version,
         max_version: spec.max_version,
-        ciphers: among(&spec.ciphers, &CIPHERS, "ciphers")?,
+        ciphers: among(&spec.ciphers, &crate::model::TLS_CIPHERS, "ciphers")?,
         curves: among(&spec.curves, &CURVES, "curves")?,
         alpn: list(&spec.alpn, 0..=8, "alpn", protocol)?,
     })

@@ -106,7 +106,12 @@ fn features(kind: Kind, settings: &Policies, disabled: &[String]) -> Result<Vec<
         true => Ok(()),
     })?;
     let is_decided = |name: &&str| settings.has((kind, *name)) || disabled.iter().any(|other| other == name);
-    Ok(known.into_iter().filter(is_decided).collect())
+    let decided: Vec<_> = known.into_iter().filter(is_decided).collect();
+    // An API server drops a misspelt field unless the client asks it to be strict.
+    if decided.is_empty() && kind == Kind::SecurityPolicy {
+        return Err(Problem::unsupported("spec: sets no feature and disables none"));
+    }
+    Ok(decided)
 }
 
 /// Compiles a feature that is set, and names it in a problem.

@@ -25,7 +25,7 @@ pub fn limits(rules: &[spec::RateLimitRule], policy: &Key) -> Result<Vec<RateLim
             unit: rule.unit,
             keys: list(&rule.per, 0..=4, "per", key)?,
             headers: list(&rule.headers, 0..=8, "headers", |header| {
-                Ok((values::readable_header(&header.name)?, text::header_value(&header.value)?))
+                Ok((header_name(&header.name)?, text::header_value(&header.value)?))
             })?,
         })
     })
@@ -33,10 +33,19 @@ pub fn limits(rules: &[spec::RateLimitRule], policy: &Key) -> Result<Vec<RateLim
 
 fn key(spec: &spec::RateLimitKey) -> Result<RateLimitKey, Problem> {
     match (spec.r#type, &spec.name) {
-        (RateLimitKeyType::Header, Some(name)) => values::readable_header(name).map(RateLimitKey::Header),
+        (RateLimitKeyType::Header, Some(name)) => header_name(name).map(RateLimitKey::Header),
         (RateLimitKeyType::Claim, Some(name)) => values::claim_path(name).map(RateLimitKey::Claim),
         (RateLimitKeyType::ClientAddress, None) => Ok(RateLimitKey::ClientAddress),
         (RateLimitKeyType::Route, None) => Ok(RateLimitKey::Route),
         _ => Err(Problem::unsupported("name: must be set for Header and Claim, and only for them")),
     }
+}
+
+fn header_name(name: &str) -> Result<String, Problem> {
+    if name.eq_ignore_ascii_case("host") {
+        return Err(Problem::unsupported(
+            "name: a client can spell Host in many ways; use one route for each hostname",
+        ));
+    }
+    values::readable_header(name)
 }

@@ -10,7 +10,7 @@ use crate::compile::attachment::{Attachment, Binding};
 use crate::compile::backend::{Backends, Upstream};
 use crate::compile::gateway::Parent;
 use crate::compile::route::{self, CompiledRoute};
-use crate::key::ObjectId;
+use crate::key::{Kind, ObjectId};
 use crate::model::{ClusterId, IpFilter, Secret, SecretId};
 
 #[derive(Debug, PartialEq)]
@@ -54,14 +54,21 @@ pub fn govern<'a>(
         .map(|rule| rule.name.as_deref().map(|name| attached.layers(id, Some(name), Level::Rule)).unwrap_or_default())
         .collect();
 
+    let has_rule = |name: &str| rules.iter().any(|rule| rule.name.as_deref() == Some(name));
+    // The rule may be there under another name, and nothing tells which it is.
+    let misses = |(target, rule): &(ObjectId, Option<String>)| target == id && !rule.as_deref().is_none_or(has_rule);
+    let guards = attached.on(id).filter(|policy| policy.id.kind == Kind::SecurityPolicy);
+    let astray = guards.filter(|policy| policy.targets.iter().any(misses)).map(|policy| policy.id.clone()).min();
+
     let mut standings = BTreeSet::new();
     let mut variants: Vec<Arc<Variant>> = Vec::new();
     for attachment in &binding.attachments {
         let mut ledger = Ledger { gateway: &attachment.gateway, standings: &mut standings };
-        ledger.note_target(attached, id, "rule", |name| rules.iter().any(|rule| rule.name.as_deref() == Some(name)));
+        ledger.note_target(attached, id, "rule", has_rule);
         let mut decide = |rules: &[Vec<Layer>]| {
             let layers = inherited(attachment).iter().chain(&own).chain(rules.iter().flatten());
-            ledger.decide_for(attachment.protocol, layers.collect())
+            let effective = ledger.decide_for(attachment.protocol, layers.collect());
+            Effective { broken: effective.broken.or_else(|| astray.clone()), ..effective }
         };
         // The rules of a connection route are served as one.
         let effective: Vec<_> = match attachment.protocol.is_http() && !by_rule.is_empty() {

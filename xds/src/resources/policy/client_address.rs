@@ -4,8 +4,18 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 use envoy_types::pb::envoy::extensions::http::original_ip_detection::xff::v3::{XffConfig, XffTrustedCidrs};
 use portico_routing::model::{Chain, ForwardedFor, Policies, ProxyProtocol};
 
-use super::{cidr, proto};
+use super::{cidr, proto, request_handling};
 use crate::ProxyHeader;
+
+/// Envoy replaces or removes these only while it goes by the connection's own address.
+const EDGE_HEADERS: [&str; 6] = [
+    "x-envoy-external-address",
+    "x-envoy-decorator-operation",
+    "x-envoy-downstream-service-cluster",
+    "x-envoy-downstream-service-node",
+    "x-envoy-original-host",
+    "x-envoy-original-path",
+];
 
 /// All chains of a port agree on it.
 pub fn proxy_header(chains: &[Chain]) -> Option<ProxyHeader> {
@@ -28,6 +38,9 @@ pub fn apply(manager: &mut HttpConnectionManager, policies: &Policies) {
             manager.use_remote_address = proto::boolean(false);
             manager.original_ip_detection_extensions =
                 vec![proto::extension("envoy.http.original_ip_detection.xff", detection)];
+            let keeps_id = policies.headers.as_ref().is_some_and(|headers| headers.keep_request_id);
+            let untrusted = EDGE_HEADERS.into_iter().chain((!keeps_id).then_some("x-request-id"));
+            request_handling::remove_early(manager, "portico.remove_edge_headers", untrusted);
         }
     }
 }

@@ -4,13 +4,16 @@ use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::DownstreamTl
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::tls_parameters::TlsProtocol;
 use portico_routing::model::{Policies, TlsVersion};
 
-pub fn apply(context: &mut DownstreamTlsContext, policies: &Policies) {
-    let Some(spec) = &policies.tls else { return };
+use crate::Options;
+
+pub fn apply(context: &mut DownstreamTlsContext, policies: &Policies, defaults: &Options) {
     let common = context.common_tls_context.get_or_insert_default();
     let parameters = common.tls_params.get_or_insert_default();
-    if let Some(oldest) = spec.min_version {
+    parameters.cipher_suites.clone_from(&defaults.tls_ciphers);
+    if let Some(oldest) = policies.tls.as_ref().and_then(|spec| spec.min_version).or(defaults.tls_min_version) {
         parameters.set_tls_minimum_protocol_version(protocol(oldest));
     }
+    let Some(spec) = &policies.tls else { return };
     if let Some(newest) = spec.max_version.map(protocol) {
         parameters.set_tls_maximum_protocol_version(newest);
         // The installation's default may be above it.

@@ -1,7 +1,8 @@
 //! Authentication by JSON Web Token.
 
+use envoy_types::pb::envoy::config::route::v3::RouteMatch;
 use envoy_types::pb::envoy::extensions::filters::http::jwt_authn::v3 as authn;
-use portico_routing::model::{ClaimPath, CredentialPlace, Jwt, JwtProvider, KeySet};
+use portico_routing::model::{ClaimPath, CredentialPlace, Jwt, JwtProvider, KeySet, TextMatch};
 use prost::Message;
 
 use self::authn::jwt_provider::{JwksSourceSpecifier, NormalizePayload};
@@ -16,11 +17,14 @@ pub(super) const SCOPE_CLAIMS: [&str; 2] = ["scope", "scp"];
 
 pub const FEATURE: Feature = slot("portico.jwt", |rule, _| {
     let spec = rule.policies()?.jwt.as_ref()?;
-    let rule = authn::RequirementRule {
-        r#match: Some(matching::everything()),
-        requirement_type: Some(authn::requirement_rule::RequirementType::Requires(requirement(spec))),
+    let rule = |condition, optional| authn::RequirementRule {
+        r#match: Some(condition),
+        requirement_type: Some(authn::requirement_rule::RequirementType::Requires(requirement(spec, optional))),
     };
-    let mut filter = proto::any(authn::JwtAuthentication { rules: vec![rule], ..Default::default() });
+    let with_token =
+        (spec.optional && spec.providers.iter().any(reads_authorization)).then(|| rule(any_bearer(), false));
+    let rules = with_token.into_iter().chain([rule(matching::everything(), spec.optional)]).collect();
+    let mut filter = proto::any(authn::JwtAuthentication { rules, ..Default::default() });
     // Concatenated messages merge, which gives the map its entries in a fixed order.
     for spec in &spec.providers {
         let providers = [(spec.name.clone(), provider(spec))].into();
@@ -29,10 +33,22 @@ pub const FEATURE: Feature = slot("portico.jwt", |rule, _| {
     run_encoded(filter)
 });
 
-fn requirement(spec: &Jwt) -> authn::JwtRequirement {
+fn reads_authorization(spec: &JwtProvider) -> bool {
+    let is_it =
+        |(place, name): &(CredentialPlace, String)| *place == CredentialPlace::Header && name == "authorization";
+    spec.sources.is_empty() || spec.sources.iter().any(is_it)
+}
+
+/// Envoy takes `bearer TOKEN` for no token at all, where a backend may take it for a verified one.
+fn any_bearer() -> RouteMatch {
+    let scheme = proto::text_matcher(&TextMatch::Regex(r"(?i)(\C*,\s*)?bearer\C*".into()));
+    RouteMatch { headers: vec![matching::header("authorization", scheme)], ..matching::everything() }
+}
+
+fn requirement(spec: &Jwt, optional: bool) -> authn::JwtRequirement {
     let requires = |what| authn::JwtRequirement { requires_type: Some(what) };
     let providers = spec.providers.iter().map(|provider| RequiresType::ProviderName(provider.name.clone()));
-    let no_token = spec.optional.then(|| RequiresType::AllowMissing(Default::default()));
+    let no_token = optional.then(|| RequiresType::AllowMissing(Default::default()));
     let requirements: Vec<_> = providers.chain(no_token).map(requires).collect();
     match &requirements[..] {
         [only] => only.clone(),

@@ -1,7 +1,7 @@
 //! Local and global rate limits.
 //!
 //! A limit that reads headers or claims is counted after authentication, which supplies them. Any other is counted before,
-//! so that it also limits attempts to guess a password.
+//! so that it also limits attempts to guess a password. Where nothing authenticates, all are counted in one step.
 
 use std::time::Duration;
 
@@ -18,16 +18,16 @@ use envoy_types::pb::envoy::extensions::filters::http::ratelimit::v3 as global;
 use envoy_types::pb::envoy::r#type::metadata::v3::{MetadataKey, metadata_key};
 use envoy_types::pb::envoy::r#type::v3::TokenBucket;
 use envoy_types::pb::google::protobuf::Any;
-use portico_routing::model::{RateLimit, RateLimitKey, RateLimitUnit, Rule};
+use portico_routing::model::{Filters, RateLimit, RateLimitKey, RateLimitUnit, Rule, Target};
 
 use super::{Feature, jwt, proto, run, slot};
 use crate::resources::http::matching;
 use crate::resources::services;
 
-pub const LOCAL_BEFORE_AUTH: Feature = slot("portico.local_limit", |rule, _| local(rule, false));
-pub const GLOBAL_BEFORE_AUTH: Feature = slot("portico.global_limit", |rule, _| global(rule, false));
-pub const LOCAL_AFTER_AUTH: Feature = slot("portico.local_user_limit", |rule, _| local(rule, true));
-pub const GLOBAL_AFTER_AUTH: Feature = slot("portico.global_user_limit", |rule, _| global(rule, true));
+pub const LOCAL_BEFORE_AUTH: Feature = slot("portico.local_limit", |rule, filters| local(rule, filters, false));
+pub const GLOBAL_BEFORE_AUTH: Feature = slot("portico.global_limit", |rule, filters| global(rule, filters, false));
+pub const LOCAL_AFTER_AUTH: Feature = slot("portico.local_user_limit", |rule, filters| local(rule, filters, true));
+pub const GLOBAL_AFTER_AUTH: Feature = slot("portico.global_user_limit", |rule, filters| global(rule, filters, true));
 
 const SERVICE_TIMEOUT: Duration = Duration::from_millis(500);
 /// How many clients a proxy remembers for each local limit. The one seen longest ago is forgotten first.
@@ -35,8 +35,37 @@ const REMEMBERED_CLIENTS: u32 = 10_000;
 /// One subscriber gets a whole network of this size.
 const IPV6_CLIENT_BITS: u32 = 64;
 
-fn local(rule: &Rule, after_auth: bool) -> Option<Any> {
-    let descriptors = descriptors(rule, rule.policies()?.local_rate_limit.as_ref()?, after_auth)?;
+/// The filters that count, in the order in which they see a request.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Step {
+    after_auth: bool,
+    is_global: bool,
+}
+
+/// Each of a rule's limits, with the step that counts it.
+fn steps<'a>(rule: &'a Rule, filters: &Filters) -> Option<Vec<(Step, &'a RateLimit)>> {
+    let policies = rule.policies()?;
+    let authenticates = policies.basic_auth.is_some()
+        || policies.api_key.is_some()
+        || policies.oidc.is_some()
+        || policies.jwt.is_some()
+        || policies.external_auth.is_some()
+        || filters.external_auth.is_some();
+    let step = |is_global: bool, limit: &'a RateLimit| {
+        let is_read = |key: &RateLimitKey| matches!(key, RateLimitKey::Header(_) | RateLimitKey::Claim(_));
+        let reads_request = !limit.headers.is_empty() || limit.keys.iter().any(is_read);
+        (Step { after_auth: authenticates && reads_request, is_global }, limit)
+    };
+    let local = policies.local_rate_limit.iter().flat_map(|limits| limits.iter());
+    let global = policies.global_rate_limit.iter().flat_map(|spec| spec.limits.iter());
+    // Envoy asks the service only about requests that go to a backend, so each proxy counts the others by itself.
+    let is_forwarded =
+        rule.branches.iter().all(|branch| !matches!(branch.target, Target::Redirect(_) | Target::Direct(_)));
+    Some(local.map(|limit| step(false, limit)).chain(global.map(|limit| step(is_forwarded, limit))).collect())
+}
+
+fn local(rule: &Rule, filters: &Filters, after_auth: bool) -> Option<Any> {
+    let descriptors = descriptors(rule, filters, Step { after_auth, is_global: false })?;
     let bucket = |tokens, seconds| {
         Some(TokenBucket {
             max_tokens: tokens,
@@ -65,11 +94,12 @@ fn local(rule: &Rule, after_auth: bool) -> Option<Any> {
     })
 }
 
-fn global(rule: &Rule, after_auth: bool) -> Option<Any> {
+fn global(rule: &Rule, filters: &Filters, after_auth: bool) -> Option<Any> {
     let spec = rule.policies()?.global_rate_limit.as_ref()?;
+    let descriptors = descriptors(rule, filters, Step { after_auth, is_global: true })?;
     run(global::RateLimit {
         domain: "portico".into(),
-        rate_limits: descriptors(rule, &spec.limits, after_auth)?.iter().map(Descriptor::actions).collect(),
+        rate_limits: descriptors.iter().map(Descriptor::actions).collect(),
         rate_limit_service: Some(RateLimitServiceConfig {
             grpc_service: Some(services::grpc(services::RATE_LIMIT)),
             transport_api_version: ApiVersion::V3.into(),
@@ -100,26 +130,31 @@ type Part = (Entry, ActionSpecifier);
 struct Descriptor<'a> {
     limit: &'a RateLimit,
     parts: Vec<Part>,
+    /// Only the last step does, since each would add headers of its own.
+    sets_headers: bool,
 }
 
 impl Descriptor<'_> {
     fn actions(&self) -> route::RateLimit {
         let action = |(_, action): &Part| rate_limit::Action { action_specifier: Some(action.clone()) };
+        let headers = if self.sets_headers {
+            rate_limit::XRateLimitOption::DraftVersion03
+        } else {
+            rate_limit::XRateLimitOption::Off
+        };
         route::RateLimit {
             actions: self.parts.iter().map(action).collect(),
-            x_ratelimit_option: rate_limit::XRateLimitOption::DraftVersion03.into(),
+            x_ratelimit_option: headers.into(),
             ..Default::default()
         }
     }
 }
 
-fn descriptors<'a>(rule: &Rule, limits: &'a [RateLimit], after_auth: bool) -> Option<Vec<Descriptor<'a>>> {
-    let reads_request = |limit: &RateLimit| {
-        let is_read = |key: &RateLimitKey| matches!(key, RateLimitKey::Header(_) | RateLimitKey::Claim(_));
-        !limit.headers.is_empty() || limit.keys.iter().any(is_read)
-    };
+fn descriptors<'a>(rule: &'a Rule, filters: &Filters, step: Step) -> Option<Vec<Descriptor<'a>>> {
+    let steps = steps(rule, filters)?;
+    let sets_headers = steps.iter().all(|(other, _)| *other <= step);
     let mut descriptors = Vec::new();
-    for limit in limits.iter().filter(|limit| reads_request(limit) == after_auth) {
+    for (_, limit) in steps.into_iter().filter(|(own, _)| *own == step) {
         let mut common = vec![
             constant("budget", limit.name.clone()),
             constant("limit", format!("{}/{}", limit.requests, unit(limit.unit).0)),
@@ -142,7 +177,7 @@ fn descriptors<'a>(rule: &Rule, limits: &'a [RateLimit], after_auth: bool) -> Op
         // Envoy does not count a request that lacks a header, so leaving one out would lift the limit.
         let lacking = when("lacking", present, false).map(|part| [common.clone(), vec![part]].concat());
         let all = [[common, by_header].concat()].into_iter().chain(lacking);
-        descriptors.extend(all.map(|parts| Descriptor { limit, parts }));
+        descriptors.extend(all.map(|parts| Descriptor { limit, parts, sets_headers }));
     }
     (!descriptors.is_empty()).then_some(descriptors)
 }

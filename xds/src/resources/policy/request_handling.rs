@@ -36,8 +36,16 @@ fn headers(manager: &mut HttpConnectionManager, spec: &HeaderHandling) {
         Some(UnderscoreHeaders::Reject) => HeadersWithUnderscoresAction::RejectRequest,
     });
     if !spec.remove.is_empty() {
-        let removals = spec.remove.iter().map(|name| HeaderMutation { action: Some(Action::Remove(name.clone())) });
-        let config = early::HeaderMutation { mutations: removals.collect() };
-        manager.early_header_mutation_extensions.push(proto::extension("portico.remove_headers", config));
+        remove_early(manager, "portico.remove_headers", spec.remove.iter().map(String::as_str));
     }
+}
+
+pub(super) fn remove_early<'a>(
+    manager: &mut HttpConnectionManager,
+    name: &str,
+    headers: impl Iterator<Item = &'a str>,
+) {
+    let removals = headers.map(|header| HeaderMutation { action: Some(Action::Remove(header.to_owned())) });
+    let config = early::HeaderMutation { mutations: removals.collect() };
+    manager.early_header_mutation_extensions.push(proto::extension(name, config));
 }
