@@ -1,12 +1,17 @@
 //! The `portico` binary.
 
+mod cluster;
+mod collect;
 mod commands;
+mod doctor;
+mod explain;
 mod input;
+mod inspect;
 mod offline;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -17,6 +22,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Follow a URL from DNS to the backend, and show the first step that is broken
+    Explain(commands::explain::Args),
+    /// Check the installation and its Gateways, or a cluster before an install
+    Doctor(commands::doctor::Args),
+    /// Print Ingresses, OpenShift Routes and Istio's objects as Gateway API objects and policies
+    Migrate(commands::migrate::Args),
+    /// Write a support archive, with no key or credential in it
+    Collect(commands::collect::Args),
     /// Print the objects that install Portico, for `kubectl apply --server-side -f -`
     Manifests(commands::manifests::Args),
     /// Remove an installation from the cluster: its DNS records, then its load balancers, then the rest
@@ -37,6 +50,8 @@ enum Command {
     Translate(commands::translate::Args),
     /// Serve the files with a local Envoy, and apply edits live; needs no cluster
     Run(commands::run::Args),
+    /// Print a script that completes portico's arguments in a shell
+    Completion { shell: clap_complete::Shell },
     /// Let a terminating proxy finish its work; runs beside Envoy in its Pod
     #[command(hide = true)]
     Drain(commands::drain::Args),
@@ -45,6 +60,15 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Explain(args) => commands::explain::run(args).await,
+            Self::Doctor(args) => commands::doctor::run(args).await,
+            Self::Migrate(args) => commands::migrate::run(args).await,
+            Self::Collect(args) => commands::collect::run(args).await,
+            Self::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "portico", &mut script);
+                Ok(offline::print(&String::from_utf8(script)?).map(|()| ExitCode::SUCCESS)?)
+            }
             Self::Manifests(args) => commands::manifests::run(&args),
             Self::Uninstall(args) => commands::uninstall::run(args).await,
             Self::Operator(args) => commands::operator::run(args).await,
@@ -59,6 +83,11 @@ impl Command {
         }
     }
 
+    /// Where 1 is an answer, a failure to find one needs a code of its own.
+    fn failure_code(&self) -> u8 {
+        if matches!(self, Self::Explain(_) | Self::Doctor(_) | Self::Migrate(_) | Self::Collect(_)) { 2 } else { 1 }
+    }
+
     /// Commands that mostly wait get by on one worker, however large the machine, which keeps their memory small.
     fn needs_all_cores(&self) -> bool {
         !matches!(self, Self::Operator(_) | Self::ControlPlane(_) | Self::Dns(_) | Self::Ratelimit(_) | Self::Drain(_))
@@ -67,6 +96,7 @@ impl Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
+    let failure_code = command.failure_code();
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if !command.needs_all_cores() {
@@ -80,6 +110,6 @@ fn main() -> ExitCode {
     });
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
-        ExitCode::FAILURE
+        ExitCode::from(failure_code)
     })
 }

@@ -15,6 +15,7 @@ pub mod model;
 pub mod regex;
 pub mod status;
 mod store;
+pub mod trace;
 
 pub use compile::{literal_regex, path_pattern};
 pub use engine::{Engine, Health, Rejection};

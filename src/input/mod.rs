@@ -4,6 +4,7 @@
 //! `manifest` turns those into objects, checking shapes with `strict` and values with `rules`.
 
 mod files;
+mod foreign;
 mod manifest;
 mod node;
 mod rules;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use files::File;
 pub use files::Sources;
+pub use foreign::read_any;
 pub use manifest::Manifest;
 use portico_routing::ObjectId;
 pub use watch::Watcher;
@@ -77,6 +79,11 @@ pub fn printable(text: &str) -> String {
 
 /// Reads everything once.
 pub fn read(sources: &mut Sources) -> Result<Manifests, Unreadable> {
+    merge(with_contents(sources)?.iter().map(Parsed::of).collect::<Vec<_>>().iter())
+}
+
+/// The files, unless there is nothing in them.
+fn with_contents(sources: &mut Sources) -> Result<Vec<File>, Unreadable> {
     let files = sources.read()?;
     if files.is_empty() {
         return Err(Unreadable::of(sources, "there is no .yaml, .yml or .json file"));
@@ -89,7 +96,7 @@ pub fn read(sources: &mut Sources) -> Result<Manifests, Unreadable> {
     for file in empty.iter().filter(|file| !file.in_folder) {
         eprintln!("warning: {} is empty", printable(&file.name));
     }
-    merge(files.iter().map(Parsed::of).collect::<Vec<_>>().iter())
+    Ok(files)
 }
 
 /// What one file holds.

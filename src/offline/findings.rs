@@ -4,6 +4,7 @@ use std::fmt;
 
 use portico_routing::api::{Object, ParentReference, Target};
 use portico_routing::status::{Condition, Status};
+use portico_routing::trace::Shadowed;
 use portico_routing::{Key, Kind, ObjectId};
 
 use super::Workspace;
@@ -28,7 +29,14 @@ pub struct Finding<'a> {
 
 impl Workspace {
     pub fn findings(&self) -> Vec<Finding<'_>> {
-        self.manifests.iter().filter_map(|(id, manifest)| self.finding(id, manifest)).collect()
+        let mut findings: Vec<_> =
+            self.manifests.iter().filter_map(|(id, manifest)| self.finding(id, manifest)).collect();
+        for Shadowed { route, rule, cause } in self.engine.shadowed_rules() {
+            if let Ok(index) = findings.binary_search_by(|finding| finding.id.cmp(&route)) {
+                findings[index].details.push(format!("warning: spec.rules[{rule}] can never match: {cause}"));
+            }
+        }
+        findings
     }
 
     fn finding<'a>(&self, id: &'a ObjectId, manifest: &'a Manifest) -> Option<Finding<'a>> {

@@ -36,6 +36,15 @@ pub struct InputFlags {
 }
 
 impl InputFlags {
+    pub fn has_paths(&self) -> bool {
+        !self.paths.is_empty()
+    }
+
+    /// Empty unless the user has chosen.
+    pub fn chosen_controller_names(&self) -> &[String] {
+        if self.controller_names == [CONTROLLER_NAME, OPENSHIFT_CONTROLLER_NAME] { &[] } else { &self.controller_names }
+    }
+
     pub fn sources(&self) -> Sources {
         Sources::new(self.paths.clone()).with_filter_kinds(self.extensions.kinds().cloned().collect())
     }

@@ -1,4 +1,5 @@
-//! Random routes and requests get the same answer from real Envoy as from a plain reading of the specification.
+//! Random routes and requests get the same answer from real Envoy as from a plain reading of the specification,
+//! and as from `portico explain`.
 
 use std::cmp::Reverse;
 
@@ -176,18 +177,30 @@ fn manifests(world: &World) -> Value {
     list(routes.chain([gateway(listeners.collect::<Value>())]).collect::<Value>())
 }
 
+/// The winning rule, as the command itself reports it.
+fn explained(world: &World, asked: &Request, target: &str) -> Value {
+    let mut command = portico();
+    command.args(["explain", &format!("{}:{HTTP}{target}", asked.host), "-X", asked.method, "-o", "json", "-f", "-"]);
+    command.args(asked.headers.iter().map(|(name, value)| format!("--header={name}: {value}")));
+    serde_json::from_str::<Value>(&finish(&mut command, documents(&[manifests(world)])).stdout).unwrap()["rule"].take()
+}
+
 /// One Envoy goes through all the worlds, so each is also a test of the change from the one before.
 #[tokio::test]
 async fn envoy_answers_as_the_reference_matcher_does() {
     let app = backend("app").await;
     let mut run = Run::start(&[plain_gateway()]).await;
-    let mut matched = 0;
+    let (mut matched, mut hidden) = (0, 0);
     for seed in 0..40 {
         let random = &mut Rng::with_seed(seed);
         let world = random_world(random);
         run.apply(&[manifests(&world), app.clone()]).await;
+        let engine = engine(&[manifests(&world), app.clone()]);
+        let shadowed: Vec<_> =
+            engine.shadowed_rules().iter().map(|it| format!("{}/{}", it.route.key.name(), it.rule)).collect();
+        hidden += shadowed.len();
         let mut connection = Connection::plain(run.port(HTTP)).await;
-        for _ in 0..200 {
+        for count in 0..200 {
             let asked = Request {
                 host: random.choice(HOSTS).unwrap(),
                 path: random.choice(PATHS).unwrap(),
@@ -212,8 +225,16 @@ async fn envoy_answers_as_the_reference_matcher_does() {
                 "seed {seed}, {host}, {asked:?}\n{}",
                 manifests(&world)
             );
+            let context = format!("seed {seed}, {host}, {asked:?}");
+            assert_eq!(traced(&engine, asked.method, &host, &target, &asked.headers), expected, "{context}");
+            assert!(!shadowed.contains(&answer), "{context}");
+            if count == 0 {
+                let rule = expected.as_ref().map(|it| format!("httproute/default/{}", it.replace('/', "/rule/")));
+                assert_eq!(explained(&world, &asked, &target), json!(rule), "{context}");
+            }
             matched += usize::from(expected.is_some());
         }
     }
     assert!((2000..7500).contains(&matched), "the requests are one-sided: {matched} of 8000 matched");
+    assert!(hidden > 10, "only {hidden} rules were shadowed");
 }

@@ -4,6 +4,7 @@ mod bundle;
 mod chart;
 pub mod packages;
 pub mod permissions;
+mod reference;
 
 use clap::Args;
 use serde_json::{Value, json};

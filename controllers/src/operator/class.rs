@@ -13,7 +13,7 @@ use super::{Context, features};
 use crate::runtime::{Key, Queue, Requeue, apply, conditions, reference};
 
 pub const FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
-const SUPPORTED_RELEASES: [&str; 5] = ["v1.2.", "v1.3.", "v1.4.", "v1.5.", "v1.6."];
+pub const SUPPORTED_RELEASES: [&str; 5] = ["v1.2.", "v1.3.", "v1.4.", "v1.5.", "v1.6."];
 
 /// The features of the CRDs that were last read.
 #[derive(Default)]

@@ -28,7 +28,7 @@ use std::sync::Arc;
 use tokio::sync::{Notify, watch};
 
 pub use certificates::TLS_DIR;
-pub use class::FINALIZER as CLASS_FINALIZER;
+pub use class::{FINALIZER as CLASS_FINALIZER, SUPPORTED_RELEASES};
 pub use context::{Context, INGRESS_OPERATOR_CRD, OPENSHIFT_CONTROLLER_NAME};
 pub use settings::{Installation, Settings};
 

@@ -19,10 +19,13 @@ pub struct ClusterFlags {
 impl ClusterFlags {
     pub async fn config(&self) -> anyhow::Result<Config> {
         let file = match (&self.kubeconfig, &self.context) {
-            (None, None) => {
-                return Config::infer().await.context("cannot find a cluster: pass --kubeconfig or set KUBECONFIG");
+            (None, None) if std::env::var_os("KUBECONFIG").is_none_or(|paths| paths.is_empty()) => {
+                return Config::infer()
+                    .await
+                    .ok()
+                    .context("cannot find a cluster: pass --kubeconfig or set KUBECONFIG");
             }
-            (None, Some(_)) => Kubeconfig::read().context("cannot read the kubeconfig")?,
+            (None, _) => Kubeconfig::read().context("cannot read the kubeconfig")?,
             (Some(path), _) => {
                 Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?
             }

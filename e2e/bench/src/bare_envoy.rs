@@ -32,7 +32,12 @@ pub fn bootstrap(address: SocketAddr, routes: Value, clusters: &[Value]) -> Valu
 /// `envoy` is the command that starts the program.
 pub fn start(mut envoy: Command, bootstrap: &Value) -> anyhow::Result<Child> {
     envoy.args(["--disable-hot-restart", "--log-level", "error", "--config-yaml", &bootstrap.to_string()]);
-    envoy.stdin(Stdio::null()).kill_on_drop(true).spawn().context("cannot start Envoy, which `make tools` fetches")
+    envoy
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .context("cannot start Envoy, which `make tools` fetches")
 }
 
 fn socket(address: SocketAddr) -> Value {

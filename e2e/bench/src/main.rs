@@ -18,7 +18,9 @@ use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::cluster::{Cluster, Implementation, Shape, cold_start, edits, propagation, scale, status};
+use crate::cluster::{
+    Cluster, Implementation, Shape, cold_start, commands, edits, policies, propagation, scale, status,
+};
 use crate::standalone::{memory, reconnect, throughput};
 use crate::timing::progress;
 
@@ -75,6 +77,10 @@ enum Step {
     Wildcard,
     /// Restarts of the control plane
     ColdStart,
+    /// `portico explain` and `portico doctor` with 5,000 routes
+    Commands,
+    /// Memory, CPU and a new route with two of Portico's policies on each of 5,000 routes
+    Policies,
     /// A new route among 5,000 that share its hostname
     OneHostname,
     /// Replace the Pods under test, which resets their peak memory
@@ -120,6 +126,8 @@ async fn take<'a>(
         Step::Endpoint => edits::endpoint(&large().await?).await,
         Step::Wildcard => edits::wildcard(&large().await?).await,
         Step::ColdStart => cold_start::run(&large().await?).await,
+        Step::Commands => commands::run(&large().await?, &options.portico).await,
+        Step::Policies => policies::run(&large().await?, options.scaled(20).next_multiple_of(4)).await,
         Step::OneHostname => propagation::known_backend(&stage(5000, Shape::OneHostname).await?).await,
         Step::Restart => return cluster().await?.restart().await.map(|()| None),
         Step::Clean => return cluster().await?.clean().await.map(|()| None),

@@ -43,6 +43,18 @@ impl App {
         json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
     }
 
+    /// A SecurityPolicy and a TrafficPolicy for its route, which both examine every request and refuse none.
+    pub fn policies(&self) -> [Value; 2] {
+        let security = json!({"ipFilter": {"deny": ["192.0.2.0/24"]}});
+        let traffic = json!({"rateLimit": {"local": {"rules": [{"requests": 1_000_000_000, "unit": "Second"}]}}});
+        [("SecurityPolicy", security), ("TrafficPolicy", traffic)].map(|(kind, mut spec)| {
+            let mut policy = self.object("portico.dev/v1", kind);
+            spec["targetRefs"] = json!([{"kind": "HTTPRoute", "name": self.name}]);
+            policy["spec"] = spec;
+            policy
+        })
+    }
+
     /// Headless, so that kube-proxy has no rules to write for it.
     pub fn service(&self) -> Value {
         let mut service = self.object("v1", "Service");
@@ -100,7 +112,11 @@ pub fn gateway(name: &str, class: &str, port: u16) -> Value {
 /// The plural that an API path has for the object's kind.
 pub fn plural(object: &Value) -> String {
     let kind = text(&object["kind"]).to_lowercase();
-    if kind.ends_with('s') { kind + "es" } else { kind + "s" }
+    match kind.strip_suffix("cy") {
+        Some(stem) => format!("{stem}cies"),
+        None if kind.ends_with('s') => kind + "es",
+        None => kind + "s",
+    }
 }
 
 /// `namespace/name`.

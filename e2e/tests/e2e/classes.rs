@@ -213,7 +213,7 @@ async fn a_gateway_that_moves_to_another_class_keeps_its_service_and_address() {
     let address = test.serving_gateway("web", json!({})).await;
     let service = test.get("Service", &test.proxy_name("web")).await;
     let spec = test.get("GatewayClass", "$CLASS").await["spec"].take();
-    test.defer("delete gatewayclass next-$CLASS");
+    test.defer("delete gatewayclass next-$CLASS --wait=false");
     test.apply(&format!(
         "{{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {{name: next-$CLASS}}, spec: {spec}}}"
     ))

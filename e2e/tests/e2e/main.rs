@@ -5,8 +5,10 @@
 mod addresses;
 mod classes;
 mod clouds;
+mod commands;
 mod control_plane;
 mod dns;
+mod doctor;
 mod draining;
 mod exposure;
 mod extension;

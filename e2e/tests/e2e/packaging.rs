@@ -46,9 +46,7 @@ impl Scene {
     }
 
     fn uninstall(&self, arguments: &str) -> Child {
-        // Cargo puts the program one folder above the tests.
-        let program = std::env::current_exe().unwrap().parent().unwrap().with_file_name("portico");
-        self.spawn(program, &format!("uninstall {arguments}"))
+        self.spawn(program(), &format!("uninstall {arguments}"))
     }
 
     /// From a class to an answer by name, which takes most of the operator's and the control plane's permissions.

@@ -59,7 +59,9 @@ async fn a_restart_with_late_parameters_leaves_the_proxies_and_their_scale_alone
         bindings.iter().find(|binding| binding["subjects"] == subject).unwrap()["roleRef"]["name"].as_str().unwrap();
     let rules = test.get("ClusterRole", role).await["rules"].take();
     let mut fewer = rules.as_array().unwrap().clone();
-    fewer.retain(|rule| rule["resources"] != json!(["gatewayparameters"]));
+    for rule in &mut fewer {
+        rule["resources"].as_array_mut().unwrap().retain(|resource| resource != "gatewayparameters");
+    }
     portico.scale(&test, "operator", 0).await;
     test.patch("ClusterRole", role, json!({"rules": fewer})).await;
     portico.scale(&test, "operator", 1).await;

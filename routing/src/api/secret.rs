@@ -75,11 +75,15 @@ impl From<Secret> for Credentials {
     }
 }
 
+/// The key under which OpenShift gives each namespace the authority of its serving certificates.
+const OPENSHIFT_SERVICE_CA: &str = "service-ca.crt";
+
 impl From<ConfigMap> for Credentials {
     fn from(map: ConfigMap) -> Self {
+        let entry = |name| entry(&map.data, &map.binary_data, name);
         Self {
             key_pair: Err("a ConfigMap cannot hold a private key".into()),
-            ca_bundle: ca_bundle(entry(&map.data, &map.binary_data, "ca.crt")),
+            ca_bundle: ca_bundle(entry("ca.crt").or_else(|missing| entry(OPENSHIFT_SERVICE_CA).or(Err(missing)))),
             entries: Entries::read(&map.data, &map.binary_data),
             metadata: map.metadata,
         }

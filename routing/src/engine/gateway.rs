@@ -206,6 +206,10 @@ impl GatewayState {
         }
     }
 
+    pub fn upstream(&self, cluster: &ClusterId) -> Option<&Upstream> {
+        self.clusters.get(cluster).map(|held| &*held.upstream)
+    }
+
     pub fn endpoints_changed(&mut self, cluster: &ClusterId) {
         self.outdated.endpoints.insert(cluster.clone());
     }

@@ -4,8 +4,10 @@ mod gateway;
 mod health;
 mod patches;
 mod policies;
+mod shadows;
 mod status;
 mod tables;
+mod trace;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::take;

@@ -31,7 +31,7 @@ fn placed<'a>(
 }
 
 /// What policies make of the route on this listener of the Gateway `own`.
-fn variant<'a>(route: &'a RouteState, own: &Key, listener: &Claim) -> Option<&'a Variant> {
+pub(super) fn variant<'a>(route: &'a RouteState, own: &Key, listener: &Claim) -> Option<&'a Variant> {
     let mut variants = route.variants();
     let found = variants.find(|(attachment, _)| attachment.gateway == *own && attachment.listener == listener.listener);
     found.map(|(_, variant)| variant)

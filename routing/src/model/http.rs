@@ -90,7 +90,7 @@ pub struct Match {
     pub specificity: PathSpecificity,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PathMatch {
     Exact(String),
     /// Whole segments, with no trailing slash; empty matches every path.

@@ -7,9 +7,11 @@
 //! Envoy runs RE2 in its Latin-1 mode, where each byte of the pattern is one character.
 
 mod class;
+mod matcher;
 mod unicode;
 
 use class::{CHARACTER_SIZE, Escape, NAMED_CLASS_SIZE, escape};
+pub use matcher::is_match;
 
 /// The most instructions that a pattern may need, by an estimate that is never below RE2's own count. RE2's memory
 /// budget ends near 699,000.

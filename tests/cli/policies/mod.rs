@@ -109,7 +109,7 @@ async fn fetch(run: &Run, host: &str, path: &str) -> String {
 }
 
 /// Serves `app` over TLS, and gives its port.
-async fn serve_tls(app: axum::Router, config: rustls::ServerConfig) -> u16 {
+pub async fn serve_tls(app: axum::Router, config: rustls::ServerConfig) -> u16 {
     let plain = serve(app).await;
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();

@@ -3,12 +3,14 @@
 mod backend;
 mod client;
 mod manifests;
+mod model;
 mod openssl;
 mod process;
 
 pub use backend::*;
 pub use client::*;
 pub use manifests::*;
+pub use model::*;
 pub use openssl::*;
 pub use process::*;
 pub use serde_json::{Value, json};

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
+use portico_crds::HostAccess;
 use portico_routing::api::Labels;
 use portico_routing::listeners::{self, Port};
 use portico_routing::status::Problem;
@@ -195,7 +196,9 @@ impl Proxy<'_> {
         // The revision, its label and the CA each lead back here when they appear.
         let revision = gateway.placement.revision.as_ref().and_then(|name| context.our_revision(name));
         let Some(revision) = revision.filter(|_| certified) else {
-            return Ok((self.ensure_service(service, parameters.platform).await?, at_rest));
+            // A load balancer takes long, and so is asked for early.
+            let is_due = parameters.host_access == HostAccess::None;
+            return Ok((if is_due { self.ensure_service(service, parameters.platform).await? } else { None }, at_rest));
         };
 
         let pod = workload::Pod {

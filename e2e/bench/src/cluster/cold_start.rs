@@ -1,12 +1,8 @@
 //! From the start of a new control-plane process until it is ready, beside the time to list what it must read.
 
-use std::time::Instant;
-
-use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::Stage;
-use super::api::{ROUTES, SERVICES, SLICES, collection};
 use crate::objects::App;
 use crate::timing::{millis, summary, wait_idle};
 use crate::traffic::wait_served;
@@ -17,10 +13,7 @@ pub async fn run(stage: &Stage<'_>) -> anyhow::Result<Value> {
     let selector = &stage.cluster.implementation.control_plane;
     let [mut lists, mut ready, mut serving, mut cpu, mut peaks] = [const { Vec::new() }; 5];
     for index in 0..RESTARTS {
-        // The quickest way to list: all kinds at once, each in one page, and nothing parsed.
-        let (paths, began) = ([ROUTES, SERVICES, SLICES].map(|kind| collection(kind, "")), Instant::now());
-        try_join_all(paths.iter().map(|path| stage.api.get_text(path))).await?;
-        lists.push(millis(began.elapsed()));
+        lists.push(stage.time_list().await?);
 
         let old = selector.find(stage.api).await?;
         let (program, (readiness, port)) = (old.process.program()?, old.readiness_probe()?);

@@ -2,25 +2,28 @@
 
 mod api;
 pub mod cold_start;
+pub mod commands;
 pub mod edits;
 mod floor;
 mod pods;
+pub mod policies;
 mod probe;
 pub mod propagation;
 pub mod scale;
 pub mod status;
 
 use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use futures::future::try_join_all;
 use serde_json::Value;
 
 use self::api::{Api, GATEWAYS, NAMESPACES, ROUTES, SERVICES, SLICES};
 use self::pods::Selector;
 use crate::objects::{self, App, DOMAIN, GATEWAY, text};
 use crate::process::Process;
-use crate::timing::{progress, wait_for, wait_idle};
+use crate::timing::{millis, progress, wait_for, wait_idle};
 use crate::traffic::{Request, start_backend, wait_served};
 
 /// Fixed, since EndpointSlices outlive a run.
@@ -179,6 +182,13 @@ impl<'a> Cluster<'a> {
 impl Stage<'_> {
     async fn wait_idle(&self, windows: u32) -> anyhow::Result<()> {
         wait_idle(&[self.control_plane, self.proxy], windows).await
+    }
+
+    /// The quickest way to list the fixture: all kinds at once, each in one page, and nothing parsed.
+    async fn time_list(&self) -> anyhow::Result<f64> {
+        let (paths, began) = ([ROUTES, SERVICES, SLICES].map(|kind| api::collection(kind, "")), Instant::now());
+        try_join_all(paths.iter().map(|path| self.api.get_text(path))).await?;
+        Ok(millis(began.elapsed()))
     }
 
     /// Creates a Service that no route uses yet.

@@ -21,6 +21,10 @@ use crate::{Options, bare_envoy};
 const ROUNDS: usize = 30;
 const TURN: Duration = Duration::from_millis(300);
 const CONNECTIONS: usize = 32;
+/// Portico's default line.
+const ACCESS_LOG: &str = "%START_TIME% %DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT% %REQ(:METHOD)% %REQ(:AUTHORITY)% %PATH(NQ:PATH)% \
+    %PROTOCOL% %RESPONSE_CODE% %RESPONSE_FLAGS% %RESPONSE_CODE_DETAILS% %ROUTE_NAME% %UPSTREAM_HOST% %BYTES_RECEIVED% %BYTES_SENT% \
+    %DURATION% %REQ(X-REQUEST-ID)% \"%REQ(USER-AGENT)%\"\n";
 
 struct Subject {
     name: &'static str,
@@ -53,10 +57,10 @@ async fn measure(options: &Options, core: &str) -> anyhow::Result<Value> {
 
     let address = free_address()?;
     let mut subjects = vec![Subject::new("bare", start_bare(core, address, backend)?, address, &request).await?];
-    for (name, label) in [("exact", "www"), ("wildcard", "*")] {
-        progress(format!("  starting a proxy with {routes} {name} hostnames"));
+    for (name, label) in [("exact", "www"), ("wildcard", "*"), ("policies", "www")] {
+        progress(format!("  starting the proxy `{name}` with {routes} routes"));
         let (address, file) = (free_address()?, folder.path().join(format!("{name}.yaml")));
-        std::fs::write(&file, manifests(routes, label, address.port(), backend))?;
+        std::fs::write(&file, manifests(routes, label, address.port(), backend, name == "policies"))?;
         let mut portico = on_core(core, &options.portico);
         portico.args(["run", "-f"]).arg(&file).env("TMPDIR", folder.path()).stdout(Stdio::null());
         subjects.push(Subject::new(name, portico.spawn()?, address, &request).await?);
@@ -145,17 +149,22 @@ impl Subject {
 
 fn start_bare(core: &str, address: SocketAddr, backend: SocketAddr) -> anyhow::Result<Child> {
     let route = json!({"match": {"prefix": "/"}, "route": {"cluster": bare_envoy::CLUSTER}});
-    let routes = json!({"route_config": {"virtual_hosts": [{"name": "all", "domains": ["*"], "routes": [route]}]}});
+    let log = json!({
+        "@type": "type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog",
+        "log_format": {"text_format_source": {"inline_string": ACCESS_LOG}},
+    });
+    let routes = json!({"access_log": [{"name": "stdout", "typed_config": log}], "route_config": {"virtual_hosts": [{"name": "all", "domains": ["*"], "routes": [route]}]}});
     let mut envoy = on_core(core, Path::new("envoy"));
-    envoy.args(["--concurrency", "1"]);
+    envoy.args(["--concurrency", "1", "--file-flush-interval-msec", "100"]);
     let cluster = bare_envoy::cluster(bare_envoy::CLUSTER, backend);
     bare_envoy::start(envoy, &bare_envoy::bootstrap(address, routes, &[cluster]))
 }
 
-fn manifests(routes: usize, first_label: &str, port: u16, backend: SocketAddr) -> String {
+fn manifests(routes: usize, first_label: &str, port: u16, backend: SocketAddr, with_policies: bool) -> String {
     let apps = (0..routes).map(App::numbered).flat_map(|app| {
         let hostname = format!("{first_label}.{}", app.hostname());
-        [app.route_to(&app.name, &hostname, ""), app.service(), app.slice(backend)]
+        let policies = app.policies().into_iter().filter(move |_| with_policies);
+        [app.route_to(&app.name, &hostname, ""), app.service(), app.slice(backend)].into_iter().chain(policies)
     });
     apps.chain([objects::gateway(GATEWAY, "portico", port)]).map(|object| format!("---\n{object}\n")).collect()
 }

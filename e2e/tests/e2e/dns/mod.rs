@@ -36,7 +36,7 @@ async fn start(name: &str) -> Test {
 
 impl Test {
     /// A DNSZone that is open to all namespaces unless `spec` says otherwise.
-    async fn any_zone(&self, name: &str, mut spec: Value) {
+    pub async fn any_zone(&self, name: &str, mut spec: Value) {
         if spec["allowedNamespaces"].is_null() {
             spec["allowedNamespaces"] = json!({"from": "All"});
         }

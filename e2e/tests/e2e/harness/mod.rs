@@ -1,6 +1,7 @@
 //! What the tests in the dev cluster share. Each test has a namespace and a class of its own.
 
 mod api;
+mod command;
 mod fixtures;
 mod installation;
 mod load;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use api::condition;
+pub use command::*;
 pub use installation::Installation;
 pub use load::{Download, Load};
 pub use traffic::*;

@@ -1,9 +1,13 @@
 //! Tracing by OpenTelemetry.
 
+use envoy_types::pb::envoy::config::core::v3::TypedExtensionConfig;
 use envoy_types::pb::envoy::config::trace::v3::{OpenTelemetryConfig, tracing as provider};
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager as manager;
+use envoy_types::pb::envoy::extensions::tracers::opentelemetry::samplers::v3::{
+    ParentBasedSamplerConfig, TraceIdRatioBasedSamplerConfig,
+};
 use envoy_types::pb::envoy::r#type::tracing::v3::{CustomTag, custom_tag};
-use envoy_types::pb::envoy::r#type::v3::Percent;
+use envoy_types::pb::envoy::r#type::v3::{FractionalPercent, fractional_percent::DenominatorType};
 
 use crate::resources::{proto, services};
 use crate::settings::Tracing;
@@ -16,6 +20,7 @@ pub fn build(settings: &Tracing) -> manager::Tracing {
     let exporter = OpenTelemetryConfig {
         grpc_service: Some(services::grpc(services::TRACE_COLLECTOR)),
         service_name: settings.service_name.clone(),
+        sampler: Some(sampler(settings.sampling_percent)),
         ..Default::default()
     };
     let tag = |name: &str, kind| CustomTag { tag: name.to_owned(), r#type: Some(kind) };
@@ -27,9 +32,18 @@ pub fn build(settings: &Tracing) -> manager::Tracing {
             name: "envoy.tracers.opentelemetry".into(),
             config_type: Some(provider::http::ConfigType::TypedConfig(proto::any(exporter))),
         }),
-        random_sampling: Some(Percent { value: settings.sampling_percent }),
-        client_sampling: Some(Percent { value: 0.0 }),
         custom_tags: computed.into_iter().chain(fixed).collect(),
         ..Default::default()
     }
+}
+
+/// Envoy's own sampling would also drop requests that their caller has sampled, and so break their traces.
+fn sampler(percent: f64) -> TypedExtensionConfig {
+    let share = FractionalPercent {
+        numerator: (percent * 10_000.0).round() as u32,
+        denominator: DenominatorType::Million.into(),
+    };
+    let ratio = TraceIdRatioBasedSamplerConfig { sampling_percentage: Some(share) };
+    let wrapped_sampler = Some(proto::extension("envoy.tracers.opentelemetry.samplers.trace_id_ratio_based", ratio));
+    proto::extension("envoy.tracers.opentelemetry.samplers.parent_based", ParentBasedSamplerConfig { wrapped_sampler })
 }

@@ -1,0 +1,206 @@
+//! The annotations of ingress-nginx.
+
+use serde_json::{Value, json};
+
+use crate::field::Field;
+use crate::job::Job;
+use crate::{Severity, parts};
+
+pub const NGINX: &str = "nginx.ingress.kubernetes.io/";
+const SECOND: u64 = 1000;
+const CORS_METHODS: &str = "GET, PUT, POST, DELETE, PATCH, OPTIONS";
+const CORS_HEADERS: &str = "DNT, Keep-Alive, User-Agent, X-Requested-With, If-Modified-Since, Cache-Control, Content-Type, Range, Authorization";
+const CORS_MAX_AGE: u32 = 1_728_000;
+
+pub struct Nginx<'a>(pub &'a mut Field);
+
+impl Nginx<'_> {
+    pub fn take(&mut self, name: &str) -> Field {
+        self.0.take(&format!("{NGINX}{name}"))
+    }
+}
+
+/// What shapes the rules. The rest goes into the job's policies.
+pub struct Settings {
+    pub passes_through: bool,
+    pub prefers_https: bool,
+    pub forces_https: bool,
+    pub rewrite_target: Option<String>,
+    pub root_redirect: Option<Value>,
+    redirect: Option<Value>,
+    host_rewrite: Option<String>,
+    filters: Vec<Value>,
+}
+
+impl Settings {
+    pub fn read(job: &mut Job<'_, '_>, annotations: &mut Field) -> Self {
+        for name in
+            annotations.names().iter().filter(|name| name.contains("cert-manager.io/") || name.ends_with("/tls-acme"))
+        {
+            job.lose(
+                annotations.take(name),
+                "cert-manager reads this on the Gateway; until then nothing renews the certificate",
+            );
+        }
+        let nginx = &mut Nginx(annotations);
+        // The survey has read the first, and the second is false.
+        ["use-regex", "canary"].into_iter().for_each(|name| _ = nginx.take(name).flag());
+        restrictions(job, nginx);
+        traffic(job, nginx);
+        let literal = |text: &str| (!text.contains('$')).then(|| text.to_owned());
+        let forwarded_prefix = nginx.take("x-forwarded-prefix").parse(literal).map(|value| {
+            parts::filter("RequestHeaderModifier", json!({"set": [{"name": "X-Forwarded-Prefix", "value": value}]}))
+        });
+        let root_redirect = nginx
+            .take("app-root")
+            .parse(|path| location(path, 302))
+            .map(|redirect| json!({"matches": [parts::path("Exact", "/")], "filters": [redirect]}));
+        let redirect =
+            [("temporal-redirect", 302), ("permanent-redirect", 301)].into_iter().find_map(|(name, usual)| {
+                let status = nginx.take(&format!("{name}-code")).parse(parts::redirect_status);
+                nginx.take(name).parse(|url| location(url, status.unwrap_or(usual)))
+            });
+        Self {
+            passes_through: nginx.take("ssl-passthrough").flag() == Some(true),
+            prefers_https: nginx.take("ssl-redirect").flag() != Some(false),
+            forces_https: nginx.take("force-ssl-redirect").flag() == Some(true),
+            rewrite_target: nginx.take("rewrite-target").filled_text(),
+            host_rewrite: nginx.take("upstream-vhost").parse(|host| literal(host).filter(|host| !host.contains(':'))),
+            filters: cors(nginx).into_iter().chain(forwarded_prefix).collect(),
+            root_redirect,
+            redirect,
+        }
+    }
+
+    pub fn rule(&self, matches: Value, path_rewrite: Option<Value>, backend: Option<Value>) -> Value {
+        if let Some(redirect) = &self.redirect {
+            return json!({"matches": matches, "filters": [redirect]});
+        }
+        let rewrite = (self.host_rewrite.is_some() || path_rewrite.is_some())
+            .then(|| parts::filter("URLRewrite", json!({"hostname": self.host_rewrite, "path": path_rewrite})));
+        let filters: Vec<_> = self.filters.iter().cloned().chain(rewrite).collect();
+        json!({"matches": matches, "filters": filters, "backendRefs": Vec::from_iter(backend)})
+    }
+}
+
+/// The filter that redirects to a URL or a path, which may end in `$request_uri`.
+fn location(url: &str, status: u32) -> Option<Value> {
+    let (url, keeps_path) = url.strip_suffix("$request_uri").map_or((url, false), |start| (start, true));
+    let (scheme, rest) = url.split_once("://").map_or((None, url), |(scheme, rest)| (Some(scheme), rest));
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let (host, port) = authority
+        .split_once(':')
+        .map_or(Some((authority, None)), |(host, port)| Some((host, Some(port.parse::<u16>().ok()?))))?;
+    let is_plain = !url.contains(['$', '?', '#']) && (!keeps_path || path.is_empty());
+    let is_whole =
+        if host.is_empty() { scheme.is_none() && !path.is_empty() } else { matches!(scheme, Some("http" | "https")) };
+    let path = (!keeps_path).then(|| parts::replace_path(if path.is_empty() { "/" } else { path }));
+    let hostname = (!host.is_empty()).then_some(host);
+    let redirect = json!({"scheme": scheme, "hostname": hostname, "port": port, "path": path, "statusCode": status});
+    (is_plain && is_whole).then(|| parts::filter("RequestRedirect", redirect))
+}
+
+fn restrictions(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {
+    for (name, list) in [("whitelist", "allow"), ("allowlist", "allow"), ("denylist", "deny")] {
+        if let Some(ranges) = nginx.take(&format!("{name}-source-range")).parse(parts::ranges).filter(Value::is_array) {
+            job.security["ipFilter"][list] = ranges;
+        }
+    }
+    if nginx.take("auth-type").parse(|kind| (kind == "basic").then_some(())).is_some() {
+        let field = nginx.take("auth-secret");
+        let (path, old) = (field.path.clone(), field.text().unwrap_or_default());
+        let name = format!("{}-htpasswd", old.rsplit('/').next().unwrap_or_default());
+        let message = format!(
+            "Envoy cannot read nginx's password hashes. The routes answer 500 until Secret {}/{name} has the key .htpasswd, made by htpasswd -s",
+            job.namespace
+        );
+        job.security["basicAuth"]["secretRef"]["name"] = name.into();
+        job.note(Severity::Restriction, &path, message);
+        nginx.take("auth-secret-type").discard();
+        job.lose(nginx.take("auth-realm"), "the realm is the request's URL");
+    }
+    job.lose(nginx.take("limit-whitelist"), "the rate limits count all clients");
+}
+
+fn traffic(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {
+    for (name, unit) in [("limit-rps", "Second"), ("limit-rpm", "Minute")] {
+        let field = nginx.take(name);
+        if let (path, Some(requests @ 1..)) = (field.path.clone(), field.number()) {
+            parts::push(&mut job.traffic["rateLimit"]["local"]["rules"], parts::limit_by_client(requests, unit));
+            job.note(
+                Severity::Differs,
+                &path,
+                "there is no further burst, each path counts by itself, and the refusal is 429",
+            );
+        }
+    }
+    if let Some(bytes @ 1..) = nginx.take("proxy-body-size").parse(size) {
+        job.traffic["maxRequestBodyBytes"] = bytes.into();
+    }
+    let idle = ["proxy-read-timeout", "proxy-send-timeout"]
+        .map(|name| nginx.take(name).parse(|it| parts::milliseconds(it, SECOND)));
+    if let Some(idle) = idle.into_iter().flatten().max().and_then(|longest| parts::duration(&longest.to_string(), 1)) {
+        job.traffic["timeouts"]["idle"] = idle;
+    }
+    if let Some(timeout) = nginx.take("proxy-connect-timeout").parse(|it| parts::duration(it, SECOND)) {
+        job.traffic["backend"]["connectTimeout"] = timeout;
+    }
+    let algorithm = nginx.take("load-balance").parse(|name| match name {
+        "round_robin" => Some(json!({"algorithm": "RoundRobin"})),
+        _ => (name == "ewma").then(|| json!({"algorithm": "LeastRequest"})),
+    });
+    if let Some(balancing) = nginx.take("upstream-hash-by").parse(hash).or(algorithm) {
+        job.traffic["backend"]["loadBalancing"] = balancing;
+    }
+    if nginx.take("affinity").parse(|kind| (kind == "cookie").then_some(())).is_some() {
+        let name = nginx.take("session-cookie-name").text().unwrap_or("INGRESSCOOKIE".to_owned());
+        let ages = ["max-age", "expires"]
+            .map(|it| nginx.take(&format!("session-cookie-{it}")).parse(|it| parts::duration(it, SECOND)));
+        job.traffic["stickyCookie"] = json!({"name": name, "lifetime": ages.into_iter().flatten().next()});
+    }
+    let protocol = nginx.take("backend-protocol");
+    match protocol.peek().as_str().map(str::to_ascii_uppercase).as_deref() {
+        Some("HTTP") => protocol.discard(),
+        Some("GRPC") => job.lose(protocol, "give the Service's port the appProtocol kubernetes.io/h2c"),
+        Some("HTTPS" | "GRPCS") => job.lose(protocol, "add a BackendTLSPolicy that names the backend's authority"),
+        _ => {}
+    }
+}
+
+fn size(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    let units = [("k", 10), ("m", 20), ("g", 30), ("", 0)];
+    let (number, shift) = units.into_iter().find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift)))?;
+    number.parse::<u64>().ok()?.checked_mul(1 << shift)
+}
+
+fn hash(variable: &str) -> Option<Value> {
+    let name = |prefix: &str| {
+        variable.strip_prefix(prefix).filter(|it| it.chars().all(|it| it.is_ascii_alphanumeric() || it == '_'))
+    };
+    match variable {
+        "$remote_addr" | "$binary_remote_addr" => Some(parts::hash_on("ClientAddress", None)),
+        _ => (name("$http_").map(|it| parts::hash_on("Header", Some(&it.replace('_', "-")))))
+            .or_else(|| name("$cookie_").map(|it| parts::hash_on("Cookie", Some(it))))
+            .or_else(|| name("$arg_").map(|it| parts::hash_on("Query", Some(it)))),
+    }
+}
+
+fn cors(nginx: &mut Nginx<'_>) -> Option<Value> {
+    nginx.take("enable-cors").flag().filter(|is_on| *is_on)?;
+    let mut list = |name: &str, default: &str| -> Vec<String> {
+        let text = nginx.take(&format!("cors-{name}")).text().unwrap_or(default.to_owned());
+        text.split(',').map(|entry| entry.trim().to_owned()).filter(|entry| !entry.is_empty()).collect()
+    };
+    let (origins, methods) = (list("allow-origin", "*"), list("allow-methods", CORS_METHODS));
+    let (headers, exposed) = (list("allow-headers", CORS_HEADERS), list("expose-headers", ""));
+    // Browsers refuse credentials beside nginx's literal `*`, but would take them beside Envoy's echo of the origin.
+    let credentials =
+        nginx.take("cors-allow-credentials").flag() != Some(false) && origins.iter().all(|origin| origin != "*");
+    let max_age = nginx.take("cors-max-age").number().unwrap_or(CORS_MAX_AGE).max(1);
+    let settings = json!({
+        "allowOrigins": origins, "allowMethods": methods, "allowHeaders": headers, "exposeHeaders": exposed,
+        "allowCredentials": credentials.then_some(true), "maxAge": max_age,
+    });
+    Some(parts::filter("CORS", settings))
+}

@@ -1,0 +1,180 @@
+//! Ingress, as ingress-nginx reads it.
+
+mod annotations;
+mod canary;
+mod paths;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use self::annotations::{NGINX, Settings};
+use self::canary::Canaries;
+use self::paths::Path;
+use crate::edge::{Certificate, Mode};
+use crate::field::Field;
+use crate::job::{Job, Source};
+use crate::{Severity, Shared, items, parts, text};
+
+const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
+
+/// What the Ingresses of one class make of one hostname together.
+#[derive(Default)]
+struct Host {
+    /// Set if it has TLS.
+    certificate: Option<Option<Certificate>>,
+    /// One Ingress that uses patterns makes patterns of all the paths.
+    has_patterns: bool,
+    paths: Vec<String>,
+}
+
+/// By class and hostname, which is empty for any.
+type Hosts = BTreeMap<(String, String), Host>;
+
+fn annotation<'a>(ingress: &'a Value, name: &str) -> Option<&'a Value> {
+    ingress["metadata"]["annotations"].get(format!("{NGINX}{name}"))
+}
+
+fn is_on(ingress: &Value, name: &str) -> bool {
+    annotation(ingress, name)
+        .is_some_and(|value| *value == true || value.as_str().is_some_and(|it| it.eq_ignore_ascii_case("true")))
+}
+
+fn class(ingress: &Value) -> String {
+    let named =
+        ingress["spec"]["ingressClassName"].as_str().or(ingress["metadata"]["annotations"][CLASS_ANNOTATION].as_str());
+    named.unwrap_or("ingress").to_owned()
+}
+
+fn survey(ingresses: &[Value]) -> Hosts {
+    let mut hosts = Hosts::new();
+    for (ingress, rule) in ingresses.iter().flat_map(|it| items(it, "/spec/rules").iter().map(move |rule| (it, rule))) {
+        let name = text(rule, "/host");
+        let host = hosts.entry((class(ingress), name.to_owned())).or_default();
+        host.has_patterns |= is_on(ingress, "use-regex") || annotation(ingress, "rewrite-target").is_some();
+        host.paths.extend(items(rule, "/http/paths").iter().map(|path| text(path, "/path").to_owned()));
+        let wildcard = name.split_once('.').map(|(_, parent)| format!("*.{parent}"));
+        let covers = |tls: &&Value| {
+            items(tls, "/hosts").is_empty()
+                || items(tls, "/hosts").iter().any(|it| it == name || it.as_str() == wildcard.as_deref())
+        };
+        if let Some(tls) =
+            items(ingress, "/spec/tls").iter().find(covers).filter(|_| !matches!(host.certificate, Some(Some(_))))
+        {
+            let secret = tls["secretName"].as_str().filter(|name| !name.is_empty());
+            host.certificate =
+                Some(secret.map(|name| (text(ingress, "/metadata/namespace").to_owned(), name.to_owned())));
+        }
+    }
+    hosts
+}
+
+pub fn convert(ingresses: Vec<Value>, shared: &mut Shared<'_>) {
+    let (trials, ingresses): (Vec<_>, Vec<_>) = ingresses.into_iter().partition(|ingress| is_on(ingress, "canary"));
+    let (hosts, mut canaries) = (survey(&ingresses), Canaries::default());
+    for trial in trials {
+        let class = class(&trial);
+        Job::run(trial, shared, |job, source| canaries.read(job, source, &class));
+    }
+    for ingress in ingresses {
+        let class = class(&ingress);
+        Job::run(ingress, shared, |job, source| convert_one(job, source, &class, (&hosts, &mut canaries)));
+    }
+    canaries.report_unused(&mut shared.output);
+}
+
+/// A `backendRef`. `None` leaves the rule without one, so that it fails in place of falling to another.
+fn backend(job: &mut Job<'_, '_>, mut backend: Field) -> Option<Value> {
+    let mut service = backend.take("service");
+    let name = service.take("name").text().or_else(|| backend.take("serviceName").text())?;
+    let mut port = service.take("port");
+    let wanted =
+        [port.take("number"), port.take("name"), backend.take("servicePort")].into_iter().find_map(Field::text);
+    let (namespace, wanted) = (job.namespace.clone(), wanted.unwrap_or_default());
+    let port = wanted
+        .parse()
+        .ok()
+        .or_else(|| job.service_port(&backend.path, (&namespace, &name), |it| it["name"] == wanted))?;
+    Some(json!({"name": name, "port": port}))
+}
+
+/// The paths of each hostname, with their backends.
+fn rules(job: &mut Job<'_, '_>, source: &mut Source) -> BTreeMap<String, Vec<(Path, Option<Value>)>> {
+    source.spec.take("ingressClassName").discard();
+    source.annotations.take(CLASS_ANNOTATION).discard();
+    // The survey has read it.
+    source.spec.take("tls").discard();
+    let mut hosts: BTreeMap<String, Vec<_>> = BTreeMap::new();
+    for mut rule in source.spec.take("rules").items() {
+        let paths = hosts.entry(rule.take("host").text().unwrap_or_default()).or_default();
+        for mut entry in rule.take("http").take("paths").items() {
+            paths.push((Path::read(&mut entry), backend(job, entry.take("backend"))));
+        }
+    }
+    let default = [source.spec.take("defaultBackend"), source.spec.take("backend")].into_iter().find(Field::is_set);
+    if let Some(default) = default.map(|field| backend(job, field)) {
+        if hosts.is_empty() {
+            hosts.insert(String::new(), Vec::new());
+        }
+        let lacking = hosts.values_mut().filter(|paths| !paths.iter().any(|(path, _)| path.takes_all()));
+        lacking.for_each(|paths| paths.push((Path::all(), default.clone())));
+    }
+    hosts
+}
+
+fn convert_one(job: &mut Job<'_, '_>, mut source: Source, class: &str, (hosts, canaries): (&Hosts, &mut Canaries)) {
+    let by_host = rules(job, &mut source);
+    let (settings, unknown, is_alone) =
+        (Settings::read(job, &mut source.annotations), Host::default(), by_host.len() == 1);
+    if by_host.values().all(Vec::is_empty) {
+        job.note(Severity::Lost, "spec", "it has no path and no default backend");
+    }
+    for (name, paths) in by_host.into_iter().filter(|(_, paths)| !paths.is_empty()) {
+        let host = hosts.get(&(class.to_owned(), name.clone())).unwrap_or(&unknown);
+        let hostname = Some(name.as_str()).filter(|name| !name.is_empty());
+        let hostnames = Vec::from_iter(hostname.map(str::to_owned));
+        let route = if is_alone { job.name.clone() } else { format!("{}-{}", job.name, hostname.unwrap_or("any")) };
+        if name.starts_with('*') {
+            job.note(Severity::Differs, "spec.rules", format!("{name} now covers names of any depth"));
+        }
+        if settings.passes_through && hostname.is_some() {
+            let parents = [job.attach(class, hostname, &Mode::Passthrough)];
+            let backend = paths.into_iter().find_map(|(_, backend)| backend);
+            job.add_governed_routes(
+                "TLSRoute",
+                &route,
+                (&parents, &hostnames),
+                &[json!({"backendRefs": Vec::from_iter(backend)})],
+            );
+            let parents = [job.attach(class, hostname, &Mode::Http)];
+            job.add_routes(
+                "HTTPRoute",
+                &format!("{route}-to-https"),
+                (&parents, &hostnames),
+                &[parts::to_https(Value::Null, 308)],
+            );
+            continue;
+        }
+
+        let (mut rules, mut redirects) = (Vec::from_iter(settings.root_redirect.clone()), Vec::new());
+        for (path, backend) in paths {
+            let trial = canaries.take(class, &job.namespace, &name, &path);
+            let (matches, rewrite) = path.convert(job, host, &settings);
+            redirects.push(parts::to_https(matches.clone(), 308));
+            let rule = settings.rule(matches, rewrite, backend);
+            rules.extend(trial.map_or_else(|| vec![rule.clone()], |trial| trial.rules(&rule)));
+        }
+        let redirects_to_https = settings.forces_https || (host.certificate.is_some() && settings.prefers_https);
+        let plain = job.attach(class, hostname, &Mode::Http);
+        let mut parents = Vec::new();
+        if redirects_to_https {
+            job.add_routes("HTTPRoute", &format!("{route}-to-https"), (&[plain], &hostnames), &redirects);
+        } else {
+            parents.push(plain);
+        }
+        if redirects_to_https || host.certificate.is_some() {
+            parents.push(job.attach(class, hostname, &Mode::Https(host.certificate.clone().flatten())));
+        }
+        job.add_governed_routes("HTTPRoute", &route, (&parents, &hostnames), &rules);
+    }
+}

@@ -1,0 +1,115 @@
+//! An Ingress's paths, with nginx's patterns and rewrites.
+
+use serde_json::{Value, json};
+
+use super::Host;
+use super::annotations::{NGINX, Settings};
+use crate::field::Field;
+use crate::job::Job;
+use crate::{Severity, parts};
+
+/// The usual ends of a pattern that stands for a prefix, each with the group that holds the rest of the path.
+const PREFIX_ENDINGS: [(&str, &str); 5] =
+    [("(/|$)(.*)", "$2"), ("/?(.*)", "$1"), ("/(.*)", "$1"), ("/(.+)", "$1"), ("/.*", "$0")];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Type {
+    Exact,
+    Prefix,
+    /// To nginx, a prefix of the text and not of whole segments.
+    Unspecified,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Path {
+    text: String,
+    kind: Type,
+}
+
+fn is_literal(text: &str) -> bool {
+    !text.contains(['*', '+', '?', '(', ')', '[', ']', '{', '}', '|', '^', '$', '\\'])
+}
+
+impl Path {
+    pub fn read(entry: &mut Field) -> Self {
+        let kind = entry.take("pathType").parse(|name| match name {
+            "Exact" => Some(Type::Exact),
+            "Prefix" => Some(Type::Prefix),
+            _ => (name == "ImplementationSpecific").then_some(Type::Unspecified),
+        });
+        Self {
+            text: entry.take("path").filled_text().unwrap_or("/".to_owned()),
+            kind: kind.unwrap_or(Type::Unspecified),
+        }
+    }
+
+    pub fn all() -> Self {
+        Self { text: "/".to_owned(), kind: Type::Prefix }
+    }
+
+    pub fn takes_all(&self) -> bool {
+        self.text == "/" && self.kind != Type::Exact
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Its matches, and the `path` of a URLRewrite filter.
+    pub fn convert(&self, job: &mut Job<'_, '_>, host: &Host, settings: &Settings) -> (Value, Option<Value>) {
+        let (text, field) = (self.text.as_str(), format!("path {}", self.text));
+        let as_prefix = PREFIX_ENDINGS.iter().find_map(|(ending, group)| Some((text.strip_suffix(ending)?, *group)));
+        let as_prefix = as_prefix.filter(|(start, _)| host.has_patterns && is_literal(start));
+        if host.has_patterns {
+            job.traffic["caseInsensitivePaths"] = true.into();
+        }
+        let mut matches = match as_prefix {
+            Some((start, _)) => vec![parts::prefix(if start.is_empty() { "/" } else { start })],
+            None if host.has_patterns && !is_literal(text) => {
+                job.note(
+                    Severity::Differs,
+                    &field,
+                    "as a regular expression it now comes before every prefix, however long",
+                );
+                let pattern = format!("(?:{text}).*");
+                if let Err(cause) = portico_routing::regex::validate(&pattern) {
+                    job.close(&field, &format!("{cause}, so the route answers 500 to more than this path"));
+                }
+                vec![parts::path("RegularExpression", &pattern)]
+            }
+            None if self.kind == Type::Exact && !host.has_patterns => vec![parts::path("Exact", text)],
+            None => vec![parts::prefix(text)],
+        };
+
+        let is_by_text =
+            (host.has_patterns || self.kind == Type::Unspecified) && is_literal(text) && !text.ends_with('/');
+        let continues =
+            |other: &String| other.strip_prefix(text).is_some_and(|rest| !rest.is_empty() && !rest.starts_with('/'));
+        match is_by_text {
+            // Otherwise a guard on /admin would no longer cover /admin.php.
+            true if job.security.is_object() && host.paths.iter().any(continues) => {
+                job.close(&field, &format!("it also guarded paths such as {text}x, which another path now shares"));
+            }
+            true if job.security.is_object() => {
+                matches
+                    .push(parts::path("RegularExpression", &format!("{}[^/].*", portico_routing::literal_regex(text))));
+            }
+            true => job.note(Severity::Differs, &field, format!("it now matches whole segments, and so not {text}x")),
+            false => {}
+        }
+
+        let rewrite = settings.rewrite_target.as_deref().and_then(|target| {
+            let kept = as_prefix
+                .and_then(|(_, group)| target.strip_suffix(group))
+                .filter(|it| it.ends_with('/') && !it.contains('$'));
+            let whole = (target.starts_with('/') && !target.contains(['$', '?'])).then(|| parts::replace_path(target));
+            let rewrite = kept.map(parts::replace_prefix).or(whole);
+            if rewrite.is_none() {
+                let message = format!("only a prefix or the whole path can be replaced, so {text} is not rewritten");
+                job.note(Severity::Lost, &format!("metadata.annotations[{NGINX}rewrite-target]"), message);
+            }
+            rewrite
+        });
+        (json!(matches), rewrite)
+    }
+}

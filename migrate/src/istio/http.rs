@@ -1,0 +1,232 @@
+//! A VirtualService's HTTP routes as rules, with a TrafficPolicy for what a rule cannot hold.
+
+use portico_routing::literal_regex;
+use serde_json::{Value, json};
+
+use super::service::{backends, destination};
+use crate::field::Field;
+use crate::job::Job;
+use crate::{Severity, items, parts, text};
+
+const SECOND: u64 = 1000;
+
+/// The rules, and the spec of each policy with the names of the rules that it is for.
+pub fn rules(job: &mut Job<'_, '_>, entries: Vec<Field>) -> (Vec<Value>, Vec<(Vec<String>, Value)>) {
+    let (mut rules, mut policies, mut earlier) = (Vec::new(), Vec::new(), Vec::<(Value, bool)>::new());
+    for (index, mut entry) in entries.into_iter().enumerate() {
+        entry.take("name").discard();
+        let mut policy = policy(&mut entry);
+        // Such a route may be there to keep clients from those after it.
+        let refuses = policy["directResponse"].is_object() || policy["fault"]["abort"].is_object();
+        let written = entry.take("match").items();
+        let mut matches = Vec::from_iter(written.is_empty().then(|| parts::prefix("/")));
+        matches.extend(written.into_iter().filter_map(|field| condition(job, field, &mut policy, refuses)));
+        for (first, first_refuses) in &earlier {
+            if matches.iter().any(|later| overtakes(later, first)) {
+                let message = "Gateway API prefers the more specific match, so it now comes before an earlier route";
+                if *first_refuses {
+                    job.close(&entry.path, message)
+                } else {
+                    job.note(Severity::Differs, &entry.path, message)
+                }
+            }
+        }
+        earlier.extend(matches.iter().map(|condition| (condition.clone(), refuses)));
+
+        let mut rule = json!({"filters": filters(job, &mut entry), "backendRefs": backends(job, "HTTPRoute", entry.take("route"))});
+        rule["timeouts"] =
+            json!(entry.take("timeout").parse(|it| parts::duration(it, SECOND)).map(|it| json!({"request": it})));
+        let mut rewrite = entry.take("rewrite");
+        let (path, host) = (rewrite.take("uri").filled_text(), rewrite.take("authority").filled_text());
+        // The replacement of a prefix needs a rule to itself.
+        let groups = if path.is_some() { matches.chunks(1) } else { matches.chunks(8) };
+        let mut names = Vec::new();
+        for (part, matches) in groups.enumerate() {
+            let is_prefix = matches.iter().all(|condition| condition["path"]["type"] == "PathPrefix");
+            let path = path.as_deref().map(if is_prefix { parts::replace_prefix } else { parts::replace_path });
+            let mut rule = rule.clone();
+            if path.is_some() || host.is_some() {
+                parts::push(&mut rule["filters"], parts::filter("URLRewrite", json!({"hostname": host, "path": path})));
+            }
+            names.push(if part == 0 { format!("http-{index}") } else { format!("http-{index}-{part}") });
+            (rule["name"], rule["matches"]) = (json!(names.last()), matches.into());
+            rules.push(rule);
+        }
+        policies.extend(policy.is_object().then_some((names, policy)));
+    }
+    (rules, policies)
+}
+
+/// Whether `later` may win a request that Istio gives to `first`.
+fn overtakes(later: &Value, first: &Value) -> bool {
+    let rank = |it: &Value| {
+        let kind = ["PathPrefix", "RegularExpression", "Exact"].iter().position(|kind| it["path"]["type"] == *kind);
+        (
+            kind,
+            text(it, "/path/value").len(),
+            it["method"].is_string(),
+            items(it, "/headers").len(),
+            items(it, "/queryParams").len(),
+        )
+    };
+    let [own, other] = [later, first].map(fixed_start);
+    let extends = |longer: &str, (shorter, condition): (&str, &Value)| {
+        longer == shorter || (longer.starts_with(shorter) && condition["path"]["type"] != "Exact")
+    };
+    rank(later) > rank(first) && (extends(own, (other, first)) || extends(other, (own, later)))
+}
+
+/// What all the paths that `condition` matches start with.
+fn fixed_start(condition: &Value) -> &str {
+    let path = text(condition, "/path/value");
+    match path.find(|it: char| !it.is_ascii_alphanumeric() && !"/-_".contains(it)) {
+        _ if condition["path"]["type"] != "RegularExpression" => path,
+        _ if path.contains('|') => "",
+        // A repeat may take away the character before it.
+        Some(end) if path[end..].starts_with(['*', '?', '{']) => &path[..end.saturating_sub(1)],
+        end => &path[..end.unwrap_or(path.len())],
+    }
+}
+
+fn text_match(mut field: Field) -> Option<(&'static str, String)> {
+    let pattern = |text: String| ("RegularExpression", text);
+    (field.take("exact").text().map(|text| ("Exact", text)))
+        .or_else(|| field.take("prefix").text().map(|text| pattern(format!("{}.*", literal_regex(&text)))))
+        .or_else(|| field.take("regex").text().map(pattern))
+        .or_else(|| field.names().is_empty().then(|| pattern(".*".to_owned())))
+}
+
+/// `None` for one that cannot be kept as narrow as it was.
+fn condition(job: &mut Job<'_, '_>, mut field: Field, policy: &mut Value, refuses: bool) -> Option<Value> {
+    field.take("name").discard();
+    let (mut uri, place) = (field.take("uri"), field.path.clone());
+    let mut condition = match uri.take("prefix").filled_text() {
+        Some(prefix) if refuses && !prefix.ends_with('/') => {
+            parts::path("RegularExpression", &format!("{}.*", literal_regex(&prefix)))
+        }
+        Some(prefix) => {
+            if !prefix.ends_with('/') {
+                job.note(Severity::Differs, &place, format!("it now matches whole segments, and so not {prefix}x"));
+            }
+            parts::prefix(&prefix)
+        }
+        None if uri.names().is_empty() => parts::prefix("/"),
+        None => text_match(uri).map(|(kind, value)| parts::path(kind, &value))?,
+    };
+    if field.take("ignoreUriCase").flag() == Some(true) {
+        policy["caseInsensitivePaths"] = true.into();
+    }
+    let mut is_whole = true;
+    let mut method = field.take("method");
+    condition["method"] = json!(method.take("exact").text());
+    for list in ["headers", "queryParams"] {
+        for (name, value) in field.take(list).entries() {
+            let converted = text_match(value).map(|(kind, value)| json!({"name": name, "type": kind, "value": value}));
+            is_whole &= converted.is_some();
+            converted.into_iter().for_each(|converted| parts::push(&mut condition[list], converted));
+        }
+    }
+    if is_whole && field.names().is_empty() && method.names().is_empty() {
+        return Some(condition);
+    }
+    let message = "it is left out, since some of its conditions have no counterpart";
+    if refuses {
+        job.close(&place, message)
+    } else {
+        job.note(Severity::Lost, &place, message)
+    }
+    None
+}
+
+pub fn header_filters(mut headers: Field) -> Vec<Value> {
+    let of_side = |(side, kind): (&str, &str)| {
+        let mut changes = headers.take(side);
+        let [set, add] = ["set", "add"].map(|verb| {
+            // Istio passes Envoy's format operators on; here they would be text.
+            let literal = |(name, value): (String, Field)| {
+                value.parse(|it| (!it.contains('%')).then(|| json!({"name": name, "value": it})))
+            };
+            changes.take(verb).entries().into_iter().filter_map(literal).collect::<Vec<_>>()
+        });
+        let remove = changes.take("remove").texts();
+        (set.len() + add.len() + remove.len() > 0)
+            .then(|| parts::filter(kind, json!({"set": set, "add": add, "remove": remove})))
+    };
+    [("request", "RequestHeaderModifier"), ("response", "ResponseHeaderModifier")]
+        .into_iter()
+        .filter_map(of_side)
+        .collect()
+}
+
+fn percent(mut field: Field) -> Option<f64> {
+    field.take("value").parse(|text| text.parse().ok().filter(|share| (0.0..=100.0).contains(share)))
+}
+
+fn filters(job: &mut Job<'_, '_>, entry: &mut Field) -> Vec<Value> {
+    let mut filters = header_filters(entry.take("headers"));
+    let mut redirect = entry.take("redirect");
+    if redirect.is_set() {
+        let settings = json!({
+            "scheme": redirect.take("scheme").text(),
+            "hostname": redirect.take("authority").parse(|host| (!host.contains(':')).then(|| host.to_owned())),
+            "port": redirect.take("port").number(),
+            "path": redirect.take("uri").text().map(|path| parts::replace_path(&path)),
+            "statusCode": redirect.take("redirectCode").parse(parts::redirect_status).unwrap_or(301),
+        });
+        filters.push(parts::filter("RequestRedirect", settings));
+    }
+    if let Some(backend) = destination(job, "HTTPRoute", entry.take("mirror")) {
+        let share = percent(entry.take("mirrorPercentage"));
+        let fraction = share.map(|share| json!({"numerator": (share * 1e4).round() as u32, "denominator": 1_000_000}));
+        filters.push(parts::filter("RequestMirror", json!({"backendRef": backend, "fraction": fraction})));
+    }
+    let mut cors = entry.take("corsPolicy");
+    if cors.is_set() {
+        let exact = cors.take("allowOrigins").items().into_iter().filter_map(|mut origin| origin.take("exact").text());
+        let origins: Vec<_> = exact.chain(cors.take("allowOrigin").texts()).collect();
+        let max_age = cors.take("maxAge").parse(|it| parts::milliseconds(it, SECOND)).map(|it| (it / SECOND).max(1));
+        let mut settings = json!({"allowOrigins": origins, "allowCredentials": cors.take("allowCredentials").flag(), "maxAge": max_age});
+        ["allowMethods", "allowHeaders", "exposeHeaders"]
+            .into_iter()
+            .for_each(|list| settings[list] = cors.take(list).texts().into());
+        filters.push(parts::filter("CORS", settings));
+    }
+    filters
+}
+
+fn policy(entry: &mut Field) -> Value {
+    let (mut policy, duration) = (Value::Null, |field: Field| field.parse(|text| parts::duration(text, SECOND)));
+    let mut retries = entry.take("retries");
+    if let Some(attempts @ 1..) = retries.take("attempts").number() {
+        let codes = retries.take("retryOn").parse(retry_codes);
+        policy["retry"] =
+            json!({"attempts": attempts, "attemptTimeout": duration(retries.take("perTryTimeout")), "codes": codes});
+    }
+    let mut response = entry.take("directResponse");
+    if let Some(status) = response.take("status").number() {
+        policy["directResponse"] = json!({"status": status, "body": response.take("body").take("string").text()});
+    }
+    let mut fault = entry.take("fault");
+    let (mut delay, mut abort) = (fault.take("delay"), fault.take("abort"));
+    if let Some(length) = duration(delay.take("fixedDelay")) {
+        policy["fault"]["delay"] =
+            json!({"duration": length, "percent": percent(delay.take("percentage")).unwrap_or(0.0)});
+    }
+    if let Some(status) = abort.take("httpStatus").number() {
+        policy["fault"]["abort"] =
+            json!({"status": status, "percent": percent(abort.take("percentage")).unwrap_or(0.0)});
+    }
+    policy
+}
+
+/// Failed connections and resets are always retried.
+fn retry_codes(conditions: &str) -> Option<Vec<u32>> {
+    let codes = conditions.split(',').map(|condition| match condition.trim() {
+        "connect-failure" | "refused-stream" | "reset" | "retriable-status-codes" => Some(Vec::new()),
+        "gateway-error" => Some(vec![502, 503, 504]),
+        "5xx" => Some(vec![500, 501, 502, 503, 504]),
+        code => code.parse().ok().map(|code| vec![code]),
+    });
+    let codes: std::collections::BTreeSet<u32> = codes.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect();
+    Some(codes.into_iter().collect())
+}

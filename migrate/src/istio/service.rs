@@ -1,0 +1,141 @@
+//! A VirtualService as routes.
+
+use std::collections::BTreeMap;
+
+use portico_routing::hostname;
+use serde_json::{Value, json};
+
+use super::gateway::Listener;
+use super::http;
+use crate::field::Field;
+use crate::job::{Job, Source};
+use crate::{Severity, text};
+
+type Key = (String, String);
+
+struct Gateways<'a> {
+    named: Vec<Key>,
+    known: &'a BTreeMap<Key, Vec<Listener>>,
+}
+
+impl Gateways<'_> {
+    /// Names a listener only where the route must stay off others, as off one that redirects.
+    fn parents(&self, home: &str, kind: &str, hostnames: &[String], port: Option<u32>) -> Vec<Value> {
+        let of_gateway = |key @ (namespace, name): &Key| {
+            let parent = |section: Option<&str>| json!({"name": name, "namespace": (namespace != home).then_some(namespace), "sectionName": section, "port": port});
+            let listeners = self.known.get(key).map_or(&[][..], Vec::as_slice);
+            let takes = |listener: &&Listener| {
+                let has_name = hostnames.is_empty()
+                    || hostnames.iter().any(|it| hostname::intersect(it, &listener.hostname).is_some());
+                !listener.redirects
+                    && listener.kind == kind
+                    && has_name
+                    && port.is_none_or(|port| port == listener.port)
+            };
+            match kind == "HTTPRoute" && listeners.iter().any(|listener| listener.redirects) {
+                true => listeners.iter().filter(takes).map(|listener| parent(Some(&listener.name))).collect(),
+                false => vec![parent(None)],
+            }
+        };
+        self.named.iter().flat_map(of_gateway).collect()
+    }
+}
+
+fn hostnames(hosts: Vec<String>) -> Vec<String> {
+    if hosts.iter().any(|host| host == "*") {
+        Vec::new()
+    } else {
+        hosts.iter().map(|it| it.to_ascii_lowercase()).collect()
+    }
+}
+
+pub fn convert(job: &mut Job<'_, '_>, Source { mut spec, .. }: Source, known: &BTreeMap<Key, Vec<Listener>>) {
+    let (mesh, named): (Vec<_>, Vec<_>) = spec.take("gateways").texts().into_iter().partition(|name| name == "mesh");
+    if named.is_empty() {
+        return job.lose(spec, "it is for traffic inside the mesh, and names no gateway");
+    }
+    if !mesh.is_empty() {
+        job.note(Severity::Lost, "spec.gateways", "keep the VirtualService for traffic inside the mesh");
+    }
+    let home = job.namespace.clone();
+    let key = |name: &String| {
+        name.split_once('/').map_or((home.clone(), name.clone()), |(ns, name)| (ns.into(), name.into()))
+    };
+    let gateways = Gateways { named: named.iter().map(key).collect(), known };
+    spec.take("exportTo").discard();
+    let (hosts, name) = (hostnames(spec.take("hosts").texts()), job.name.clone());
+
+    let (rules, policies) = http::rules(job, spec.take("http").items());
+    let parents = gateways.parents(&home, "HTTPRoute", &hosts, None);
+    if parents.is_empty() && !rules.is_empty() {
+        job.note(Severity::Lost, "spec.http", "no listener serves these hosts but to redirect them");
+    }
+    let routes = job.add_routes("HTTPRoute", &name, (&parents, &hosts), if parents.is_empty() { &[] } else { &rules });
+    job.targets.extend(routes.iter().map(|(route, _)| json!({"kind": "HTTPRoute", "name": route})));
+    for (rule_names, policy) in policies {
+        let placed =
+            routes.iter().flat_map(|(route, rules)| rules.iter().map(move |rule| (route, text(rule, "/name"))));
+        let own = placed.filter(|(_, rule)| rule_names.iter().any(|name| name == rule));
+        let targets: Vec<_> =
+            own.map(|(route, rule)| json!({"kind": "HTTPRoute", "name": route, "sectionName": rule})).collect();
+        job.add_policy(
+            "TrafficPolicy",
+            &format!("{name}-{}", rule_names.first().map_or("", String::as_str)),
+            &targets,
+            policy,
+        );
+    }
+
+    for (list, kind) in [("tls", "TLSRoute"), ("tcp", "TCPRoute")] {
+        for mut entry in spec.take(list).items() {
+            let rule = [json!({"backendRefs": backends(job, kind, entry.take("route"))})];
+            let mut places: Vec<_> = entry
+                .take("match")
+                .items()
+                .into_iter()
+                .map(|mut it| {
+                    let place = (it.take("port").number(), hostnames(it.take("sniHosts").texts()));
+                    if !it.names().is_empty() {
+                        job.close(&it.path, "some of its conditions have no counterpart");
+                    }
+                    place
+                })
+                .collect();
+            places.extend(places.is_empty().then(Default::default));
+            for (port, hosts) in places {
+                job.add_governed_routes(kind, &name, (&gateways.parents(&home, kind, &hosts, port), &hosts), &rule);
+            }
+        }
+    }
+}
+
+pub fn backends(job: &mut Job<'_, '_>, kind: &str, destinations: Field) -> Vec<Value> {
+    let destinations = destinations.items();
+    let is_split = destinations.len() > 1;
+    let convert = |mut entry: Field| {
+        let (weight, filters) =
+            (entry.take("weight").number().unwrap_or(0), http::header_filters(entry.take("headers")));
+        let mut backend = destination(job, kind, entry.take("destination"))?;
+        (backend["weight"], backend["filters"]) = (json!(is_split.then_some(weight)), filters.into());
+        Some(backend)
+    };
+    destinations.into_iter().filter_map(convert).collect()
+}
+
+/// A reference to the Service, with the grant that a route of this kind needs for it.
+pub fn destination(job: &mut Job<'_, '_>, kind: &str, mut destination: Field) -> Option<Value> {
+    job.lose(
+        destination.take("subset"),
+        "all of the Service's Pods get the requests; give each subset a Service of its own",
+    );
+    let home = job.namespace.clone();
+    let (namespace, name) = destination.take("host").parse(|host| match host.split('.').collect::<Vec<_>>()[..] {
+        [name] => Some((home.clone(), name.to_owned())),
+        [name, namespace, "svc", ..] => Some((namespace.to_owned(), name.to_owned())),
+        _ => None,
+    })?;
+    let port = destination.take("port").take("number").number();
+    let port = port.or_else(|| job.service_port(&destination.path, (&namespace, &name), |_| true))?;
+    job.shared.output.grant((kind, &home), ("Service", &namespace, &name));
+    Some(json!({"name": name, "namespace": (namespace != home).then_some(&namespace), "port": port}))
+}

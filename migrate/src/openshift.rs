@@ -1,0 +1,223 @@
+//! OpenShift's Route, as its HAProxy router reads it.
+
+use serde_json::{Value, json};
+
+use crate::edge::{Certificate, Mode};
+use crate::field::Field;
+use crate::job::{Job, Source};
+use crate::{Severity, items, parts, text};
+
+const HAPROXY: &str = "haproxy.router.openshift.io/";
+const CLASS: &str = "router";
+const DEFAULT_WEIGHT: u32 = 100;
+/// OpenShift puts this ConfigMap into every namespace.
+const SERVICE_CA: &str = "openshift-service-ca.crt";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Termination {
+    Edge,
+    Reencrypt,
+    Passthrough,
+}
+
+pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status }: Source) {
+    let verdicts = items(&status, "/ingress").iter().flat_map(|router| items(router, "/conditions"));
+    let admissions: Vec<_> = verdicts.filter(|condition| condition["type"] == "Admitted").collect();
+    // It may have lost its hostname to another namespace.
+    let is_refused = !admissions.is_empty() && admissions.iter().all(|condition| condition["status"] == "False");
+    let assigned = Some(text(&status, "/ingress/0/host").to_owned()).filter(|host| !host.is_empty());
+    let Some(host) = spec.take("host").filled_text().or(assigned).filter(|_| !is_refused) else {
+        annotations.discard();
+        return job.lose(
+            spec,
+            if is_refused { "no router has admitted it" } else { "it has no host; read it from the cluster" },
+        );
+    };
+    spec.take("subdomain").discard();
+    let host = match (spec.take("wildcardPolicy").text().as_deref(), host.split_once('.')) {
+        (Some("Subdomain"), Some((_, parent))) => format!("*.{parent}"),
+        _ => host,
+    };
+    let (hostname, hostnames, name) = (Some(host.as_str()), [host.clone()], job.name.clone());
+
+    let mut tls = spec.take("tls");
+    let has_tls = tls.is_set();
+    let termination = tls.take("termination").parse(|name| match name.to_ascii_lowercase().as_str() {
+        "edge" => Some(Termination::Edge),
+        "reencrypt" => Some(Termination::Reencrypt),
+        other => (other == "passthrough").then_some(Termination::Passthrough),
+    });
+    let insecure = tls.take("insecureEdgeTerminationPolicy").text().unwrap_or_default();
+    let backends = backends(job, &mut spec);
+    let mut haproxy = |name: &str| annotations.take(&format!("{HAPROXY}{name}"));
+    for list in ["ip_whitelist", "ip_allowlist"] {
+        if let Some(ranges) = haproxy(list).parse(parts::ranges).filter(Value::is_array) {
+            job.security["ipFilter"]["allow"] = ranges;
+        }
+    }
+    let path = spec.take("path").filled_text().unwrap_or("/".to_owned());
+    let matches = json!([parts::prefix(&path)]);
+    if insecure == "Redirect" {
+        let parents = [job.attach(CLASS, hostname, &Mode::Http)];
+        job.add_routes(
+            "HTTPRoute",
+            &format!("{name}-to-https"),
+            (&parents, &hostnames),
+            &[parts::to_https(matches.clone(), 302)],
+        );
+    }
+    if termination == Some(Termination::Passthrough) {
+        job.note(
+            Severity::Differs,
+            "spec.tls.termination",
+            "connections are balanced in turn, not by the client's address",
+        );
+        let parents = [job.attach(CLASS, hostname, &Mode::Passthrough)];
+        return job.add_governed_routes("TLSRoute", &name, (&parents, &hostnames), &[json!({"backendRefs": backends})]);
+    }
+
+    let mut parents =
+        Vec::from_iter((!has_tls || insecure == "Allow").then(|| job.attach(CLASS, hostname, &Mode::Http)));
+    if has_tls {
+        let mode = Mode::Https(certificate(job, &mut tls));
+        parents.push(job.attach(CLASS, hostname, &mode));
+    }
+    if termination == Some(Termination::Reencrypt) {
+        backend_tls(job, tls.take("destinationCACertificate").filled_text(), &backends);
+    }
+    let hsts = haproxy("hsts_header").filled_text().filter(|_| has_tls);
+    let mut filters = header_filters(spec.take("httpHeaders"), hsts);
+    let rewrite = haproxy("rewrite-target").filled_text().map(|target| json!({"path": parts::replace_prefix(&target)}));
+    filters.extend(rewrite.map(|rewrite| parts::filter("URLRewrite", rewrite)));
+    traffic(job, &mut annotations);
+    let rule = json!({"matches": matches, "filters": filters, "backendRefs": backends});
+    job.add_governed_routes("HTTPRoute", &name, (&parents, &hostnames), &[rule]);
+}
+
+fn backends(job: &mut Job<'_, '_>, spec: &mut Field) -> Vec<Value> {
+    let wanted = spec.take("port").take("targetPort").text();
+    // A Route names a port of the Pods, by its number or by the name of the Service's port.
+    let fits = |port: &Value| {
+        let target = if port["targetPort"].is_null() { &port["port"] } else { &port["targetPort"] };
+        wanted
+            .as_ref()
+            .is_none_or(|wanted| port["name"] == *wanted || wanted.parse::<u64>().is_ok_and(|it| *target == it))
+    };
+    let all: Vec<Field> = [spec.take("to")].into_iter().chain(spec.take("alternateBackends").items()).collect();
+    let (is_split, namespace) = (all.len() > 1, job.namespace.clone());
+    let convert = |mut backend: Field| {
+        backend.take("kind").parse(|kind| matches!(kind, "Service" | "").then_some(()));
+        let weight = backend.take("weight").number().unwrap_or(DEFAULT_WEIGHT);
+        let name = backend.take("name").text()?;
+        let port = job.service_port(&backend.path, (&namespace, &name), fits)?;
+        Some(json!({"name": name, "port": port, "weight": (is_split || weight == 0).then_some(weight)}))
+    };
+    all.into_iter().filter_map(convert).collect()
+}
+
+fn certificate(job: &mut Job<'_, '_>, tls: &mut Field) -> Option<Certificate> {
+    if let Some(name) = tls.take("externalCertificate").take("name").text() {
+        return Some((job.namespace.clone(), name));
+    }
+    let leaf = tls.take("certificate").filled_text()?;
+    let chain: String = [Some(leaf), tls.take("caCertificate").filled_text()]
+        .into_iter()
+        .flatten()
+        .map(|it| format!("{}\n", it.trim()))
+        .collect();
+    let Some(key) = tls.take("key").filled_text() else {
+        job.note(Severity::Lost, "spec.tls.certificate", "it has no key");
+        return None;
+    };
+    let secret = json!({"type": "kubernetes.io/tls", "stringData": {"tls.crt": chain, "tls.key": key}});
+    Some((
+        job.namespace.clone(),
+        job.shared.output.add("Secret", &job.namespace, &format!("{}-route-tls", job.name), secret),
+    ))
+}
+
+fn backend_tls(job: &mut Job<'_, '_>, authority: Option<String>, backends: &[Value]) {
+    let namespace = job.namespace.clone();
+    let bundle = authority.map_or(SERVICE_CA.to_owned(), |pem| {
+        job.note(
+            Severity::Differs,
+            "spec.tls.destinationCACertificate",
+            "the backend's certificate must now be for SERVICE.NAMESPACE.svc",
+        );
+        job.shared.output.add(
+            "ConfigMap",
+            &namespace,
+            &format!("{}-backend-ca", job.name),
+            json!({"data": {"ca.crt": pem}}),
+        )
+    });
+    for backend in backends {
+        let name = text(backend, "/name");
+        let ports = job
+            .shared
+            .services
+            .get(&(namespace.clone(), name.to_owned()))
+            .map_or(&[][..], |it| items(it, "/spec/ports"));
+        let section = ports.iter().find(|port| port["port"] == backend["port"]).and_then(|port| port["name"].as_str());
+        let target = json!({"group": "", "kind": "Service", "name": name, "sectionName": section});
+        let authorities = json!([{"group": "", "kind": "ConfigMap", "name": bundle}]);
+        let validation = json!({"hostname": format!("{name}.{namespace}.svc"), "caCertificateRefs": authorities});
+        let policy = json!({"spec": {"targetRefs": [target], "validation": validation}});
+        job.shared.output.add_once("BackendTLSPolicy", &namespace, &format!("{name}-{}", backend["port"]), policy);
+    }
+}
+
+fn header_filters(mut headers: Field, hsts: Option<String>) -> Vec<Value> {
+    let mut actions = headers.take("actions");
+    let mut changes = ["request", "response"].map(|side| {
+        let mut changes = Value::Null;
+        for mut entry in actions.take(side).items() {
+            let (mut action, Some(name)) = (entry.take("action"), entry.take("name").text()) else { continue };
+            if action.take("type").text().is_some_and(|kind| kind == "Delete") {
+                parts::push(&mut changes["remove"], name.into());
+            } else if let Some(value) =
+                action.take("set").take("value").parse(|it| (!it.contains('%')).then(|| it.to_owned()))
+            {
+                parts::push(&mut changes["set"], json!({"name": name, "value": value}));
+            }
+        }
+        changes
+    });
+    if let Some(value) = hsts {
+        parts::push(&mut changes[1]["set"], json!({"name": "Strict-Transport-Security", "value": value}));
+    }
+    let kinds = ["RequestHeaderModifier", "ResponseHeaderModifier"].into_iter().zip(changes);
+    kinds.filter(|(_, changes)| changes.is_object()).map(|(kind, changes)| parts::filter(kind, changes)).collect()
+}
+
+fn traffic(job: &mut Job<'_, '_>, annotations: &mut Field) {
+    let cookie = annotations.take("router.openshift.io/cookie_name").filled_text();
+    let mut haproxy = |name: &str| annotations.take(&format!("{HAPROXY}{name}"));
+    if haproxy("disable_cookies").flag() != Some(true) {
+        job.traffic["stickyCookie"] = json!({"name": cookie});
+    }
+    if let Some(timeout) = haproxy("timeout").parse(|text| parts::duration(text, 1)) {
+        job.traffic["timeouts"]["idle"] = timeout;
+    }
+    let balancing = haproxy("balance").parse(|name| match name {
+        "source" => Some(parts::hash_on("ClientAddress", None)),
+        "roundrobin" => Some(json!({"algorithm": "RoundRobin"})),
+        "leastconn" => Some(json!({"algorithm": "LeastRequest"})),
+        _ => (name == "random").then(|| json!({"algorithm": "Random"})),
+    });
+    if let Some(balancing) = balancing {
+        job.traffic["backend"]["loadBalancing"] = balancing;
+    }
+    if haproxy("rate-limit-connections").flag() == Some(true) {
+        let field = haproxy("rate-limit-connections.rate-http");
+        if let (path, Some(requests @ 1..)) = (field.path.clone(), field.number()) {
+            job.traffic["rateLimit"]["local"]["rules"] =
+                json!([parts::limit_by_client(requests.saturating_mul(6), "Minute")]);
+            job.note(
+                Severity::Differs,
+                &path,
+                "it is counted over a minute, at the same rate, and not over ten seconds",
+            );
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Pieces of routes and policies, and the values that several sources spell alike.
+
+use std::net::IpAddr;
+
+use serde_json::{Value, json};
+
+pub fn path(kind: &str, value: &str) -> Value {
+    json!({"path": {"type": kind, "value": value}})
+}
+
+pub fn prefix(value: &str) -> Value {
+    path("PathPrefix", value)
+}
+
+pub fn filter(kind: &str, settings: Value) -> Value {
+    let field = match kind {
+        "URLRewrite" => "urlRewrite",
+        "RequestRedirect" => "requestRedirect",
+        "RequestMirror" => "requestMirror",
+        "RequestHeaderModifier" => "requestHeaderModifier",
+        "ResponseHeaderModifier" => "responseHeaderModifier",
+        _ => "cors",
+    };
+    json!({"type": kind, field: settings})
+}
+
+pub fn replace_prefix(with: &str) -> Value {
+    json!({"type": "ReplacePrefixMatch", "replacePrefixMatch": with})
+}
+
+pub fn replace_path(with: &str) -> Value {
+    json!({"type": "ReplaceFullPath", "replaceFullPath": with})
+}
+
+pub fn to_https(matches: Value, status: u32) -> Value {
+    json!({"matches": matches, "filters": [filter("RequestRedirect", json!({"scheme": "https", "statusCode": status}))]})
+}
+
+pub fn redirect_status(text: &str) -> Option<u32> {
+    text.trim().parse().ok().filter(|status| matches!(status, 301 | 302 | 303 | 307 | 308))
+}
+
+pub fn push(list: &mut Value, item: Value) {
+    match list {
+        Value::Array(items) => items.push(item),
+        _ => *list = json!([item]),
+    }
+}
+
+/// Addresses and ranges, between commas or spaces.
+pub fn ranges(text: &str) -> Option<Value> {
+    let is_range = |entry: &&str| {
+        let (address, length) = entry.split_once('/').unwrap_or((entry, "0"));
+        let most = address.parse::<IpAddr>().map(|address| if address.is_ipv4() { 32 } else { 128 });
+        length.parse::<u8>().is_ok_and(|length| most.is_ok_and(|most| length <= most))
+    };
+    let entries: Vec<&str> =
+        text.split(|it: char| it == ',' || it.is_whitespace()).filter(|it| !it.is_empty()).collect();
+    entries.iter().all(is_range).then(|| json!((!entries.is_empty()).then_some(entries)))
+}
+
+/// A number with a unit, in milliseconds. `bare` is the length of the unit that goes without saying.
+pub fn milliseconds(text: &str, bare: u64) -> Option<u64> {
+    let (mut rest, mut total) = (text.trim(), 0.0);
+    while !rest.is_empty() {
+        let (number, after) = rest.split_at(rest.find(|it: char| it.is_alphabetic()).unwrap_or(rest.len()));
+        let (unit, after) = after.split_at(after.find(|it: char| !it.is_alphabetic()).unwrap_or(after.len()));
+        let units =
+            [("", bare as f64), ("us", 0.001), ("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 3.6e6), ("d", 8.64e7)];
+        total += number.parse::<f64>().ok().filter(|number| *number >= 0.0)? * units.iter().find(|it| it.0 == unit)?.1;
+        rest = after;
+    }
+    (!text.trim().is_empty() && total < 3.6e11).then(|| total.ceil() as u64)
+}
+
+/// [`milliseconds`] in Gateway API's form.
+pub fn duration(text: &str, bare: u64) -> Option<Value> {
+    let total = milliseconds(text, bare)?;
+    let parts = [(total / 3_600_000, "h"), (total / 60_000 % 60, "m"), (total / 1000 % 60, "s"), (total % 1000, "ms")];
+    let written: String =
+        parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
+    Some(if written.is_empty() { "0s".into() } else { written.into() })
+}
+
+pub fn limit_by_client(requests: u32, unit: &str) -> Value {
+    json!({"requests": requests, "unit": unit, "per": [{"type": "ClientAddress"}]})
+}
+
+pub fn hash_on(kind: &str, name: Option<&str>) -> Value {
+    json!({"algorithm": "ConsistentHash", "hashOn": {"type": kind, "name": name}})
+}

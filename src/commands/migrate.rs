@@ -1,0 +1,95 @@
+//! `portico migrate`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use portico_controllers::install::to_yaml;
+use portico_controllers::runtime::ClusterFlags;
+use portico_migrate::{Options, SOURCE_KINDS, Severity};
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+use crate::cluster::kinds::{Resource, namespace_name};
+use crate::input::{self, Sources, printable};
+use crate::offline::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Read these YAML or JSON files or folders, or - for standard input, in place of a cluster
+    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1.., conflicts_with_all = ["kubeconfig", "context", "all_namespaces"])]
+    paths: Vec<PathBuf>,
+    /// The namespace to read, or that of the objects in files that name none [default: the context's]
+    #[arg(short, long, value_parser = namespace_name)]
+    namespace: Option<String>,
+    /// Read all namespaces
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// The class of the new Gateways
+    #[arg(long, value_name = "NAME", default_value = "portico")]
+    gateway_class: String,
+    /// Where the Gateways for Ingresses and Routes go [default: their namespace, or `gateways` if they have several]
+    #[arg(long, value_name = "NAME", value_parser = namespace_name)]
+    gateway_namespace: Option<String>,
+    /// The TLS Secret, as NAMESPACE/NAME, for hostnames that use the old controller's default certificate
+    #[arg(long, value_name = "SECRET", value_parser = secret)]
+    default_certificate: Option<(String, String)>,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+fn secret(text: &str) -> Result<(String, String), &'static str> {
+    let (namespace, name) =
+        text.split_once('/').filter(|(_, name)| !name.is_empty()).ok_or("expected NAMESPACE/NAME")?;
+    Ok((namespace_name(namespace)?, name.to_owned()))
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let objects = match args.paths.is_empty() {
+        true => read_cluster(&args).await?,
+        false => match input::read_any(&mut Sources::new(args.paths)) {
+            Ok(objects) => objects,
+            Err(mistakes) => return Ok(offline::refuse(&mistakes)),
+        },
+    };
+    let options = Options {
+        gateway_class: args.gateway_class,
+        gateway_namespace: args.gateway_namespace,
+        default_namespace: args.namespace.unwrap_or_else(|| "default".to_owned()),
+        default_certificate: args.default_certificate,
+    };
+    let outcome = portico_migrate::convert(objects, &options);
+    ensure!(outcome.sources > 0, "found no Ingress, OpenShift Route, Istio Gateway or VirtualService");
+    offline::print(&match args.output {
+        Format::Yaml => to_yaml(&outcome.objects)?,
+        Format::Json => Format::Json.render(&json!({"apiVersion": "v1", "kind": "List", "items": outcome.objects}))?,
+    })?;
+    outcome.notes.iter().for_each(|note| eprintln!("{}", printable(&note.to_string())));
+    Ok(ExitCode::from(u8::from(outcome.notes.iter().any(|note| note.severity == Severity::Restriction))))
+}
+
+async fn read_cluster(args: &Args) -> anyhow::Result<Vec<Value>> {
+    let cluster = Cluster::connect(&args.cluster).await?;
+    let namespace =
+        if args.all_namespaces { "" } else { args.namespace.as_ref().unwrap_or(&cluster.default_namespace) };
+    let mut objects: Vec<Value> = Vec::new();
+    for (group, kind) in SOURCE_KINDS {
+        let mut namespaces = vec![namespace];
+        // Istio keeps the restrictions on a gateway with its Pods.
+        let has_istio_gateway = objects.iter().any(|object| object["kind"] == "Gateway");
+        if portico_migrate::is_istio_restriction(kind) && has_istio_gateway && !matches!(namespace, "" | "istio-system")
+        {
+            namespaces.push("istio-system");
+        }
+        for namespace in namespaces {
+            for mut object in cluster.values(&Resource::new(group, kind), namespace, "").await? {
+                object["apiVersion"] = format!("{group}/v1").trim_start_matches('/').into();
+                objects.push(object);
+            }
+        }
+    }
+    Ok(objects)
+}

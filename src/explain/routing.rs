@@ -1,0 +1,188 @@
+//! The steps inside a proxy: the rule, its filters and policies, and its backends.
+
+use portico_routing::api::Object;
+use portico_routing::model::Target;
+use portico_routing::trace::{BackendState, Outcome, Rival, Trace, Winner};
+use portico_routing::{Kind, ObjectId, hostname};
+
+use super::{Chosen, Inquiry, Step, words};
+use crate::cluster::Json;
+use crate::inspect::{Finding, conditions};
+
+const RIVALS_SHOWN: usize = 12;
+
+/// What the proxy answers by itself to every such request.
+pub(super) fn status(outcome: &Outcome) -> Option<u16> {
+    let winner = match outcome {
+        Outcome::Answered(status) => return Some(*status),
+        Outcome::Served(winner) => winner,
+        _ => return None,
+    };
+    let mut statuses = winner.branches.iter().map(|(branch, backends)| match &branch.target {
+        Target::Cluster(_) => backends.iter().all(|it| it.ready_endpoints == 0).then_some(503),
+        Target::Redirect(redirect) => Some(redirect.status),
+        Target::Direct(page) => u16::try_from(page.status.unwrap_or(200)).ok(),
+        Target::Failure => Some(500),
+    });
+    let first = statuses.next()?;
+    first.filter(|_| statuses.all(|status| status == first))
+}
+
+impl Inquiry<'_> {
+    pub(super) fn routing(&self, chosen: &Chosen<'_>, trace: &Trace) -> Vec<Step> {
+        let mut facts = rivals(&trace.rivals);
+        let (reason, message) = match &trace.outcome {
+            Outcome::Served(winner) => {
+                facts.insert(0, format!("{} wins", words::entry(&winner.entry)));
+                let strays = self.strays(chosen).into_iter().map(Finding::softened);
+                return vec![Step::new("rule", facts, strays), self.filters(winner), self.backends(winner)];
+            }
+            Outcome::Forwarded { route, backends, ip_filter } => {
+                facts.push(format!("{route} takes the whole connection"));
+                facts.extend(ip_filter.iter().map(|filter| words::ip_filter(filter)));
+                let shares = backends.iter().map(|backend| (f64::from(backend.weight), Some(backend))).collect();
+                return vec![Step::new("rule", facts, []), self.shares(route, shares)];
+            }
+            Outcome::Refused if trace.listener.protocol.is_http() => return Vec::new(),
+            Outcome::Refused => ("NoRule", "no usable route takes the connection"),
+            Outcome::Answered(404) if facts.is_empty() => ("NoRule", "no route of this listener has the hostname"),
+            Outcome::Answered(404) => ("NoRule", "no rule matches the request"),
+            Outcome::Answered(421) => {
+                ("Misdirected", "the Host header belongs to another listener than the TLS server name")
+            }
+            Outcome::Answered(_) => ("RefusedByClientPolicy", "the listener does not take this path or these headers"),
+        };
+        let mut findings = self.strays(chosen);
+        let finding = Finding::broken(reason, message);
+        findings.push(if findings.is_empty() { finding } else { Finding { fix: None, ..finding } });
+        vec![Step::new("rule", facts, findings)]
+    }
+
+    /// The routes that are meant for this hostname or Gateway and are not attached.
+    fn strays(&self, chosen: &Chosen<'_>) -> Vec<Finding> {
+        let (host, mut findings) = (chosen.request.hostname(), Vec::new());
+        let mut routes: Vec<_> = (self.engine.ids())
+            .filter_map(|id| if let Object::Route(_, route) = self.engine.get(id)? { Some((id, route)) } else { None })
+            .filter(|(_, route)| {
+                route.spec.hostnames.is_empty() || route.spec.hostnames.iter().any(|it| hostname::covers(it, &host))
+            })
+            .collect();
+        routes.sort_by_key(|(id, _)| *id);
+        for (id, route) in routes {
+            for reference in &route.spec.parent_refs {
+                let target = reference.target();
+                let Some(kind) = target.known_kind().filter(|it| matches!(it, Kind::Gateway | Kind::ListenerSet))
+                else {
+                    continue;
+                };
+                let parent = ObjectId::new(kind, target.key(id.key.namespace()));
+                if self.engine.get(&parent).is_none() && !route.spec.hostnames.is_empty() {
+                    findings
+                        .push(Finding::broken("ParentNotFound", format!("{id} names {parent}, which does not exist")));
+                } else if self.engine.gateway_of(&parent) == Some(chosen.key) {
+                    let (status, named) = (conditions::computed(self.engine, id), serde_json::json!(reference));
+                    let entries = status.items("/parents").iter().filter(|entry| entry["parentRef"] == named);
+                    let is_unattached =
+                        |it: &Finding| it.reason.starts_with("NoMatching") || it.reason == "NotAllowedByListeners";
+                    findings
+                        .extend(entries.flat_map(conditions::failures).filter(is_unattached).map(|it| it.about(id)));
+                }
+            }
+        }
+        findings.truncate(RIVALS_SHOWN);
+        findings
+    }
+
+    fn failures(&self, id: &ObjectId) -> Vec<Finding> {
+        let status = conditions::computed(self.engine, id);
+        let entries = status.items("/parents").iter().chain(status.items("/ancestors"));
+        let mut findings: Vec<_> = entries.flat_map(conditions::failures).map(|it| it.about(id)).collect();
+        findings.dedup();
+        findings
+    }
+
+    fn filters(&self, winner: &Winner) -> Step {
+        let rule = &winner.entry.rule;
+        let mut facts = Vec::new();
+        for fact in winner.branches.iter().filter_map(|(branch, _)| branch.filters.as_deref()).flat_map(words::filters)
+        {
+            if !facts.contains(&fact) {
+                facts.push(fact);
+            }
+        }
+        facts.extend(rule.options.iter().flat_map(|options| words::options(options)));
+        for features in winner.features.chunk_by(|one, other| one.1 == other.1) {
+            let names: Vec<&str> = features.iter().map(|(name, _)| *name).collect();
+            facts.extend(features.first().map(|(_, policy)| format!("{policy}: {}", names.join(", "))));
+        }
+        facts.extend(rule.policies().and_then(|it| it.ip_filter.as_deref()).map(words::ip_filter));
+        let findings = winner.broken_policy.as_ref().map(|policy| self.failures(policy)).unwrap_or_default();
+        facts.extend((facts.is_empty() && findings.is_empty()).then(|| "none, and no policy".to_owned()));
+        Step::new("filters", facts, findings)
+    }
+
+    fn backends(&self, winner: &Winner) -> Step {
+        let mut shares = Vec::new();
+        for (branch, backends) in &winner.branches {
+            let total: f64 = backends.iter().map(|backend| f64::from(backend.weight)).sum();
+            let share = |backend: &BackendState| f64::from(branch.weight) * f64::from(backend.weight) / total.max(1.0);
+            match &branch.target {
+                Target::Cluster(_) => shares.extend(backends.iter().map(|backend| (share(backend), Some(backend)))),
+                Target::Failure if winner.broken_policy.is_some() => {
+                    return Step::skipped("backends", "the policy keeps requests from them");
+                }
+                Target::Failure => shares.push((f64::from(branch.weight), None)),
+                Target::Redirect(redirect) => return Step::new("backends", vec![words::redirect(redirect)], []),
+                Target::Direct(_) => {
+                    return Step::new("backends", vec!["none: a policy gives the response".to_owned()], []);
+                }
+            }
+        }
+        let rule = &winner.entry.rule;
+        let mut step = self.shares(&rule.route, shares);
+        let (own, any) = (format!("spec.rules[{}]", rule.index), "spec.rules[");
+        let is_about_another = |finding: &Finding| finding.message.contains(any) && !finding.message.contains(&own);
+        if !step.findings.iter().all(is_about_another) {
+            step.findings.retain(|finding| !is_about_another(finding));
+        }
+        step
+    }
+
+    /// `None` is a share that fails.
+    fn shares(&self, route: &ObjectId, shares: Vec<(f64, Option<&BackendState>)>) -> Step {
+        let total: f64 = shares.iter().map(|(weight, _)| weight).sum();
+        let (mut facts, mut findings, mut fails) = (Vec::new(), Vec::new(), shares.is_empty());
+        for (weight, state) in shares {
+            let percent = (1000.0 * weight / total).round() / 10.0;
+            let Some((state, (backend, port))) = state.and_then(|state| Some((state, state.backend.as_ref()?))) else {
+                facts.push(format!("{percent}% of the requests fail"));
+                fails = true;
+                continue;
+            };
+            let tls = if state.uses_tls { " over TLS" } else { "" };
+            facts.push(format!("{percent}% to {backend} port {port}{tls}, ready endpoints: {}", state.ready_endpoints));
+            if state.ready_endpoints == 0 {
+                findings
+                    .push(Finding::broken("NoEndpoints", format!("{backend} has no ready endpoint for port {port}")));
+            }
+        }
+        if fails {
+            let causes = self.failures(route);
+            findings.extend(
+                causes.is_empty().then(|| Finding::broken("NoBackend", format!("the rule of {route} has no backend"))),
+            );
+            findings.extend(causes);
+        }
+        Step::new("backends", facts, findings)
+    }
+}
+
+/// Those that match too come first.
+fn rivals(rivals: &[Rival]) -> Vec<String> {
+    let ordered = rivals.iter().filter(|it| it.matches).chain(rivals.iter().filter(|it| !it.matches));
+    let line = |Rival { entry, matches, cause }: &Rival| {
+        format!("{} {}: {cause}", words::entry(entry), if *matches { "loses" } else { "does not match" })
+    };
+    let more = rivals.len().checked_sub(RIVALS_SHOWN).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    ordered.take(RIVALS_SHOWN).map(line).chain(more).collect()
+}
