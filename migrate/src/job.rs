@@ -59,6 +59,10 @@ pub struct Source {
     pub status: Value,
 }
 
+pub fn is_restrictive(name: &str) -> bool {
+    name != "authority" && RESTRICTIVE.iter().any(|word| name.contains(word))
+}
+
 pub fn title(object: &Value) -> String {
     let (namespace, name) = key(object);
     format!("{} {namespace}/{name}", text(object, "/kind"))
@@ -86,7 +90,7 @@ impl<'a, 'o> Job<'a, 'o> {
                 .to_ascii_lowercase();
             // Requests for a guarded rule that is lost would fall to another, which may be open.
             let loses_guard = job.security.is_object() && path.starts_with("spec.rules");
-            if loses_guard || (last != "authority" && RESTRICTIVE.iter().any(|word| last.contains(word))) {
+            if loses_guard || is_restrictive(&last) {
                 job.close(&path, "it has no counterpart, or its value cannot be converted");
             } else {
                 job.note(Severity::Lost, &path, "it has no counterpart, or its value cannot be converted");
@@ -116,6 +120,17 @@ impl<'a, 'o> Job<'a, 'o> {
             field,
             format!("{cause}. A SecurityPolicy refuses all clients until you replace it"),
         );
+    }
+
+    /// `exposure` is the name of a class, router or scheme. The new Gateway is public unless its own class says otherwise.
+    pub fn keep_internal(&mut self, field: &str, exposure: &str) {
+        let is_internal = |name: &str| ["internal", "private"].iter().any(|word| name.contains(word));
+        if is_internal(exposure) && !is_internal(&self.shared.options.gateway_class) {
+            self.close(
+                field,
+                &format!("{exposure:?} suggests an internal load balancer; pass a --gateway-class that is named so"),
+            );
+        }
     }
 
     pub fn add(&mut self, kind: &str, name: &str, spec: Value) -> String {

@@ -8,7 +8,6 @@ use crate::job::{Job, Source};
 use crate::{Severity, items, parts, text};
 
 const HAPROXY: &str = "haproxy.router.openshift.io/";
-const CLASS: &str = "router";
 const DEFAULT_WEIGHT: u32 = 100;
 /// OpenShift puts this ConfigMap into every namespace.
 const SERVICE_CA: &str = "openshift-service-ca.crt";
@@ -34,6 +33,13 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status
         );
     };
     spec.take("subdomain").discard();
+    // Each shard of the routers gets a Gateway of its own.
+    let routers: Vec<&str> = items(&status, "/ingress").iter().filter_map(|it| it["routerName"].as_str()).collect();
+    let class = routers
+        .first()
+        .filter(|_| !routers.contains(&"default"))
+        .map_or("router".to_owned(), |it| format!("router-{it}"));
+    job.keep_internal("status.ingress", &class);
     let host = match (spec.take("wildcardPolicy").text().as_deref(), host.split_once('.')) {
         (Some("Subdomain"), Some((_, parent))) => format!("*.{parent}"),
         _ => host,
@@ -58,7 +64,7 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status
     let path = spec.take("path").filled_text().unwrap_or("/".to_owned());
     let matches = json!([parts::prefix(&path)]);
     if insecure == "Redirect" {
-        let parents = [job.attach(CLASS, hostname, &Mode::Http)];
+        let parents = [job.attach(&class, hostname, &Mode::Http)];
         job.add_routes(
             "HTTPRoute",
             &format!("{name}-to-https"),
@@ -72,15 +78,15 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status
             "spec.tls.termination",
             "connections are balanced in turn, not by the client's address",
         );
-        let parents = [job.attach(CLASS, hostname, &Mode::Passthrough)];
+        let parents = [job.attach(&class, hostname, &Mode::Passthrough)];
         return job.add_governed_routes("TLSRoute", &name, (&parents, &hostnames), &[json!({"backendRefs": backends})]);
     }
 
     let mut parents =
-        Vec::from_iter((!has_tls || insecure == "Allow").then(|| job.attach(CLASS, hostname, &Mode::Http)));
+        Vec::from_iter((!has_tls || insecure == "Allow").then(|| job.attach(&class, hostname, &Mode::Http)));
     if has_tls {
         let mode = Mode::Https(certificate(job, &mut tls));
-        parents.push(job.attach(CLASS, hostname, &mode));
+        parents.push(job.attach(&class, hostname, &mode));
     }
     if termination == Some(Termination::Reencrypt) {
         backend_tls(job, tls.take("destinationCACertificate").filled_text(), &backends);

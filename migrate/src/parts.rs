@@ -89,3 +89,19 @@ pub fn limit_by_client(requests: u32, unit: &str) -> Value {
 pub fn hash_on(kind: &str, name: Option<&str>) -> Value {
     json!({"algorithm": "ConsistentHash", "hashOn": {"type": kind, "name": name}})
 }
+
+/// What all the texts that a pattern matches start with.
+pub fn fixed_start(pattern: &str) -> &str {
+    match pattern.find(|it: char| !it.is_ascii_alphanumeric() && !"/-_".contains(it)) {
+        _ if pattern.split('(').next().is_some_and(|ungrouped| ungrouped.contains('|')) => "",
+        _ if pattern.rsplit(')').next().is_some_and(|ungrouped| ungrouped.contains('|')) => "",
+        // A repeat may take away the character before it.
+        Some(end) if pattern[end..].starts_with(['*', '?', '{']) => &pattern[..end.saturating_sub(1)],
+        end => &pattern[..end.unwrap_or(pattern.len())],
+    }
+}
+
+/// In lower case, if a filter can name it.
+pub fn hostname(text: &str) -> Option<String> {
+    Some(text.to_ascii_lowercase()).filter(|name| portico_routing::hostname::is_valid(name) && !name.contains('*'))
+}

@@ -77,10 +77,16 @@ async fn objects(engine: &Engine, live: &Live, gaps: &mut Vec<String>) -> BTreeM
             lists.entry(Resource::of(id.kind).plural).or_default().push(live.object(id));
         }
     }
+    let uids: BTreeSet<String> =
+        lists.values().flatten().map(|object| object.text("/metadata/uid").to_owned()).collect();
     let events = homes.iter().map(|namespace| (Resource::core("Event"), *namespace));
     for (resource, namespace) in events.chain([(Resource::portico("ControlPlaneRevision"), "")]) {
         match live.cluster.values(&resource, namespace, "").await {
-            Ok(found) => lists.entry(resource.plural).or_default().extend(found),
+            Ok(mut found) => {
+                // Other applications' Events may quote anything, such as a probe's output.
+                found.retain(|it| it["kind"] != "Event" || uids.contains(it.text("/involvedObject/uid")));
+                lists.entry(resource.plural).or_default().extend(found);
+            }
             Err(failure) => gaps.push(failure.to_string()),
         }
     }

@@ -11,7 +11,7 @@ const REDACTED: &str = "[redacted]";
 /// A shorter value is likely to be an ordinary word too.
 const SHORTEST_SOUGHT: usize = 8;
 /// Fields that hold free text, in which users put credentials: values of headers and patches, scripts and key sets.
-const FREE_TEXT: [&str; 5] = ["value", "inline", "configuration", "body", "attributes"];
+const FREE_TEXT: [&str; 6] = ["value", "inline", "configuration", "body", "attributes", "externalID"];
 /// The `value` of these is a path or an address.
 const PLAIN_VALUES: [&str; 2] = ["path", "addresses"];
 const PLAIN_ANNOTATIONS: [&str; 7] = [
@@ -60,6 +60,7 @@ impl Redactor {
                 for (name, field) in fields {
                     let is_free = match parent {
                         "annotations" => !PLAIN_ANNOTATIONS.iter().any(|prefix| name.starts_with(prefix)),
+                        "http" if name == "proxy" => field.to_string().contains('@'),
                         "headers" if field.is_string() => name != "name",
                         _ => FREE_TEXT.contains(&name.as_str()) && !PLAIN_VALUES.contains(&parent) && !is_own_setting,
                     };

@@ -77,18 +77,12 @@ async fn read_cluster(args: &Args) -> anyhow::Result<Vec<Value>> {
         if args.all_namespaces { "" } else { args.namespace.as_ref().unwrap_or(&cluster.default_namespace) };
     let mut objects: Vec<Value> = Vec::new();
     for (group, kind) in SOURCE_KINDS {
-        let mut namespaces = vec![namespace];
-        // Istio keeps the restrictions on a gateway with its Pods.
+        // Istio keeps the restrictions on a gateway with its Pods, which may be anywhere.
         let has_istio_gateway = objects.iter().any(|object| object["kind"] == "Gateway");
-        if portico_migrate::is_istio_restriction(kind) && has_istio_gateway && !matches!(namespace, "" | "istio-system")
-        {
-            namespaces.push("istio-system");
-        }
-        for namespace in namespaces {
-            for mut object in cluster.values(&Resource::new(group, kind), namespace, "").await? {
-                object["apiVersion"] = format!("{group}/v1").trim_start_matches('/').into();
-                objects.push(object);
-            }
+        let namespace = if has_istio_gateway && portico_migrate::is_istio_restriction(kind) { "" } else { namespace };
+        for mut object in cluster.values(&Resource::new(group, kind), namespace, "").await? {
+            object["apiVersion"] = format!("{group}/v1").trim_start_matches('/').into();
+            objects.push(object);
         }
     }
     Ok(objects)

@@ -47,8 +47,11 @@ impl Doctor<'_> {
                     parent(&entry["parentRef"], home).is_some_and(|it| self.engine.gateway_of(&it) == Some(gateway))
                 };
                 let mut entries = entries.iter().filter(is_here).peekable();
-                let mut findings =
-                    Vec::from_iter(outdated(&route, entries.peek().map_or(&Value::Null, |entry| **entry)));
+                let mut findings = Vec::from_iter(
+                    self.live
+                        .check_watched(id)
+                        .or_else(|| outdated(&route, entries.peek().map_or(&Value::Null, |entry| **entry))),
+                );
                 findings
                     .extend(entries.flat_map(|entry| conditions::failures(entry)).filter(|it| it.reason != "Pending"));
                 findings.extend(shadowed.get(id).into_iter().flatten().cloned());

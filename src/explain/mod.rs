@@ -93,7 +93,7 @@ impl<'a> Inquiry<'a> {
         Ok(Explanation {
             gateway: chosen.as_ref().map(|chosen| chosen.key.to_string()),
             rule: winner.map(|winner| winner.entry.rule.to_string()),
-            status: trace.and_then(|trace| routing::status(&trace.outcome)),
+            status: trace.and_then(|trace| routing::status(&trace.outcome, self.knows_endpoints())),
             first_broken_step: steps.iter().find(|step| step.level == Level::Broken).map(|step| step.name),
             steps,
         })

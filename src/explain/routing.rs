@@ -12,14 +12,14 @@ use crate::inspect::{Finding, conditions};
 const RIVALS_SHOWN: usize = 12;
 
 /// What the proxy answers by itself to every such request.
-pub(super) fn status(outcome: &Outcome) -> Option<u16> {
+pub(super) fn status(outcome: &Outcome, knows_endpoints: bool) -> Option<u16> {
     let winner = match outcome {
         Outcome::Answered(status) => return Some(*status),
         Outcome::Served(winner) => winner,
         _ => return None,
     };
     let mut statuses = winner.branches.iter().map(|(branch, backends)| match &branch.target {
-        Target::Cluster(_) => backends.iter().all(|it| it.ready_endpoints == 0).then_some(503),
+        Target::Cluster(_) => backends.iter().all(|it| knows_endpoints && it.ready_endpoints == 0).then_some(503),
         Target::Redirect(redirect) => Some(redirect.status),
         Target::Direct(page) => u16::try_from(page.status.unwrap_or(200)).ok(),
         Target::Failure => Some(500),
@@ -58,6 +58,11 @@ impl Inquiry<'_> {
         vec![Step::new("rule", facts, findings)]
     }
 
+    /// Manifests seldom have EndpointSlices, which a cluster makes.
+    pub(super) fn knows_endpoints(&self) -> bool {
+        self.live.is_some() || self.engine.ids().any(|id| id.kind == Kind::EndpointSlice)
+    }
+
     /// The routes that are meant for this hostname or Gateway and are not attached.
     fn strays(&self, chosen: &Chosen<'_>) -> Vec<Finding> {
         let (host, mut findings) = (chosen.request.hostname(), Vec::new());
@@ -87,6 +92,13 @@ impl Inquiry<'_> {
                     findings
                         .extend(entries.flat_map(conditions::failures).filter(is_unattached).map(|it| it.about(id)));
                 }
+            }
+        }
+        for (live, id) in self.live.iter().flat_map(|live| live.unwatched.iter().map(move |id| (live, id))) {
+            if id.kind.is_route()
+                && live.object(id).texts("/spec/hostnames").iter().any(|it| hostname::covers(it, &host))
+            {
+                findings.extend(live.check_watched(id));
             }
         }
         findings.truncate(RIVALS_SHOWN);
@@ -152,6 +164,7 @@ impl Inquiry<'_> {
     fn shares(&self, route: &ObjectId, shares: Vec<(f64, Option<&BackendState>)>) -> Step {
         let total: f64 = shares.iter().map(|(weight, _)| weight).sum();
         let (mut facts, mut findings, mut fails) = (Vec::new(), Vec::new(), shares.is_empty());
+        let knows_endpoints = self.knows_endpoints();
         for (weight, state) in shares {
             let percent = (1000.0 * weight / total).round() / 10.0;
             let Some((state, (backend, port))) = state.and_then(|state| Some((state, state.backend.as_ref()?))) else {
@@ -160,8 +173,10 @@ impl Inquiry<'_> {
                 continue;
             };
             let tls = if state.uses_tls { " over TLS" } else { "" };
-            facts.push(format!("{percent}% to {backend} port {port}{tls}, ready endpoints: {}", state.ready_endpoints));
-            if state.ready_endpoints == 0 {
+            let ready =
+                if knows_endpoints { state.ready_endpoints.to_string() } else { "the files do not tell".to_owned() };
+            facts.push(format!("{percent}% to {backend} port {port}{tls}, ready endpoints: {ready}"));
+            if knows_endpoints && state.ready_endpoints == 0 {
                 findings
                     .push(Finding::broken("NoEndpoints", format!("{backend} has no ready endpoint for port {port}")));
             }

@@ -58,6 +58,8 @@ pub struct Live {
     pub pods: Option<Vec<Value>>,
     /// The referenced Secrets and ConfigMaps that the user may not read.
     pub hidden: BTreeSet<ObjectId>,
+    /// The objects in namespaces that the ControlPlane leaves out.
+    pub unwatched: BTreeSet<ObjectId>,
     /// What else was refused, and so is not checked.
     pub refusals: Vec<String>,
 }
@@ -110,6 +112,7 @@ pub async fn read(flags: &ClusterFlags, only: &[String]) -> anyhow::Result<(Engi
         refusals: refusals.into_iter().collect(),
         stored: BTreeMap::new(),
         hidden: BTreeSet::new(),
+        unwatched: BTreeSet::new(),
         cluster,
         installations,
         controller_names,
@@ -151,8 +154,8 @@ impl Live {
             planes.is_empty() || limits.any(|limit| limit.is_none_or(|limit| watched::includes(limit, name, labels)))
         };
         let namespaced = self.stored.keys().filter(|id| id.kind.is_namespaced() && id.kind != Kind::GatewayParameters);
-        let unwatched: Vec<_> = namespaced.filter(|id| !is_watched(id.key.namespace())).collect();
-        unwatched.into_iter().for_each(|id| engine.remove(id));
+        self.unwatched = namespaced.filter(|id| !is_watched(id.key.namespace())).cloned().collect();
+        self.unwatched.iter().for_each(|id| engine.remove(id));
         engine.settle();
         self.add_credentials(&mut engine).await?;
         Ok(engine)
@@ -187,6 +190,11 @@ impl Live {
     /// Null if there is no such object.
     pub fn object(&self, id: &ObjectId) -> Value {
         self.stored.get(id).map(|raw| cluster::parse(raw)).unwrap_or_default()
+    }
+
+    pub fn check_watched(&self, id: &ObjectId) -> Option<Finding> {
+        let message = || format!("{id} is in a namespace that the ControlPlane leaves out");
+        self.unwatched.contains(id).then(|| Finding::broken("NamespaceNotWatched", message()))
     }
 
     pub fn has(&self, id: &ObjectId) -> bool {

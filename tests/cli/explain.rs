@@ -46,6 +46,13 @@ fn it_shows_the_winner_why_each_rival_lost_the_policies_and_the_backends() {
         assert_contains(&outcome.stdout, line);
     }
     assert!(!outcome.stdout.contains('\x1b'));
+
+    let without_slices =
+        [plain_gateway(), route("web", &[], [rule("/", "app")]), service("app", json!({"ports": [{"port": 80}]}))];
+    assert_contains(
+        &explain(&without_slices, &[&format!("a.test:{HTTP}")]).stdout,
+        "files do not tell\n\nNothing is broken.\n",
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::field::Field;
-use crate::job::Job;
+use crate::job::{Job, is_restrictive};
 use crate::{Severity, parts};
 
 pub const NGINX: &str = "nginx.ingress.kubernetes.io/";
@@ -22,6 +22,8 @@ impl Nginx<'_> {
 
 /// What shapes the rules. The rest goes into the job's policies.
 pub struct Settings {
+    /// Whether it keeps some clients out, or may.
+    pub is_guarded: bool,
     pub passes_through: bool,
     pub prefers_https: bool,
     pub forces_https: bool,
@@ -42,6 +44,9 @@ impl Settings {
                 "cert-manager reads this on the Gateway; until then nothing renews the certificate",
             );
         }
+        let is_guarded = annotations.names().iter().any(|name| is_restrictive(name));
+        let scheme = annotations.take("alb.ingress.kubernetes.io/scheme");
+        job.keep_internal(&scheme.path.clone(), &scheme.text().unwrap_or_default());
         let nginx = &mut Nginx(annotations);
         // The survey has read the first, and the second is false.
         ["use-regex", "canary"].into_iter().for_each(|name| _ = nginx.take(name).flag());
@@ -61,11 +66,12 @@ impl Settings {
                 nginx.take(name).parse(|url| location(url, status.unwrap_or(usual)))
             });
         Self {
+            is_guarded,
             passes_through: nginx.take("ssl-passthrough").flag() == Some(true),
             prefers_https: nginx.take("ssl-redirect").flag() != Some(false),
             forces_https: nginx.take("force-ssl-redirect").flag() == Some(true),
             rewrite_target: nginx.take("rewrite-target").filled_text(),
-            host_rewrite: nginx.take("upstream-vhost").parse(|host| literal(host).filter(|host| !host.contains(':'))),
+            host_rewrite: nginx.take("upstream-vhost").parse(parts::hostname),
             filters: cors(nginx).into_iter().chain(forwarded_prefix).collect(),
             root_redirect,
             redirect,
@@ -95,7 +101,7 @@ fn location(url: &str, status: u32) -> Option<Value> {
     let is_whole =
         if host.is_empty() { scheme.is_none() && !path.is_empty() } else { matches!(scheme, Some("http" | "https")) };
     let path = (!keeps_path).then(|| parts::replace_path(if path.is_empty() { "/" } else { path }));
-    let hostname = (!host.is_empty()).then_some(host);
+    let hostname = if host.is_empty() { None } else { Some(parts::hostname(host)?) };
     let redirect = json!({"scheme": scheme, "hostname": hostname, "port": port, "path": path, "statusCode": status});
     (is_plain && is_whole).then(|| parts::filter("RequestRedirect", redirect))
 }
@@ -192,7 +198,11 @@ fn cors(nginx: &mut Nginx<'_>) -> Option<Value> {
         let text = nginx.take(&format!("cors-{name}")).text().unwrap_or(default.to_owned());
         text.split(',').map(|entry| entry.trim().to_owned()).filter(|entry| !entry.is_empty()).collect()
     };
-    let (origins, methods) = (list("allow-origin", "*"), list("allow-methods", CORS_METHODS));
+    let mut origins: Vec<_> = list("allow-origin", "*").iter().map(|it| it.trim_end_matches('/').to_owned()).collect();
+    if origins.iter().any(|origin| origin == "*") {
+        origins = vec!["*".to_owned()];
+    }
+    let methods: Vec<_> = list("allow-methods", CORS_METHODS).iter().map(|it| it.to_ascii_uppercase()).collect();
     let (headers, exposed) = (list("allow-headers", CORS_HEADERS), list("expose-headers", ""));
     // Browsers refuse credentials beside nginx's literal `*`, but would take them beside Envoy's echo of the origin.
     let credentials =

@@ -4,7 +4,7 @@ mod annotations;
 mod canary;
 mod paths;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -13,10 +13,11 @@ use self::canary::Canaries;
 use self::paths::Path;
 use crate::edge::{Certificate, Mode};
 use crate::field::Field;
-use crate::job::{Job, Source};
+use crate::job::{Job, Source, is_restrictive};
 use crate::{Severity, Shared, items, parts, text};
 
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
+const FOR_WHOLE_HOST: [&str; 2] = ["auth-tls-secret", "server-snippet"];
 
 /// What the Ingresses of one class make of one hostname together.
 #[derive(Default)]
@@ -26,6 +27,9 @@ struct Host {
     /// One Ingress that uses patterns makes patterns of all the paths.
     has_patterns: bool,
     paths: Vec<String>,
+    guarded_paths: Vec<String>,
+    /// An annotation of one Ingress that restricts them all.
+    restriction: Option<&'static str>,
 }
 
 /// By class and hostname, which is empty for any.
@@ -40,10 +44,26 @@ fn is_on(ingress: &Value, name: &str) -> bool {
         .is_some_and(|value| *value == true || value.as_str().is_some_and(|it| it.eq_ignore_ascii_case("true")))
 }
 
+fn named_class(ingress: &Value) -> Option<&str> {
+    ingress["spec"]["ingressClassName"].as_str().or(ingress["metadata"]["annotations"][CLASS_ANNOTATION].as_str())
+}
+
 fn class(ingress: &Value) -> String {
-    let named =
-        ingress["spec"]["ingressClassName"].as_str().or(ingress["metadata"]["annotations"][CLASS_ANNOTATION].as_str());
-    named.unwrap_or("ingress").to_owned()
+    named_class(ingress).unwrap_or("ingress").to_owned()
+}
+
+/// One without a class has the cluster's default, and so joins those that share its hostname, or else the only class.
+fn fill_in_classes(ingresses: &mut [Value]) {
+    let hostnames =
+        |ingress: &Value| Vec::from_iter(items(ingress, "/spec/rules").iter().map(|it| text(it, "/host").to_owned()));
+    let named = || ingresses.iter().filter(|ingress| named_class(ingress).is_some());
+    let classes: BTreeSet<String> = named().map(class).collect();
+    let by_host: BTreeMap<_, _> =
+        named().rev().flat_map(|it| hostnames(it).into_iter().map(|host| (host, class(it)))).collect();
+    for ingress in ingresses.iter_mut().filter(|it| named_class(it).is_none() && it["spec"].is_object()) {
+        let shared = hostnames(ingress).iter().find_map(|host| by_host.get(host));
+        ingress["spec"]["ingressClassName"] = json!(shared.or(classes.first().filter(|_| classes.len() == 1)));
+    }
 }
 
 fn survey(ingresses: &[Value]) -> Hosts {
@@ -52,7 +72,13 @@ fn survey(ingresses: &[Value]) -> Hosts {
         let name = text(rule, "/host");
         let host = hosts.entry((class(ingress), name.to_owned())).or_default();
         host.has_patterns |= is_on(ingress, "use-regex") || annotation(ingress, "rewrite-target").is_some();
-        host.paths.extend(items(rule, "/http/paths").iter().map(|path| text(path, "/path").to_owned()));
+        let paths = items(rule, "/http/paths").iter().map(|path| text(path, "/path").to_owned());
+        let is_guarded =
+            ingress["metadata"]["annotations"].as_object().is_some_and(|all| all.keys().any(|it| is_restrictive(it)));
+        host.guarded_paths.extend(paths.clone().filter(|_| is_guarded));
+        host.paths.extend(paths);
+        host.restriction =
+            host.restriction.or(FOR_WHOLE_HOST.into_iter().find(|name| annotation(ingress, name).is_some()));
         let wildcard = name.split_once('.').map(|(_, parent)| format!("*.{parent}"));
         let covers = |tls: &&Value| {
             items(tls, "/hosts").is_empty()
@@ -69,7 +95,8 @@ fn survey(ingresses: &[Value]) -> Hosts {
     hosts
 }
 
-pub fn convert(ingresses: Vec<Value>, shared: &mut Shared<'_>) {
+pub fn convert(mut ingresses: Vec<Value>, shared: &mut Shared<'_>) {
+    fill_in_classes(&mut ingresses);
     let (trials, ingresses): (Vec<_>, Vec<_>) = ingresses.into_iter().partition(|ingress| is_on(ingress, "canary"));
     let (hosts, mut canaries) = (survey(&ingresses), Canaries::default());
     for trial in trials {
@@ -123,7 +150,9 @@ fn rules(job: &mut Job<'_, '_>, source: &mut Source) -> BTreeMap<String, Vec<(Pa
 }
 
 fn convert_one(job: &mut Job<'_, '_>, mut source: Source, class: &str, (hosts, canaries): (&Hosts, &mut Canaries)) {
+    let has_tls = !items(source.spec.peek(), "/tls").is_empty();
     let by_host = rules(job, &mut source);
+    job.keep_internal("spec.ingressClassName", class);
     let (settings, unknown, is_alone) =
         (Settings::read(job, &mut source.annotations), Host::default(), by_host.len() == 1);
     if by_host.values().all(Vec::is_empty) {
@@ -134,6 +163,15 @@ fn convert_one(job: &mut Job<'_, '_>, mut source: Source, class: &str, (hosts, c
         let hostname = Some(name.as_str()).filter(|name| !name.is_empty());
         let hostnames = Vec::from_iter(hostname.map(str::to_owned));
         let route = if is_alone { job.name.clone() } else { format!("{}-{}", job.name, hostname.unwrap_or("any")) };
+        if let Some(annotation) = host.restriction {
+            job.close(
+                "spec.rules",
+                &format!("an Ingress's {annotation} holds for all of {name:?}, and is not converted"),
+            );
+        }
+        if has_tls && host.certificate.is_none() {
+            job.note(Severity::Lost, "spec.tls", format!("no entry lists {name:?}, so it is served without TLS"));
+        }
         if name.starts_with('*') {
             job.note(Severity::Differs, "spec.rules", format!("{name} now covers names of any depth"));
         }
@@ -157,7 +195,7 @@ fn convert_one(job: &mut Job<'_, '_>, mut source: Source, class: &str, (hosts, c
         }
 
         let (mut rules, mut redirects) = (Vec::from_iter(settings.root_redirect.clone()), Vec::new());
-        for (path, backend) in paths {
+        for (path, backend) in paths.into_iter().filter(|(path, _)| !path.is_needless(host)) {
             let trial = canaries.take(class, &job.namespace, &name, &path);
             let (matches, rewrite) = path.convert(job, host, &settings);
             redirects.push(parts::to_https(matches.clone(), 308));

@@ -18,6 +18,8 @@ enum Type {
     Prefix,
     /// To nginx, a prefix of the text and not of whole segments.
     Unspecified,
+    /// The default backend's.
+    Fallback,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +30,12 @@ pub struct Path {
 
 fn is_literal(text: &str) -> bool {
     !text.contains(['*', '+', '?', '(', ')', '[', ']', '{', '}', '|', '^', '$', '\\'])
+}
+
+/// The prefix that a pattern stands for, and the group that holds the rest.
+fn prefix_of(pattern: &str) -> Option<(&str, &'static str)> {
+    let found = PREFIX_ENDINGS.iter().find_map(|(ending, group)| Some((pattern.strip_suffix(ending)?, *group)));
+    found.filter(|(start, _)| is_literal(start))
 }
 
 impl Path {
@@ -44,11 +52,17 @@ impl Path {
     }
 
     pub fn all() -> Self {
-        Self { text: "/".to_owned(), kind: Type::Prefix }
+        Self { text: "/".to_owned(), kind: Type::Fallback }
     }
 
     pub fn takes_all(&self) -> bool {
         self.text == "/" && self.kind != Type::Exact
+    }
+
+    /// Whether it is the default backend's, and another Ingress leaves nothing to it.
+    pub fn is_needless(&self, host: &Host) -> bool {
+        self.kind == Type::Fallback
+            && host.paths.iter().any(|path| prefix_of(path).map_or(path.as_str(), |it| it.0).len() <= 1)
     }
 
     pub fn text(&self) -> &str {
@@ -58,8 +72,7 @@ impl Path {
     /// Its matches, and the `path` of a URLRewrite filter.
     pub fn convert(&self, job: &mut Job<'_, '_>, host: &Host, settings: &Settings) -> (Value, Option<Value>) {
         let (text, field) = (self.text.as_str(), format!("path {}", self.text));
-        let as_prefix = PREFIX_ENDINGS.iter().find_map(|(ending, group)| Some((text.strip_suffix(ending)?, *group)));
-        let as_prefix = as_prefix.filter(|(start, _)| host.has_patterns && is_literal(start));
+        let as_prefix = prefix_of(text).filter(|_| host.has_patterns);
         if host.has_patterns {
             job.traffic["caseInsensitivePaths"] = true.into();
         }
@@ -71,6 +84,13 @@ impl Path {
                     &field,
                     "as a regular expression it now comes before every prefix, however long",
                 );
+                let is_prefix = |path: &&String| is_literal(path) || prefix_of(path).is_some();
+                let mut guarded = host.guarded_paths.iter().filter(is_prefix);
+                if let Some(path) =
+                    guarded.find(|path| path.len() > text.len() && path.starts_with(parts::fixed_start(text)))
+                {
+                    job.close(&field, &format!("it would take requests from {path}, which is guarded"));
+                }
                 let pattern = format!("(?:{text}).*");
                 if let Err(cause) = portico_routing::regex::validate(&pattern) {
                     job.close(&field, &format!("{cause}, so the route answers 500 to more than this path"));
@@ -87,10 +107,10 @@ impl Path {
             |other: &String| other.strip_prefix(text).is_some_and(|rest| !rest.is_empty() && !rest.starts_with('/'));
         match is_by_text {
             // Otherwise a guard on /admin would no longer cover /admin.php.
-            true if job.security.is_object() && host.paths.iter().any(continues) => {
+            true if settings.is_guarded && host.paths.iter().any(continues) => {
                 job.close(&field, &format!("it also guarded paths such as {text}x, which another path now shares"));
             }
-            true if job.security.is_object() => {
+            true if settings.is_guarded => {
                 matches
                     .push(parts::path("RegularExpression", &format!("{}[^/].*", portico_routing::literal_regex(text))));
             }

@@ -56,6 +56,10 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut spec, .. }: Source, restricti
             listeners.push(Listener { name, hostname, port: number, kind, redirects });
         }
     }
+    if listeners.is_empty() {
+        job.note(Severity::Lost, "spec.servers", "none is left, so there is no new Gateway");
+        return listeners;
+    }
     let class = &job.shared.options.gateway_class;
     let name = job.add("Gateway", &job.name.clone(), json!({"gatewayClassName": class, "listeners": specs}));
     let redirecting =
@@ -90,7 +94,7 @@ fn transport(job: &mut Job<'_, '_>, protocol: &str, mut tls: Field) -> Option<(&
         Some(_) => return None,
     }
     let field = tls.take("credentialName");
-    let (path, name) = (field.path.clone(), field.text()?);
+    let (path, name) = (field.path.clone(), field.text().unwrap_or_else(|| format!("{}-tls", job.name)));
     job.note(
         Severity::Differs,
         &path,

@@ -11,17 +11,25 @@ use crate::{Severity, items, parts, text};
 const SECOND: u64 = 1000;
 
 /// The rules, and the spec of each policy with the names of the rules that it is for.
-pub fn rules(job: &mut Job<'_, '_>, entries: Vec<Field>) -> (Vec<Value>, Vec<(Vec<String>, Value)>) {
-    let (mut rules, mut policies, mut earlier) = (Vec::new(), Vec::new(), Vec::<(Value, bool)>::new());
+///
+/// `earlier` has the matches that Istio tries before these, each with whether it refuses its requests.
+pub fn rules(
+    job: &mut Job<'_, '_>,
+    entries: Vec<Field>,
+    earlier: &mut Vec<(Value, bool)>,
+) -> (Vec<Value>, Vec<(Vec<String>, Value)>) {
+    let (mut rules, mut policies) = (Vec::new(), Vec::new());
     for (index, mut entry) in entries.into_iter().enumerate() {
         entry.take("name").discard();
         let mut policy = policy(&mut entry);
         // Such a route may be there to keep clients from those after it.
         let refuses = policy["directResponse"].is_object() || policy["fault"]["abort"].is_object();
+        let redirects = entry.peek()["redirect"].is_object();
         let written = entry.take("match").items();
         let mut matches = Vec::from_iter(written.is_empty().then(|| parts::prefix("/")));
-        matches.extend(written.into_iter().filter_map(|field| condition(job, field, &mut policy, refuses)));
-        for (first, first_refuses) in &earlier {
+        matches
+            .extend(written.into_iter().filter_map(|field| condition(job, field, &mut policy, (refuses, redirects))));
+        for (first, first_refuses) in earlier.iter() {
             if matches.iter().any(|later| overtakes(later, first)) {
                 let message = "Gateway API prefers the more specific match, so it now comes before an earlier route";
                 if *first_refuses {
@@ -37,7 +45,7 @@ pub fn rules(job: &mut Job<'_, '_>, entries: Vec<Field>) -> (Vec<Value>, Vec<(Ve
         rule["timeouts"] =
             json!(entry.take("timeout").parse(|it| parts::duration(it, SECOND)).map(|it| json!({"request": it})));
         let mut rewrite = entry.take("rewrite");
-        let (path, host) = (rewrite.take("uri").filled_text(), rewrite.take("authority").filled_text());
+        let (path, host) = (rewrite.take("uri").filled_text(), rewrite.take("authority").parse(parts::hostname));
         // The replacement of a prefix needs a rule to itself.
         let groups = if path.is_some() { matches.chunks(1) } else { matches.chunks(8) };
         let mut names = Vec::new();
@@ -79,13 +87,7 @@ fn overtakes(later: &Value, first: &Value) -> bool {
 /// What all the paths that `condition` matches start with.
 fn fixed_start(condition: &Value) -> &str {
     let path = text(condition, "/path/value");
-    match path.find(|it: char| !it.is_ascii_alphanumeric() && !"/-_".contains(it)) {
-        _ if condition["path"]["type"] != "RegularExpression" => path,
-        _ if path.contains('|') => "",
-        // A repeat may take away the character before it.
-        Some(end) if path[end..].starts_with(['*', '?', '{']) => &path[..end.saturating_sub(1)],
-        end => &path[..end.unwrap_or(path.len())],
-    }
+    if condition["path"]["type"] == "RegularExpression" { parts::fixed_start(path) } else { path }
 }
 
 fn text_match(mut field: Field) -> Option<(&'static str, String)> {
@@ -97,7 +99,12 @@ fn text_match(mut field: Field) -> Option<(&'static str, String)> {
 }
 
 /// `None` for one that cannot be kept as narrow as it was.
-fn condition(job: &mut Job<'_, '_>, mut field: Field, policy: &mut Value, refuses: bool) -> Option<Value> {
+fn condition(
+    job: &mut Job<'_, '_>,
+    mut field: Field,
+    policy: &mut Value,
+    (refuses, redirects): (bool, bool),
+) -> Option<Value> {
     field.take("name").discard();
     let (mut uri, place) = (field.take("uri"), field.path.clone());
     let mut condition = match uri.take("prefix").filled_text() {
@@ -130,7 +137,8 @@ fn condition(job: &mut Job<'_, '_>, mut field: Field, policy: &mut Value, refuse
         return Some(condition);
     }
     let message = "it is left out, since some of its conditions have no counterpart";
-    if refuses {
+    // A redirect may be what sends strangers to log in.
+    if refuses || redirects {
         job.close(&place, message)
     } else {
         job.note(Severity::Lost, &place, message)
@@ -168,7 +176,7 @@ fn filters(job: &mut Job<'_, '_>, entry: &mut Field) -> Vec<Value> {
     if redirect.is_set() {
         let settings = json!({
             "scheme": redirect.take("scheme").text(),
-            "hostname": redirect.take("authority").parse(|host| (!host.contains(':')).then(|| host.to_owned())),
+            "hostname": redirect.take("authority").parse(parts::hostname),
             "port": redirect.take("port").number(),
             "path": redirect.take("uri").text().map(|path| parts::replace_path(&path)),
             "statusCode": redirect.take("redirectCode").parse(parts::redirect_status).unwrap_or(301),

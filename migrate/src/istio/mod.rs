@@ -13,10 +13,12 @@ use crate::{Note, Severity, Shared, is_istio_restriction, items, key, text};
 
 /// `others` are the policies, filters and destination rules beside them.
 pub fn convert(gateways: Vec<Value>, services: Vec<Value>, others: Vec<Value>, shared: &mut Shared<'_>) {
-    let is_used = !gateways.is_empty() || !services.is_empty();
+    let is_nearby = |other: &Value| gateways.iter().chain(&services).any(|it| key(it).0 == key(other).0);
     let restricts =
         |other: &Value, gateway: &Value| is_istio_restriction(text(other, "/kind")) && may_apply(other, gateway);
-    for other in others.iter().filter(|other| is_used && !gateways.iter().any(|gateway| restricts(other, gateway))) {
+    for other in
+        others.iter().filter(|other| is_nearby(other) && !gateways.iter().any(|gateway| restricts(other, gateway)))
+    {
         // Without its Gateway, nothing tells that a restriction is not meant for it.
         let (severity, message) = match is_istio_restriction(text(other, "/kind")) {
             true if gateways.is_empty() => {
@@ -40,8 +42,9 @@ pub fn convert(gateways: Vec<Value>, services: Vec<Value>, others: Vec<Value>, s
             Job::run(gateway, shared, |job, source| gateway::convert(job, source, &restrictions)),
         );
     }
+    let mut tried = Vec::new();
     for service in services {
-        Job::run(service, shared, |job, source| service::convert(job, source, &listeners));
+        Job::run(service, shared, |job, source| service::convert(job, source, &listeners, &mut tried));
     }
 }
 
@@ -50,10 +53,14 @@ fn may_apply(policy: &Value, gateway: &Value) -> bool {
     let spec = &policy["spec"];
     let labels = spec["selector"]["matchLabels"].as_object().or(spec["workloadSelector"]["labels"].as_object());
     let selects = |(name, value): (&String, &Value)| {
-        gateway["spec"]["selector"][name] == *value || value.to_string().contains("gateway")
+        gateway["spec"]["selector"][name] == *value || sounds_like_a_gateway(&value.to_string())
     };
     let targets_gateway =
         items(spec, "/targetRefs").iter().chain([&spec["targetRef"]]).any(|target| target["kind"] == "Gateway");
-    let is_near = ["istio-system", text(gateway, "/metadata/namespace")].contains(&text(policy, "/metadata/namespace"));
+    let is_near = key(policy).0 == key(gateway).0 || sounds_like_a_gateway(&key(policy).0);
     targets_gateway || labels.filter(|labels| !labels.is_empty()).map_or(is_near, |labels| labels.iter().any(selects))
+}
+
+fn sounds_like_a_gateway(name: &str) -> bool {
+    ["gateway", "ingress", "istio"].iter().any(|word| name.contains(word))
 }

@@ -12,6 +12,8 @@ use crate::job::{Job, Source};
 use crate::{Severity, text};
 
 type Key = (String, String);
+/// The hosts and matches of the VirtualServices so far.
+pub type Tried = Vec<(Vec<String>, Vec<(Value, bool)>)>;
 
 struct Gateways<'a> {
     named: Vec<Key>,
@@ -49,7 +51,12 @@ fn hostnames(hosts: Vec<String>) -> Vec<String> {
     }
 }
 
-pub fn convert(job: &mut Job<'_, '_>, Source { mut spec, .. }: Source, known: &BTreeMap<Key, Vec<Listener>>) {
+pub fn convert(
+    job: &mut Job<'_, '_>,
+    Source { mut spec, .. }: Source,
+    known: &BTreeMap<Key, Vec<Listener>>,
+    tried: &mut Tried,
+) {
     let (mesh, named): (Vec<_>, Vec<_>) = spec.take("gateways").texts().into_iter().partition(|name| name == "mesh");
     if named.is_empty() {
         return job.lose(spec, "it is for traffic inside the mesh, and names no gateway");
@@ -58,14 +65,24 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut spec, .. }: Source, known: &B
         job.note(Severity::Lost, "spec.gateways", "keep the VirtualService for traffic inside the mesh");
     }
     let home = job.namespace.clone();
-    let key = |name: &String| {
-        name.split_once('/').map_or((home.clone(), name.clone()), |(ns, name)| (ns.into(), name.into()))
+    let key = |name: &String| match (name.split_once('/'), &name.split('.').collect::<Vec<_>>()[..]) {
+        (Some((namespace, name)), _) | (None, &[name, namespace, ..]) if namespace != "." => {
+            (namespace.into(), name.into())
+        }
+        _ => (home.clone(), name.trim_start_matches("./").to_owned()),
     };
     let gateways = Gateways { named: named.iter().map(key).collect(), known };
     spec.take("exportTo").discard();
     let (hosts, name) = (hostnames(spec.take("hosts").texts()), job.name.clone());
 
-    let (rules, policies) = http::rules(job, spec.take("http").items());
+    // Istio joins the VirtualServices of one host, the oldest first.
+    let is_shared =
+        |others: &[String]| others.iter().any(|other| hosts.contains(other)) || (others.is_empty() && hosts.is_empty());
+    let mut earlier: Vec<_> =
+        tried.iter().filter(|(others, _)| is_shared(others)).flat_map(|(_, it)| it.clone()).collect();
+    let inherited = earlier.len();
+    let (rules, policies) = http::rules(job, spec.take("http").items(), &mut earlier);
+    tried.push((hosts.clone(), earlier.split_off(inherited)));
     let parents = gateways.parents(&home, "HTTPRoute", &hosts, None);
     if parents.is_empty() && !rules.is_empty() {
         job.note(Severity::Lost, "spec.http", "no listener serves these hosts but to redirect them");

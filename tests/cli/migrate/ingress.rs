@@ -165,3 +165,40 @@ async fn many_hostnames_of_several_namespaces_share_a_gateway_through_listener_s
     );
     assert_eq!(secure(&run, "team.example.com", "/").await.answer(), "app");
 }
+
+#[tokio::test]
+async fn no_neighbour_opens_what_one_ingress_guards() {
+    let on = |host: &str, name: &str, path: &str, annotation: Option<(&str, &str)>| {
+        let annotations =
+            annotation.map_or(json!({}), |(key, value)| json!({format!("nginx.ingress.kubernetes.io/{key}"): value}));
+        let mut object = ingress("default", &format!("{host}-{name}"), annotations);
+        let rule = &mut object["spec"]["rules"][0];
+        rule["host"] = host.into();
+        (rule["http"]["paths"][0]["path"], rule["http"]["paths"][0]["pathType"]) =
+            (path.into(), "ImplementationSpecific".into());
+        object
+    };
+    let office = Some(("allowlist-source-range", "10.0.0.0/8"));
+    let (mut with_default, mut with_class, mut internal) =
+        (on("b", "assets", "/static/", None), on("c", "all", "/", None), on("f", "all", "/", None));
+    with_default["spec"]["defaultBackend"] = json!({"service": {"name": "app", "port": {"number": 80}}});
+    with_class["spec"]["ingressClassName"] = "nginx".into();
+    internal["metadata"]["annotations"]["alb.ingress.kubernetes.io/scheme"] = "internal".into();
+    let sources = [
+        [on("a", "admin", "/api/admin(/|$)(.*)", office), on("a", "api", "/api(.*)", Some(("use-regex", "true")))],
+        [on("b", "site", "/", office), with_default],
+        [on("c", "admin", "/admin", office), with_class],
+        [on("d", "tls", "/x/", Some(("auth-tls-secret", "default/ca"))), on("d", "all", "/", None)],
+        [on("e", "admin", "/admin", Some(("auth-url", "https://id.test"))), on("e", "all", "/", None)],
+    ];
+    let run = migrate("", &[sources.concat(), vec![internal]].concat()).serve(&[backend("app").await]).await;
+
+    for (host, path) in
+        [("a", "/api/admin/x"), ("b", "/secret"), ("c", "/admin"), ("d", "/"), ("e", "/admin.php"), ("f", "/")]
+    {
+        assert_eq!(run.get(host, path).await.status, 403, "{host}{path}");
+    }
+    for (host, path) in [("b", "/static/x"), ("c", "/"), ("e", "/")] {
+        assert_eq!(run.get(host, path).await.answer(), "app", "{host}{path}");
+    }
+}

@@ -62,15 +62,26 @@ async fn virtual_services_answer_as_under_istio() {
 
 #[tokio::test]
 async fn an_authorization_policy_on_the_gateway_closes_it() {
-    let policy = "---\n{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: office, namespace: istio-system},
-      spec: {selector: {matchLabels: {app: istio-ingressgateway}}, action: ALLOW}}";
+    let policy = "---\n{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: office, namespace: istio-ingress},
+      spec: {selector: {matchLabels: {app: istio-ingress}}, action: ALLOW}}";
     let beside = beside().await;
     let migrated = migrate(&format!("{SITE}{policy}"), &beside);
 
     assert_eq!(migrated.code, 1);
     assert_contains(
         &migrated.notes,
-        "LOST RESTRICTION: Gateway default/front: spec.selector: AuthorizationPolicy istio-system/office",
+        "LOST RESTRICTION: Gateway default/front: spec.selector: AuthorizationPolicy istio-ingress/office",
     );
     assert_eq!(secure(&migrated.serve(&beside).await, "shop.example.com", "/").await.status, 403);
+}
+
+#[tokio::test]
+async fn a_younger_virtual_service_does_not_get_past_an_older_ones_refusal() {
+    let younger = "---\n{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: tools}, spec: {hosts: [shop.example.com],
+      gateways: [front.default.svc.cluster.local], http: [{match: [{uri: {exact: /internal/x}}], route: [{destination: {host: app}}]}]}}";
+    let beside = beside().await;
+    let migrated = migrate(&format!("{SITE}{younger}"), &beside);
+
+    assert_contains(&migrated.notes, "LOST RESTRICTION: VirtualService default/tools: spec.http[0]");
+    assert_eq!(secure(&migrated.serve(&beside).await, "shop.example.com", "/internal/x").await.status, 403);
 }
