@@ -75,7 +75,9 @@ async fn an_upgrade_in_place_and_its_rollback_lose_no_request() {
     let (plane, before) = (portico.control_plane(&test).await, exposure(&test).await);
     let load = Load::start(urls);
 
-    for image in [tag(&first, "in-place"), first] {
+    // For trying an upgrade between two builds: the cluster has the earlier, and this names the later.
+    let next = std::env::var("UPGRADE_TO_IMAGE").unwrap_or_else(|_| first.clone());
+    for image in [tag(&next, "in-place"), first] {
         portico.configure(&test, Some(&image), &[("PORTICO_IMAGE", &image), ("PORTICO_LOG_FORMAT", "json")]).await;
         wait_proxies_run(&test, &image).await;
         test.wait_condition("ControlPlane", &plane, "Updated=True").await;

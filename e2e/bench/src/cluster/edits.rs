@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Stage;
 use super::probe::{Errors, Probe, samples, served_by};
 use crate::objects::{App, DOMAIN};
-use crate::timing::{millis, summary};
+use crate::timing::{millis, summary, wait_idle};
 use crate::traffic::{Client, Request, wait_served};
 
 const FLIP_PERIOD: Duration = Duration::from_millis(100);
@@ -56,7 +56,8 @@ pub async fn flips(stage: &Stage<'_>, flips: usize) -> anyhow::Result<Value> {
     for flip in 1..=flips {
         tokio::join!(stage.api.update(&routes[flip % 2]), tokio::time::sleep(FLIP_PERIOD)).0?;
     }
-    stage.wait_idle(5).await?;
+    // The proxy stays busy with the clients.
+    wait_idle(&[stage.control_plane], 5).await?;
     stop.store(true, Ordering::Relaxed);
 
     let (mut requests, mut flips_seen, mut errors) = (0, 0, Errors::default());

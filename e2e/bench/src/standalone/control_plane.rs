@@ -38,7 +38,14 @@ impl ControlPlane {
         let spec = json!({"controllerName": "portico.dev/gateway-controller"});
         let class =
             json!({"apiVersion": GATEWAY_API, "kind": "GatewayClass", "metadata": {"name": CLASS}, "spec": spec});
-        let feed = Feed::start(objects.into_iter().chain([class])).await?;
+        // The operator's label, without which no control plane writes a Gateway's statuses.
+        let labelled = objects.into_iter().map(|mut object| {
+            if object["kind"] == "Gateway" {
+                object["metadata"]["labels"]["portico.dev/revision"] = json!("default");
+            }
+            object
+        });
+        let feed = Feed::start(labelled.chain([class])).await?;
 
         let mut parameters = CertificateParams::default();
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
