@@ -109,17 +109,24 @@ fn key(object: &Value) -> (String, String) {
     (text(object, "/metadata/namespace").to_owned(), text(object, "/metadata/name").to_owned())
 }
 
-/// Objects of other kinds are passed over.
+/// Objects of other groups are passed over.
 pub fn convert(objects: Vec<Value>, options: &Options) -> Outcome {
     let mut by_kind: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
-    let mut seen = BTreeSet::new();
+    let (mut seen, mut output) = (BTreeSet::new(), Output::default());
     for mut object in objects.into_iter().filter(|object| seen.insert(object.to_string())) {
         let group = text(&object, "/apiVersion").rsplit_once('/').map_or("", |(group, _)| group);
         let is_known = |(own, kind): &&(&str, &str)| {
             object["kind"] == *kind
                 && (group == *own || matches!((*kind, group), ("Ingress", "extensions") | ("Route", "")))
         };
-        let Some((_, kind)) = SOURCE_KINDS.iter().find(is_known) else { continue };
+        let Some((_, kind)) = SOURCE_KINDS.iter().find(is_known) else {
+            let is_of_a_source = !group.is_empty() && SOURCE_KINDS.iter().any(|(own, _)| *own == group);
+            if is_of_a_source && !matches!(text(&object, "/kind"), "IngressClass" | "NetworkPolicy") {
+                let (field, message) = ("kind".to_owned(), "this kind is not converted".to_owned());
+                output.notes.push(Note { severity: Severity::Lost, object: job::title(&object), field, message });
+            }
+            continue;
+        };
         if !object["metadata"].is_object() {
             object["metadata"] = serde_json::json!({});
         }
@@ -142,7 +149,7 @@ pub fn convert(objects: Vec<Value>, options: &Options) -> Outcome {
         options,
         services: services.into_iter().map(|service| (key(&service), service)).collect(),
         edges: Edges::new(options, &homes),
-        output: Output::default(),
+        output,
     };
     istio::convert(gateways, virtual_services, by_kind.into_values().flatten().collect(), &mut shared);
     ingress::convert(ingresses, &mut shared);

@@ -88,6 +88,8 @@ impl Cluster {
                 Ok(kinds)
             }
             Err(kube::Error::Discovery(kube::error::DiscoveryError::MissingApiGroup(_))) => Ok(Vec::new()),
+            // A group stays listed for a moment after its last CRD has gone.
+            Err(error) if apply::code(&error) == Some(404) => Ok(Vec::new()),
             Err(error) => Err(error).with_context(|| format!("cannot discover the kinds of {group}")),
         }
     }

@@ -51,6 +51,12 @@ fn input_with_nothing_to_convert_or_that_is_not_yaml_is_refused() {
     }
 }
 
+#[test]
+fn a_misspelt_kind_is_listed() {
+    let migrated = migrate(&ingress::SITE.replacen("kind: Ingress", "kind: Ingres", 1), &[]);
+    assert_contains(&migrated.notes, "lost: Ingres /shop: kind: this kind is not converted");
+}
+
 /// Every field of the other tests' sources in turn gets a value of the wrong shape, or an odd text.
 #[test]
 fn no_value_makes_a_conversion_panic_and_an_unknown_field_is_always_listed() {
