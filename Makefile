@@ -3,7 +3,7 @@
 IMAGE ?= localhost/portico:latest
 ENGINE ?= $(firstword $(foreach engine,podman docker,$(shell command -v $(engine))))
 
-.PHONY: demo test lint tools cluster-up cluster-down conformance bench bench-dns generate bundle-check image
+.PHONY: demo test lint tools cluster-up cluster-down conformance faults soak fuzz bench bench-dns generate bundle-check image
 .NOTPARALLEL:
 
 demo: tools
@@ -27,6 +27,12 @@ cluster-down:
 
 conformance: cluster-up
 	@e2e/conformance/run $(TESTS)
+
+faults soak: cluster-up
+	@e2e/faults $@
+
+fuzz:
+	PORTICO_FUZZ_SCALE=$(or $(SCALE),100) cargo test --workspace --no-fail-fast fuzz
 
 bench: tools
 	@e2e/bench/run $(BENCH)

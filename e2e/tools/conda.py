@@ -1,6 +1,7 @@
 """Install conda-forge packages into a folder: conda.py PREFIX SPEC..."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -14,3 +15,5 @@ async def main(prefix: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(sys.argv[1], sys.argv[2:]))
+    # Rattler's threads may still be running, and crash an interpreter that is shutting down.
+    os._exit(0)

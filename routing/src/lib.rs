@@ -13,6 +13,7 @@ mod key;
 pub mod listeners;
 pub mod model;
 pub mod regex;
+mod reservations;
 pub mod status;
 mod store;
 pub mod trace;

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use crate::api::{AllowedNamespaces, Gateway, Labels, Listener, ListenerSet, Policy};
 use crate::hostname;
 use crate::key::{Kind, ObjectId};
+use crate::reservations::Reservations;
 use crate::status::Problem;
 
 /// Ports that a proxy Pod uses for itself.
@@ -100,6 +101,16 @@ pub fn merge<'a, 'l>(
     sets: impl IntoIterator<Item = &'a ListenerSet>,
     namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
 ) -> Vec<Member<'a>> {
+    merge_around(&Reservations::default(), gateway, sets, namespace_labels)
+}
+
+/// [`merge`], in which no listener may take a hostname that is reserved for others.
+pub(crate) fn merge_around<'a, 'l>(
+    reservations: &Reservations,
+    gateway: &'a Gateway,
+    sets: impl IntoIterator<Item = &'a ListenerSet>,
+    namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
+) -> Vec<Member<'a>> {
     let key = gateway.metadata.key();
     let mut sets: Vec<_> = sets.into_iter().filter(|set| set.gateway().as_ref() == Some(&key)).collect();
     sets.sort_by_cached_key(|set| (set.metadata.age(), set.metadata.key()));
@@ -109,16 +120,17 @@ pub fn merge<'a, 'l>(
         id: ObjectId::new(Kind::Gateway, key),
         generation: gateway.metadata.generation(),
         allowed: true,
-        listeners: claims.admit(&gateway.spec.listeners),
+        listeners: claims.admit(&gateway.spec.listeners, |_| Ok(())),
     }];
     for set in sets {
         let policy = &gateway.spec.allowed_listeners.namespaces;
         let allowed = admits(policy, "None", &gateway.metadata.namespace, &set.metadata.namespace, &namespace_labels);
+        let may_take = |pattern: &str| reservations.check_listener(pattern, &set.metadata.namespace);
         members.push(Member {
             id: ObjectId::new(Kind::ListenerSet, set.metadata.key()),
             generation: set.metadata.generation(),
             allowed,
-            listeners: if allowed { claims.admit(&set.spec.listeners) } else { Vec::new() },
+            listeners: if allowed { claims.admit(&set.spec.listeners, may_take) } else { Vec::new() },
         });
     }
     members
@@ -155,8 +167,16 @@ struct Claims<'a> {
 
 impl<'a> Claims<'a> {
     /// Between objects the earlier one wins a conflict. Within one object, all parties to it lose.
-    fn admit(&mut self, listeners: &'a [Listener]) -> Vec<(&'a Listener, Result<Protocol, Problem>)> {
-        let candidates: Vec<_> = listeners.iter().map(|listener| (listener, self.check(listener))).collect();
+    fn admit(
+        &mut self,
+        listeners: &'a [Listener],
+        may_take: impl Fn(&str) -> Result<(), Problem>,
+    ) -> Vec<(&'a Listener, Result<Protocol, Problem>)> {
+        let check = |listener: &Listener| match self.check(listener)? {
+            protocol @ (Protocol::Tcp | Protocol::Udp) => Ok(protocol),
+            protocol => may_take(listener.hostname_pattern()).map(|()| protocol),
+        };
+        let candidates: Vec<_> = listeners.iter().map(|listener| (listener, check(listener))).collect();
         let mut verdicts = candidates.clone();
         for (index, (listener, verdict)) in verdicts.iter_mut().enumerate() {
             let Ok(protocol) = *verdict else { continue };

@@ -14,9 +14,12 @@ pub struct Args {
     /// Print only Portico's CustomResourceDefinitions
     #[arg(long)]
     only_crds: bool,
+    /// Print only the NetworkPolicies, which the OLM bundle lacks
+    #[arg(long, conflicts_with = "only_crds")]
+    only_network_policies: bool,
     /// Instead of printing, rewrite the CRDs, the Helm chart and the OLM bundle in this checkout of Portico
     #[arg(long, value_name = "FOLDER")]
-    #[arg(conflicts_with_all = ["only_crds", "namespace", "controller_name", "image_pull_secret"])]
+    #[arg(conflicts_with_all = ["only_crds", "only_network_policies", "namespace", "controller_name", "image_pull_secret"])]
     write_packages: Option<PathBuf>,
     /// The bundle's image, for the catalog [default: the image's repository with -bundle added]
     #[arg(long, value_name = "IMAGE", requires = "write_packages")]
@@ -27,7 +30,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if let Some(checkout) = &args.write_packages {
         return write_packages(args, checkout).map(|()| ExitCode::SUCCESS);
     }
-    let objects = if args.only_crds { install::definitions() } else { install::objects(&args.options) };
+    let mut objects = if args.only_crds { install::definitions() } else { install::objects(&args.options) };
+    objects.retain(|object| !args.only_network_policies || install::is_network_policy(object));
     match std::io::stdout().write_all(install::to_yaml(&objects)?.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),

@@ -5,6 +5,8 @@
 
 mod files;
 mod foreign;
+#[cfg(test)]
+mod fuzz;
 mod manifest;
 mod node;
 mod rules;

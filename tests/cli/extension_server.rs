@@ -8,9 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::middleware::{Next, from_fn};
 use envoy_types::pb::envoy::config::cluster::v3::Cluster;
+use envoy_types::pb::envoy::config::core::v3::address::Address;
+use envoy_types::pb::envoy::config::core::v3::socket_address::PortSpecifier;
 use envoy_types::pb::envoy::config::core::v3::{HeaderValue, HeaderValueOption};
 use envoy_types::pb::google::protobuf::UInt32Value;
-use greeting::unary;
+pub use greeting::unary;
 use portico_xds::extension::protocol::*;
 
 use crate::support::*;
@@ -117,14 +119,19 @@ async fn the_other_hooks_change_their_resources_and_see_only_what_an_edit_touche
     assert_contains(&translated, "saw-1-and-1");
 }
 
-/// Edits while the server is down, and gives the answers for the old rule, a new plain one and a new greeted one.
-async fn answers_in_an_outage(mode: &str) -> Vec<String> {
+fn with_switch(server: axum::Router) -> (axum::Router, Arc<AtomicBool>) {
     let is_down = Arc::new(AtomicBool::new(false));
     let switch = is_down.clone();
-    let server = greeting::service().layer(from_fn(move |request: axum::extract::Request, next: Next| {
+    let server = server.layer(from_fn(move |request: axum::extract::Request, next: Next| {
         let is_down = switch.load(Ordering::SeqCst);
         async move { if is_down { Err(http::StatusCode::SERVICE_UNAVAILABLE) } else { Ok(next.run(request).await) } }
     }));
+    (server, is_down)
+}
+
+/// Edits while the server is down, and gives the answers for the old rule, a new plain one and a new greeted one.
+async fn answers_in_an_outage(mode: &str) -> Vec<String> {
+    let (server, is_down) = with_switch(greeting::service());
     let base = list([plain_gateway(), greeting("hi", "hello"), route("old", &["old.test"], [greeted("hi")])]);
     let settings = settings(serve(server).await, json!({"failureMode": mode}));
     let mut run = start(&[base.clone(), backend("app").await], &settings).await;
@@ -163,4 +170,43 @@ async fn a_silent_server_times_out() {
 
     assert_eq!(outcome.code, 1);
     assert_contains(&outcome.stdout, "AfterRoute had no answer within 200 ms");
+}
+
+#[tokio::test]
+async fn a_listener_that_the_server_replaced_serves_and_does_not_undo_an_edit_made_while_it_is_down() {
+    const MOVED: u16 = HTTP + 7;
+    let move_port = |mut request: TranslationRequest| {
+        for listener in &mut request.listeners {
+            let Some(Address::SocketAddress(socket)) = &mut listener.address.as_mut().unwrap().address else {
+                panic!()
+            };
+            socket.port_specifier = Some(PortSpecifier::PortValue(MOVED.into()));
+        }
+        TranslationResponse { clusters: Vec::new(), listeners: request.listeners }
+    };
+    let (server, is_down) = with_switch(axum::Router::new().route(AFTER_TRANSLATION, unary(move_port)));
+    let settings = settings(serve(server).await, json!({"hooks": ["Translation"], "kinds": [], "failureMode": "Open"}));
+    let site = list([backend("app").await, route("app", &[], [rule("/", "app")])]);
+    let mut run = start(&[plain_gateway(), site.clone()], &settings).await;
+    assert_eq!(Connection::plain(run.port(MOVED)).await.send(request("a.test", "/")).await.answer(), "app");
+    assert!(tokio::net::TcpStream::connect(run.port(HTTP)).await.is_err());
+
+    is_down.store(true, Ordering::SeqCst);
+    run.apply(&[gateway([with(http_listener("http", None), "port", HTTP + 1)]), site]).await;
+    assert_eq!(Connection::plain(run.port(HTTP + 1)).await.send(request("a.test", "/")).await.answer(), "app");
+    eventually("the old one closes", async || tokio::net::TcpStream::connect(run.port(MOVED)).await.is_err()).await;
+}
+
+#[tokio::test]
+async fn an_https_server_is_called_only_if_its_authority_is_trusted() {
+    let (pki, other) = (Pki::new(), Pki::new());
+    pki.leaf("server", P256, "/CN=localhost", "subjectAltName=IP:127.0.0.1");
+    let mut config = pki.server_config("server");
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    let url = format!("https://127.0.0.1:{}", crate::policies::serve_tls(greeting::service(), config).await);
+    let trusting = |pki: &Pki| settings(0, json!({"url": url, "caBundle": pki.read("root.crt")}));
+    let objects = [plain_gateway(), backend("app").await, greeting("hi", "hello"), route("app", &[], [greeted("hi")])];
+
+    assert_eq!(start(&objects, &trusting(&pki)).await.get("a.test", "/hi").await.header("x-greeting"), "hello");
+    assert_contains(&offline("check", &objects, &trusting(&other)).await.stdout, "certificate");
 }

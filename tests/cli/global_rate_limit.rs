@@ -98,6 +98,22 @@ async fn values_that_are_not_text_and_answers_without_a_backend_are_counted() {
 }
 
 #[tokio::test]
+async fn each_value_of_a_claim_has_a_budget() {
+    let issuer = crate::policies::jwt::Issuer::new("staff", false);
+    let by_subject = json!([{"requests": 1, "unit": "Hour", "per": [{"type": "Claim", "name": "sub"}]}]);
+    let spec =
+        json!({"targetRefs": [{"kind": "HTTPRoute", "name": "a.test"}], "jwt": {"providers": [issuer.provider()]}});
+    let tokens = with(object("SecurityPolicy", "tokens", spec), "apiVersion", "portico.dev/v1");
+    let run = Run::start(&[plain_gateway(), backend("app").await, limited("a.test", "Deny", by_subject), tokens]).await;
+
+    for (serial, (subject, status)) in [("ann", 200), ("ann", 429), ("bob", 200), ("bob", 429)].into_iter().enumerate()
+    {
+        let token = issuer.bearer(json!({"sub": subject, "jti": serial.to_string()}));
+        assert_eq!(run.send(request("a.test", "/").header("authorization", token)).await.status, status, "{subject}");
+    }
+}
+
+#[tokio::test]
 async fn a_local_limit_beside_a_global_one_adds_no_second_set_of_headers() {
     let mut both = limited("a.test", "Deny", json!([{"requests": 5, "unit": "Hour"}]));
     both["items"][0]["spec"]["rateLimit"]["local"] = json!({"rules": [{"requests": 1, "unit": "Day"}]});

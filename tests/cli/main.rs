@@ -25,6 +25,7 @@ mod parameters;
 mod patches;
 mod policies;
 mod reference;
+mod reservations;
 mod run;
 mod sessions;
 mod streams;

@@ -172,6 +172,8 @@ fn xds_cluster(discovery: &str, address: Value) -> Value {
     cluster["typed_extension_protocol_options"] = json!({
         "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
             "@type": "type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions",
+            // A stream that one replica turns away must be able to reach another.
+            "common_http_protocol_options": {"max_requests_per_connection": 1},
             "explicit_http_config": {
                 "http2_protocol_options": {"connection_keepalive": {"interval": "30s", "timeout": "20s"}},
             },

@@ -4,7 +4,6 @@
 //! changes after that.
 
 use std::collections::{BTreeSet, HashMap};
-use std::mem::take;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -16,6 +15,8 @@ use tokio::time::{Instant, timeout};
 use super::watch::{self, Raw};
 
 const CONCURRENT_READS: usize = 16;
+/// A namespace that refers to thousands at once must not keep the others' changes waiting.
+const READS_PER_NAMESPACE: usize = 256;
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -40,16 +41,18 @@ impl Credentials {
         }
     }
 
-    /// When to call [`settle`](Self::settle) again, if a read has failed.
+    /// When to call [`settle`](Self::settle) again, if a read has failed or been put off.
     pub fn retry_at(&self) -> Option<Instant> {
         self.retry_at
     }
 
     /// Settles the engine with all that it refers to. An object that cannot be read stays as it was.
-    pub async fn settle(&mut self, engine: &mut Engine) {
+    /// Unless it is `thorough`, it leaves part of a namespace's long backlog for the next call.
+    pub async fn settle(&mut self, engine: &mut Engine, thorough: bool) {
         if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
             self.outdated.append(&mut self.failed);
         }
+        let mut reads: HashMap<String, usize> = HashMap::new();
         loop {
             engine.settle();
             for id in engine.take_reference_changes() {
@@ -61,16 +64,25 @@ impl Credentials {
                 }
             }
             self.outdated.retain(|id| engine.is_referenced(id));
-            if self.outdated.is_empty() {
+            let has_turn = |id: &ObjectId| {
+                let count = reads.entry(id.key.namespace().to_owned()).or_default();
+                *count += 1;
+                thorough || *count <= READS_PER_NAMESPACE
+            };
+            let due: Vec<ObjectId> = self.outdated.extract_if(.., has_turn).collect();
+            if due.is_empty() {
+                if !self.outdated.is_empty() {
+                    self.retry_at = Some(Instant::now());
+                }
                 return;
             }
-            self.read_outdated(engine).await;
+            self.read_all(due, engine).await;
         }
     }
 
-    async fn read_outdated(&mut self, engine: &mut Engine) {
+    async fn read_all(&mut self, due: Vec<ObjectId>, engine: &mut Engine) {
         let client = self.client.clone();
-        let reads = futures::stream::iter(take(&mut self.outdated)).map(|id| read(client.clone(), id));
+        let reads = futures::stream::iter(due).map(|id| read(client.clone(), id));
         let mut reads = reads.buffer_unordered(CONCURRENT_READS);
         while let Some((id, outcome)) = reads.next().await {
             match outcome {

@@ -1,9 +1,11 @@
 //! The control plane: reads the cluster, translates, and serves xDS from every replica. The lease holder writes status.
 
 pub mod admin;
+mod catch_up;
 mod credentials;
 mod custom_filters;
 mod gateways;
+mod lag;
 mod metrics;
 mod ownership;
 mod peers;

@@ -13,6 +13,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::admin::EngineRequests;
+use super::catch_up::CatchUp;
 use super::credentials::Credentials;
 use super::custom_filters::CustomFilters;
 use super::gateways::Gateways;
@@ -42,6 +43,7 @@ pub struct Pipeline {
     engine: Engine,
     renderer: Renderer,
     hub: Hub,
+    catch_up: CatchUp,
     credentials: Credentials,
     gateways: Gateways,
     ownership: Ownership,
@@ -99,6 +101,7 @@ impl Pipeline {
             renderer: Renderer::new(options, &settings.extensions, installed_rate_limit_service(runtime.namespace()))?,
             custom_filters,
             admin,
+            catch_up: CatchUp::new(runtime, &hub),
             credentials: Credentials::new(runtime.client()),
             gateways: Gateways::default(),
             ownership: Ownership::new(&settings.revision),
@@ -128,6 +131,7 @@ impl Pipeline {
         let (mut rejections, mut answers) = (self.hub.rejections(), self.hub.proxies());
         let mut batch = Vec::new();
         loop {
+            let is_working = self.is_consistent();
             let retry_at = self.credentials.retry_at().into_iter().chain(self.renderer.retry_at()).min();
             tokio::select! {
                 changed = self.leading.changed() => {
@@ -145,24 +149,31 @@ impl Pipeline {
                     self.renderer.learn_from(&self.hub);
                 }
                 Some(reply) = self.admin.recv() => drop(reply.send(self.engine.unsettled_copy())),
-                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {}
-                () = self.statuses.progress(), if self.starting.is_none() => {}
+                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if is_working && retry_at.is_some() => {}
+                () = self.statuses.progress(), if is_working && self.starting.is_none() => {}
+                () = self.catch_up.changed() => {}
             }
+            self.catch_up.refresh();
             let began = Instant::now();
             batch.drain(..).for_each(|update| self.take_update(update));
-            if self.never_listed.is_empty() {
+            if self.is_consistent() {
                 self.translate(began).await;
             }
         }
     }
 
+    fn is_consistent(&self) -> bool {
+        self.never_listed.is_empty() && self.catch_up.is_consistent()
+    }
+
     async fn translate(&mut self, began: Instant) {
-        self.credentials.settle(&mut self.engine).await;
+        self.credentials.settle(&mut self.engine, self.starting.is_some()).await;
         // A Secret that could not be read must not look missing to proxies that already have it from another replica.
         if self.starting.is_some() && self.credentials.retry_at().is_some() {
             return;
         }
         self.publish(began).await;
+        self.catch_up.published();
         if self.starting.take().is_some() {
             tracing::info!(gateways = self.engine.gateways().count(), "serving");
         }
@@ -218,7 +229,9 @@ impl Pipeline {
 
     fn take_update(&mut self, update: Update) {
         match update {
+            Update::Interrupted(kind) => self.catch_up.lag.interrupted(kind),
             Update::Listing(kind, resource) => {
+                self.catch_up.lag.listing(kind);
                 let held = self.engine.ids().filter(|id| id.kind == kind).map(|id| id.key.clone());
                 self.unconfirmed.insert(kind, held.collect());
                 match resource {
@@ -231,6 +244,7 @@ impl Pipeline {
             }
             Update::Listed(kind) => {
                 self.never_listed.remove(&kind);
+                self.catch_up.listed(kind);
                 for key in self.unconfirmed.remove(&kind).unwrap_or_default() {
                     self.set(ObjectId::new(kind, key), None);
                 }

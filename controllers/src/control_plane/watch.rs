@@ -19,13 +19,17 @@ use tokio::sync::mpsc;
 use crate::runtime::{Runtime, api_resource, map_event, served, status_code};
 
 const PAGE_SIZE: u32 = 250;
+/// `kubectl apply` keeps a copy of a whole Secret in its metadata.
+const CREDENTIALS_PAGE_SIZE: u32 = 50;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(5);
+pub const LAST_RETRY: Duration = Duration::from_secs(5);
 
 pub enum Update {
     /// A list begins; `None` where the cluster does not serve the kind.
     Listing(Kind, Option<ApiResource>),
     Listed(Kind),
+    /// A list or watch has failed, and is about to be tried again.
+    Interrupted(Kind),
     Applied(Kind, Box<Raw>),
     Deleted(ObjectId),
 }
@@ -142,6 +146,16 @@ struct Watch {
 
 impl Watch {
     async fn run(mut self) -> anyhow::Result<()> {
+        loop {
+            let returned = self.runtime.contact().returned();
+            tokio::select! {
+                failure = self.follow_served() => return failure,
+                () = returned => self.retry = FIRST_RETRY,
+            }
+        }
+    }
+
+    async fn follow_served(&mut self) -> anyhow::Result<()> {
         let client = self.runtime.client();
         loop {
             match served_version(&client, self.kind).await {
@@ -164,7 +178,9 @@ impl Watch {
         let config = watcher::Config::default().page_size(PAGE_SIZE);
         let mut events = if is_credential(kind) {
             let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &resource);
-            watcher::watcher(api, config).map_ok(move |event| map_event(event, without_text)).boxed()
+            watcher::watcher(api, config.page_size(CREDENTIALS_PAGE_SIZE))
+                .map_ok(move |event| map_event(event, without_text))
+                .boxed()
         } else {
             watcher::watcher(Api::<Raw>::all_with(client, &resource), config).boxed()
         };
@@ -194,6 +210,7 @@ impl Watch {
     async fn back_off(&mut self, error: &(dyn std::error::Error + Sync)) {
         tracing::warn!(kind = %self.kind, %error, "cannot list or watch; trying again");
         self.runtime.count_watch_error(self.kind.name());
+        let _ = self.send(Update::Interrupted(self.kind)).await;
         tokio::time::sleep(self.retry.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         self.retry = (self.retry * 2).min(LAST_RETRY);
     }

@@ -28,9 +28,14 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     dns.synced().await;
     let context = &dns.context;
     // The records of a deleted Gateway are left to the garbage collector, which goes by the API server, not a cache.
-    let Some(gateway) = context.gateways.get(&key).filter(|gateway| !gateway.deleting) else { return Ok(None) };
-    let mut records = dns.records.in_namespace(&key.namespace);
-    records.retain(|record| belongs(record, &gateway) && !record.is_deleting());
+    let mut all = dns.records.in_namespace(&key.namespace);
+    all.retain(|record| record.gateway.as_ref().is_some_and(|(name, _)| *name == key.name));
+    let Some(gateway) = context.gateways.get(&key).filter(|gateway| !gateway.deleting) else {
+        dns.release(&key, &all);
+        return Ok(None);
+    };
+    let (deleted, records): (Vec<_>, Vec<_>) =
+        all.iter().filter(|record| belongs(record, &gateway)).cloned().partition(|record| record.is_deleting());
     let is_withdrawn = context.our_class(gateway.class_name()).is_some_and(|class| class.uninstalling);
     if is_withdrawn || context.is_foreign(&gateway) {
         for record in &records {
@@ -41,6 +46,7 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         }
     }
     if is_withdrawn || !context.is_ours(&gateway) {
+        dns.release(&key, &all);
         return Ok(None);
     }
 
@@ -80,7 +86,16 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         }
     }
     let wanted: BTreeSet<&str> = wishes.iter().map(|(name, _)| name.as_str()).collect();
-    for record in records.iter().filter(|record| !wanted.contains(record.key.name.as_str())) {
+    let is_wanted = |record: &Record| belongs(record, &gateway) && wanted.contains(record.key.name.as_str());
+    dns.release(&key, all.iter().filter(|record| !is_wanted(record)));
+    for record in deleted.iter().filter(|record| is_wanted(record)) {
+        if dns.is_staying(&gateway).await? {
+            dns.retain(record).await?;
+        } else {
+            dns.release(&key, &all);
+        }
+    }
+    for record in records.iter().filter(|record| !is_wanted(record)) {
         dns.writer.delete(&DNS_RECORD, &record.key, &record.uid).await?;
         has_changed = true;
     }

@@ -16,6 +16,7 @@ pub mod objects;
 pub mod preview;
 mod readiness;
 mod record;
+mod release;
 pub mod server;
 mod store;
 pub mod visibility;
@@ -29,7 +30,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use kube::api::DynamicObject;
 use portico_crds::{DNSRecord, DNSZone};
-use portico_dns::Claim;
+use portico_dns::{Claim, Intent};
 use portico_routing::api::Labels;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -53,6 +54,7 @@ struct Dns {
     routes: OnceLock<[Cache<hostnames::RouteHostnames>; 3]>,
     /// What the workers last found, by zone and record.
     findings: Mutex<BTreeMap<Key, BTreeMap<Key, worker::Finding>>>,
+    released: release::Released,
     /// Wakes the workers.
     changes: watch::Sender<()>,
     gateway_queue: Queue<Key>,
@@ -76,7 +78,8 @@ impl Dns {
     }
 
     fn claim(&self, zone: &Zone, record: &Record) -> Option<Claim> {
-        self.with_labels(record, |labels| zone.claim(record, labels))
+        let claim = self.with_labels(record, |labels| zone.claim(record, labels))?;
+        Some(if self.awaits_release(record) { Claim { intent: Intent::Unmanaged, ..claim } } else { claim })
     }
 }
 
@@ -99,6 +102,7 @@ pub fn start(context: &Arc<Context>) {
         }),
         routes: OnceLock::new(),
         findings: Mutex::default(),
+        released: Mutex::default(),
         changes: watch::Sender::default(),
         gateway_queue: Queue::default(),
         record_queue: Queue::default(),

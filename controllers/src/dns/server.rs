@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use super::store::DOCUMENT_KEY;
 use crate::runtime::{Cache, Runtime, RuntimeFlags, Source, any_address, lock};
 
-pub(super) const SERVER_PORT: u16 = 5353;
+pub(crate) const SERVER_PORT: u16 = 5353;
 /// Queries keep arriving until every Node has taken the Pod out of its Service.
 const LAME_DUCK: Duration = Duration::from_secs(5);
 

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod chart;
+mod network;
 pub mod packages;
 pub mod permissions;
 mod reference;
@@ -70,6 +71,7 @@ pub fn objects(options: &Options) -> Vec<Value> {
     }
     objects.push(aggregated_role(options, Holder::Viewers, "portico-view", &["view", "edit", "admin"]));
     objects.push(aggregated_role(options, Holder::Editors, "portico-edit", &["edit", "admin"]));
+    objects.extend(network::policies(&options.namespace));
     objects.extend(operator(options));
     for object in &mut objects {
         object["metadata"]["annotations"][CONTROLLER_ANNOTATION] = json!(options.installation.controller_name);
@@ -77,6 +79,10 @@ pub fn objects(options: &Options) -> Vec<Value> {
     let mut objects = [vec![namespace], definitions(), objects].concat();
     objects.iter_mut().for_each(remove_nulls);
     objects
+}
+
+pub fn is_network_policy(object: &Value) -> bool {
+    object["kind"] == network::KIND
 }
 
 /// A YAML stream.

@@ -125,7 +125,16 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
         let mut unlisted = BTreeSet::new();
         let mut retry = FIRST_RETRY;
         let mut events = source.events(&runtime);
-        while let Some(event) = events.next().await {
+        let mut returned = Box::pin(runtime.contact().returned());
+        loop {
+            let event = tokio::select! {
+                Some(event) = events.next() => event,
+                () = &mut returned => {
+                    (events, retry) = (source.events(&runtime), FIRST_RETRY);
+                    returned.set(runtime.contact().returned());
+                    continue;
+                }
+            };
             match event {
                 Ok(Event::Init) => unlisted = self.keys().into_iter().collect(),
                 Ok(Event::InitApply(object)) => drop(unlisted.remove(&store(object))),
@@ -164,7 +173,6 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
                 }
             }
         }
-        Ok(())
     }
 
     fn set(&self, key: &Key, new: Option<T>) {

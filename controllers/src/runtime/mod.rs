@@ -4,6 +4,7 @@ pub mod apply;
 mod cache;
 pub mod conditions;
 mod connection;
+mod contact;
 mod events;
 mod flags;
 mod health;
@@ -31,6 +32,7 @@ use tracing::{error, info, warn};
 
 pub use cache::{Cache, Key, api_resource, map_event, status_code};
 pub use connection::ClusterFlags;
+pub use contact::{Contact, Reach};
 pub use events::{Events, reference};
 pub use flags::{DEFAULT_NAMESPACE, HEALTH_PORT, LogFlags, LogFormat, RuntimeFlags};
 pub use health::{Health, NotReady, any_address, listen};
@@ -66,6 +68,7 @@ struct Shared {
     namespace: String,
     identity: String,
     events: Events,
+    contact: Contact,
     health: Arc<health::Health>,
     starting: Mutex<Option<NotReady>>,
     queue_metrics: queue::Metrics,
@@ -102,6 +105,7 @@ impl Runtime {
             namespace: flags.namespace.clone(),
             identity,
             events,
+            contact: Contact::new(),
             starting: Mutex::new(Some(health.not_ready("start-up"))),
             health,
             queue_metrics: queue::Metrics::default(),
@@ -117,6 +121,9 @@ impl Runtime {
         // Not a supervised task, so that probes are answered until the very end.
         tokio::spawn(axum::serve(listener, router).into_future());
         runtime.spawn("events", publish_events);
+        let reachable = Gauge::<i64>::default();
+        runtime.register("api_server_reachable", "Whether the API server answers this replica", reachable.clone());
+        runtime.spawn("contact", runtime.contact().clone().keep(runtime.client(), reachable));
         Ok(runtime)
     }
 
@@ -135,6 +142,10 @@ impl Runtime {
 
     pub fn events(&self) -> &Events {
         &self.0.events
+    }
+
+    pub fn contact(&self) -> &Contact {
+        &self.0.contact
     }
 
     /// Cancelled when the process begins to shut down.

@@ -17,4 +17,5 @@ mod packages;
 mod parameters;
 mod pki;
 mod services;
+mod tasks;
 mod uninstall;

@@ -1,6 +1,7 @@
 //! `GatewayParameters`.
 
 mod exposure;
+mod hostnames;
 mod proxy;
 mod telemetry;
 
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use exposure::*;
+pub use hostnames::*;
 pub use proxy::*;
 pub use telemetry::*;
 
@@ -40,6 +42,8 @@ pub struct GatewayParametersSpec {
     pub load_balancer: Option<LoadBalancerParameters>,
     /// The addresses in the Gateway's status, and so in DNS.
     pub addresses: Option<AddressParameters>,
+    /// Which namespaces may use which hostnames.
+    pub hostnames: Option<HostnameParameters>,
     /// How hostnames are published.
     pub dns: Option<DnsParameters>,
     /// Access logs and tracing. A change replaces the proxies' listeners, and so drains their connections.
@@ -53,7 +57,7 @@ pub struct GatewayParametersSpec {
 #[serde(rename_all = "camelCase")]
 pub struct AllowedOverrides {
     /// Fields that a Gateway's own parameters may set, such as `proxy.replicas`. By default they may size, drain and
-    /// log their proxies and set `dns.*` and `telemetry.*`, but not choose images, accounts, Nodes, host access or the load balancer.
+    /// log their proxies and set `dns.*`, `hostnames.*` and `telemetry.*`, but not choose images, accounts, Nodes, host access or the load balancer.
     #[schemars(length(max = 64))]
     pub fields: Option<Vec<String>>,
     /// Keys that a Gateway's `infrastructure.labels` may hold. The default is all.

@@ -4,6 +4,7 @@
 mod bind;
 mod clouds;
 mod contract;
+mod fuzz;
 mod memory;
 mod model;
 mod ownership;

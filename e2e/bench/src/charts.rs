@@ -76,7 +76,7 @@ fn comparison(ours: &Value, name: &str, theirs: &Value) -> Vec<Panel> {
         ("New route among 5,000, median ms", "/propagation/new_route_ms/median"),
         ("Control plane, peak MiB", "/scale/control_plane/peak_mib"),
         ("Control plane under churn, cores", "/scale/control_plane/cores"),
-        ("Proxy, peak MiB", "/scale/proxy/peak_mib"),
+        ("Proxy with every route used, peak MiB", "/scale/proxy/peak_once_used_mib"),
     ];
     let panel = |(title, pointer): (&str, &str)| {
         let bars = [bar("Portico", ours, pointer, OURS), bar(name, theirs, pointer, OTHER)];

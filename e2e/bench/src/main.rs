@@ -120,7 +120,10 @@ async fn take<'a>(
         Step::PropagationSmall => propagation::known_backend(&small().await?).await,
         Step::Flips => edits::flips(&small().await?, options.scaled(200)).await,
         Step::Status => status::run(&small().await?, options.scaled(1000)).await,
-        Step::Scale => scale::run(&large().await?, options.scaled(60).next_multiple_of(4)).await,
+        Step::Scale => {
+            let unused = cluster().await?.unused_stage(options.scaled(5000), Shape::OwnHostnames).await?;
+            scale::run(&unused, options.scaled(60).next_multiple_of(4)).await
+        }
         Step::Propagation => propagation::known_backend(&large().await?).await,
         Step::NewBackend => propagation::new_backend(&large().await?).await,
         Step::Endpoint => edits::endpoint(&large().await?).await,

@@ -95,6 +95,9 @@ pub struct Call {
 /// Someone else's change to the zone.
 pub type Edit = Box<dyn FnOnce(&mut Zone) + Send>;
 
+/// Sees the zone after each call, and may change the text of the reply.
+pub type Observer = Box<dyn FnMut(&Zone, &mut String) + Send>;
+
 /// All that a fake knows. Tests read and change it directly.
 pub struct State {
     pub url: String,
@@ -105,6 +108,7 @@ pub struct State {
     pub faults: VecDeque<Fault>,
     /// Happens after the client's last read, just as its next write arrives.
     pub before_next_write: Option<Edit>,
+    pub after_each_call: Option<Observer>,
     /// Calls beyond this many in any second are throttled.
     pub calls_per_second: Option<usize>,
     /// Cuts pages shorter than the service's own limit.
@@ -152,6 +156,7 @@ impl Fake {
             calls: Vec::new(),
             faults: VecDeque::new(),
             before_next_write: None,
+            after_each_call: None,
             calls_per_second: (cloud == Cloud::Route53).then_some(5),
             page_size: usize::MAX,
             propagation: Duration::from_millis(50),

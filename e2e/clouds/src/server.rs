@@ -90,6 +90,9 @@ fn answer(service: &dyn Service, state: &mut State, request: &Request) -> Option
     if let Some(edit) = state.before_next_write.take_if(|_| is_write) {
         edit(&mut state.zone);
     }
-    let (Ok(reply) | Err(reply)) = service.call(state, request);
+    let (Ok(mut reply) | Err(mut reply)) = service.call(state, request);
+    if let Some(observer) = &mut state.after_each_call {
+        observer(&state.zone, &mut reply.body);
+    }
     (fault == Fault::None).then_some(reply)
 }

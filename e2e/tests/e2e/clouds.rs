@@ -18,7 +18,7 @@ impl Scene {
     async fn start(cloud: Cloud) -> Self {
         let test = Test::start(&format!("{cloud:?}").to_lowercase()).await;
         let domain = test.expand("$NS.example.org");
-        let node = std::env::var("DEV_CLUSTER_NODE_IP").unwrap().parse().unwrap();
+        let node = node_ip().parse().unwrap();
         let fake = Fake::start(cloud, node, &domain).await.unwrap();
         fake.state().zone.put(Set::new(&format!("www.{domain}"), "A", 300, ["198.51.100.1"]));
         let scene = Self { fake, test, wildcard: format!("*.apps.{domain}") };

@@ -66,10 +66,8 @@ async fn the_api_server_takes_every_manifest_in_the_manual() {
     let pages: Vec<String> = pages.filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok()).collect();
     let mut objects: Vec<Value> =
         pages.iter().flat_map(|page| blocks(page)).flat_map(|it| serde_saphyr::from_multiple(it).unwrap()).collect();
-    // The cluster has no CRDs of OLM or cert-manager.
-    objects.retain(|it| {
-        it["apiVersion"].as_str().is_some_and(|it| !it.starts_with("operators.") && !it.starts_with("cert-manager."))
-    });
+    objects.retain(|it| it["apiVersion"].is_string());
+    test.foreign_crds().await;
     assert!(objects.len() > 20);
     for (index, mut object) in objects.into_iter().enumerate() {
         (object["metadata"]["name"], object["metadata"]["namespace"]) =

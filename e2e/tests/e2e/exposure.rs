@@ -16,7 +16,7 @@ pub async fn named_gateway(test: &Test, port: u16) -> String {
 }
 
 fn node_ip() -> String {
-    std::env::var("DEV_CLUSTER_NODE_IP").unwrap()
+    node_ip()
 }
 
 async fn allow_privileged_pods(test: &Test) {

@@ -61,7 +61,7 @@ async fn the_control_plane_switches_on_patches_and_an_extension_server() {
     test.apply(&patch_policy("good", "", "1")).await;
     test.wait_condition_at("EnvoyPatchPolicy", "good", "/status/ancestors/0", "Accepted=False/Disabled").await;
 
-    let node: IpAddr = std::env::var("DEV_CLUSTER_NODE_IP").unwrap().parse().unwrap();
+    let node: IpAddr = node_ip().parse().unwrap();
     let listener = tokio::net::TcpListener::bind(SocketAddr::new(node, 0)).await.unwrap();
     let kinds =
         [json!({"group": test.expand("$NS.example.com"), "version": "v1", "kind": "Greeting", "plural": "greetings"})];

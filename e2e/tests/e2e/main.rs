@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod addresses;
+mod api_errors;
 mod classes;
 mod clouds;
 mod commands;
@@ -12,6 +13,7 @@ mod doctor;
 mod draining;
 mod exposure;
 mod extension;
+mod faults;
 mod harness;
 mod openshift;
 mod packaging;
@@ -23,5 +25,6 @@ mod releases;
 mod restarts;
 mod scope;
 mod serving;
+mod tenants;
 mod upgrades;
 mod xds;

@@ -53,7 +53,7 @@ spec:
         test.wait_gone("Namespace", "openshift-cloud-credential-operator").await;
         test.defer("delete namespace openshift-cloud-credential-operator --wait=false");
         test.apply("{apiVersion: v1, kind: Namespace, metadata: {name: openshift-cloud-credential-operator}}").await;
-        Self { node: std::env::var("DEV_CLUSTER_NODE_IP").unwrap(), domain: test.expand("$NS.example.org"), test }
+        Self { node: node_ip(), domain: test.expand("$NS.example.org"), test }
     }
 
     async fn configure(&self, kind: &str, mut object: Value) {
@@ -193,9 +193,9 @@ spec: {policyName: $NS, validationActions: [Deny]}
         counts.filter(|line| line.contains("\"deny\"")).map(str::to_owned).collect()
     }
 
-    async fn follows_the_feature_gate(&self) {
+    async fn follows_the_feature_gate(&self, gate: &str) {
         let test = &self.test;
-        let gates = |list: &str| json!({"status": {"featureGates": [{"version": "4.19.0", list: [{"name": "GatewayAPIController"}]}]}});
+        let gates = |list: &str| json!({"status": {"featureGates": [{"version": "4.19.0", list: [{"name": gate}]}]}});
         let leader = Installation::shared().leader(test).await["metadata"]["name"].take();
         let warnings = || {
             let log = kubectl(&format!("logs --namespace portico-system {}", leader.as_str().unwrap()), "").unwrap();
@@ -204,8 +204,8 @@ spec: {policyName: $NS, validationActions: [Deny]}
         let before = warnings();
         self.configure("FeatureGate", gates("disabled")).await;
         eventually("the operator to go idle", async || check(warnings(), |count| *count > before)).await;
-        test.patch("GatewayClass", "$CLASS", json!({"spec": {"description": "unseen"}})).await;
-        test.route("missing", "web", "/missing", "missing").await;
+        test.patch("GatewayClass", "$CLASS", json!({"spec": {"description": gate}})).await;
+        test.route("missing", "web", &format!("/{gate}"), "missing").await;
         test.wait_condition_at("HTTPRoute", "missing", "/status/parents/0", "ResolvedRefs=False").await;
         let class = test.get("GatewayClass", "$CLASS").await;
         assert_ne!(condition(&class["status"], "Accepted")["observedGeneration"], class["metadata"]["generation"]);
@@ -252,7 +252,9 @@ async fn portico_follows_the_clusters_configuration() {
     assert!(matches!(&refusals[..], [count] if count.ends_with(" 1")), "{refusals:?}");
 
     scene.publishes_on_each_cloud().await;
-    scene.follows_the_feature_gate().await;
+    for gate in ["GatewayAPI", "GatewayAPIController"] {
+        scene.follows_the_feature_gate(gate).await;
+    }
     assert_eq!(scene.refusals(), refusals);
 
     let host = inside.replace('*', "app");

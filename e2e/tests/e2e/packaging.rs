@@ -45,6 +45,12 @@ impl Scene {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
+    fn install_chart(&self) {
+        let values = format!("image={},controllerName=example.com/$NS,replicas=1,installCrds=false", self.image);
+        finish(self.spawn("helm", &format!("install portico charts/portico --namespace $NS-system --set {values}")))
+            .unwrap();
+    }
+
     fn uninstall(&self, arguments: &str) -> Child {
         self.spawn(program(), &format!("uninstall {arguments}"))
     }
@@ -130,12 +136,22 @@ impl Drop for Scene {
 async fn traffic_outlives_a_helm_release_and_uninstall_clears_up_without_the_operator() {
     let scene = Scene::start("helm").await;
     let test = &scene.test;
-    let values = format!("image={},controllerName=example.com/$NS,replicas=1,installCrds=false", scene.image);
-    finish(scene.spawn("helm", &format!("install portico charts/portico --namespace $NS-system --set {values}")))
-        .unwrap();
+    scene.install_chart();
     let url = scene.serve().await;
 
     let load = Load::start([url.clone()]);
+    let plane = scene.portico.control_plane_deployment(test).await;
+    let next = &tag(&scene.image, &test.namespace);
+    for (command, image) in
+        [(format!("upgrade portico charts/portico --reuse-values --set image={next}"), next), ("rollback portico".to_owned(), &scene.image)]
+    {
+        finish(scene.spawn("helm", &format!("{command} --namespace $NS-system"))).unwrap();
+        for deployment in [scene.portico.operator(), plane.clone()] {
+            let runs_it = |it: &Value| it["spec"]["template"]["spec"]["containers"][0]["image"] == *image;
+            test.wait("Deployment", &deployment, image, runs_it).await;
+            test.wait_rolled_out(&deployment).await;
+        }
+    }
     finish(scene.spawn("helm", "uninstall portico --namespace $NS-system")).unwrap();
     eventually("the operator to end", async || check(scene.portico.pods(test, "operator").await, Vec::is_empty)).await;
     test.route("missing", "web", "/missing", "missing").await;
@@ -188,7 +204,19 @@ subjects: [{{kind: ServiceAccount, name: {account}, namespace: $NS-system}}]
     let (name, mut spec) = (&install["deployments"][0]["name"], install["deployments"][0]["spec"].clone());
     spec["replicas"] = json!(1);
     spec["template"]["spec"]["securityContext"]["runAsUser"] = json!(ARBITRARY_ID);
-    let metadata = json!({"name": name, "namespace": portico.namespace});
+    let (metadata, csv_name) = (json!({"name": name, "namespace": portico.namespace, "labels": {"olm.owner": csv["metadata"]["name"]}}), &csv["metadata"]["name"]);
+    test.foreign_crds().await;
+    kubectl("create --validate=strict --filename -", &csv.to_string()).unwrap();
+    for (name, installed) in [("portico", csv_name), ("other", &json!("other.v1"))] {
+        let subscription = json!({
+            "apiVersion": "operators.coreos.com/v1alpha1", "kind": "Subscription", "metadata": {"name": name},
+            "spec": {"name": name, "source": "catalog", "sourceNamespace": "olm"},
+        });
+        kubectl(&test.expand("create --namespace $NS-system --filename -"), &subscription.to_string()).unwrap();
+        let status = json!({"status": {"installedCSV": installed, "lastUpdated": "2026-01-01T00:00:00Z"}});
+        let patch = format!("patch subscription {name} -n $NS-system --subresource status --type merge --patch {status}");
+        kubectl(&test.expand(&patch), "").unwrap();
+    }
     test.try_apply(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}))
         .await
         .unwrap();
@@ -241,4 +269,19 @@ async fn the_csv_works_under_any_uid_and_uninstall_removes_dns_first() {
     test.patch("Service", &proxy, serde_json::from_str(release).unwrap()).await;
     finish(removal).unwrap();
     scene.assert_removed().await;
+    let of_olm = kubectl(&test.expand("get subscriptions,clusterserviceversions -n $NS-system --output name"), "");
+    assert_eq!(of_olm.unwrap(), "subscription.operators.coreos.com/other\n");
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn uninstall_can_leave_the_records_while_the_operator_runs() {
+    let scene = Scene::start("keep").await;
+    scene.install_chart();
+    scene.serve().await;
+    let published = dig(&scene.hostname, "A");
+    finish(scene.uninstall("-n $NS-system --keep-dns --yes")).unwrap();
+    finish(scene.spawn("helm", "uninstall portico --namespace $NS-system")).unwrap();
+    scene.assert_removed().await;
+    assert_eq!((published.len(), dig(&scene.hostname, "A")), (1, published));
 }

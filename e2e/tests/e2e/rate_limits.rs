@@ -76,6 +76,51 @@ async fn two_proxies_share_a_budget_in_a_service_that_runs_only_while_it_is_need
     wait_served(&url(address(&proxies[0]), 80, "/scarce"), "app").await;
 }
 
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn counts_in_a_named_valkey_are_shared_by_replicas_and_outlive_them() {
+    let (test, portico) = Test::start_with_own_portico("valkey").await;
+    let port = std::net::TcpListener::bind((node_ip(), 0)).unwrap().local_addr().unwrap().port();
+    let mut valkey = tokio::process::Command::new("valkey-server");
+    valkey.args(["--bind", &node_ip(), "--port", &port.to_string(), "--save", "", "--requirepass", "sesame"]);
+    let _valkey = valkey.stdout(std::process::Stdio::null()).kill_on_drop(true).spawn().unwrap();
+    let store = format!("redis://:sesame@{}:{port}", node_ip());
+    test.apply(&format!(
+        "{{apiVersion: v1, kind: Secret, metadata: {{name: valkey, namespace: $NS-system}}, stringData: {{url: '{store}'}}}}"
+    ))
+    .await;
+    let settings = json!({"rateLimit": {"redis": {"secretName": "valkey", "replicas": 2}}});
+    test.patch("ControlPlane", &portico.control_plane(&test).await, json!({"spec": settings})).await;
+    let address = test.serving_gateway("web", json!({})).await;
+    for (name, requests) in [("scarce", 3), ("ample", 100_000)] {
+        test.apply(&policy(name, requests)).await;
+        test.route(name, "web", &format!("/{name}"), "app").await;
+        test.wait_condition_at("TrafficPolicy", name, "/status/ancestors/0", "Accepted=True").await;
+    }
+    let service = format!("{}/portico-ratelimit", portico.namespace);
+    let counted = async || {
+        assert_eq!(test.wait_rolled_out(&service).await["spec"]["replicas"], 2);
+        let is_counted = async || {
+            let response = http().build().unwrap().get(url(&address, 80, "/ample")).send().await.unwrap();
+            check(response, |it| it.headers().contains_key("x-ratelimit-remaining"))
+        };
+        eventually("the proxy to reach the service", is_counted).await;
+    };
+    counted().await;
+    let scarce = url(&address, 80, "/scarce");
+    assert_eq!([answer(&scarce).await, answer(&scarce).await], ["app", "app"]);
+
+    let pods = portico.pods(&test, "ratelimit").await;
+    for pod in &pods {
+        test.delete("Pod", &key(pod)).await;
+    }
+    for pod in &pods {
+        test.wait_gone("Pod", &key(pod)).await;
+    }
+    counted().await;
+    assert_eq!([answer(&scarce).await, answer(&scarce).await], ["app", "429"]);
+}
+
 async fn assert_monitored_metrics_exist(test: &Test) {
     let mut pages = String::new();
     for role in ["operator", "control-plane", "ratelimit"] {

@@ -50,6 +50,8 @@ spec: {gatewayClassName: $CLASS, listeners: [{name: http, protocol: HTTP, port: 
     let team = url(&address, 80, "/team");
     assert_eq!(answer(&team).await, "app");
     assert!(test.get("HTTPRoute", "$NS-team/team").await["status"].is_null());
+    let checked = test.portico("doctor web -n $NS --controller-name example.com/$NS");
+    assert!(checked.code == 1 && checked.stdout.contains("NamespaceNotWatched"), "{checked:?}");
 
     let label =
         async |value| test.patch("Namespace", "$NS-team", json!({"metadata": {"labels": {"team-of": value}}})).await;

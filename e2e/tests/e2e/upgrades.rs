@@ -1,21 +1,11 @@
 //! Upgrading and rolling back under load.
 
-use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::harness::*;
 
 const REVISION: &str = "portico.dev/revision";
-
-/// Gives an image of the node another tag in Portico's repository.
-fn tag(image: &str, tag: &str) -> String {
-    let tagged = format!("localhost/portico:{tag}");
-    let output =
-        Command::new("ctr").args(["-n", "k8s.io", "images", "tag", "--force", image, &tagged]).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    tagged
-}
 
 fn images(pod: &Value) -> Vec<&str> {
     pod["spec"]["containers"].as_array().unwrap().iter().map(|it| it["image"].as_str().unwrap()).collect()

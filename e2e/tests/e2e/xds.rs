@@ -1,11 +1,14 @@
 //! Who may have which configuration from the control plane.
 
+use std::collections::BTreeMap;
+
 use envoy_types::pb::envoy::config::core::v3::Node;
 use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
 use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient;
 use futures::{StreamExt, stream};
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use serde_json::json;
+use serde_json::{Value, json};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
 use crate::harness::*;
@@ -98,5 +101,67 @@ async fn a_new_ca_reaches_running_proxies_without_a_restart_or_a_lost_request() 
     test.route("web", "web", "/moved", "app").await;
     wait_served(&url(&address, 80, "/"), "404").await;
     assert_eq!(test.get("Pod", pod).await["status"]["containerStatuses"][0]["restartCount"], 0);
+    load.finish().await;
+}
+
+async fn files(test: &Test, secret: &str) -> BTreeMap<String, ByteString> {
+    serde_json::from_value(test.get("Secret", secret).await["data"].take()).unwrap()
+}
+
+/// Signs each generation of the CA anew, oldest first, as if it had lived that many of its hundred days.
+async fn age_authority(test: &Test, secret: &str, days: &[i64]) {
+    let (mut files, folder) = (files(test, secret).await, tempfile::tempdir().unwrap());
+    let names: Vec<String> = files.keys().filter_map(|name| name.strip_suffix(".crt")).map(str::to_owned).collect();
+    assert_eq!(names.len(), days.len());
+    for (name, lived) in names.iter().zip(days) {
+        let [certificate, key] = ["crt", "key"].map(|ending| {
+            let path = folder.path().join(ending);
+            std::fs::write(&path, &files[&format!("{name}.{ending}")].0).unwrap();
+            path.display().to_string()
+        });
+        let day = |day: i64| {
+            (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * (day - lived))).strftime("%Y%m%d%H%M%SZ")
+        };
+        let command = format!("openssl x509 -in {certificate} -key {key} -not_before {} -not_after {}", day(0), day(100));
+        files.insert(format!("{name}.crt"), ByteString(run(&command).await.unwrap().into_bytes()));
+    }
+    test.patch("Secret", secret, json!({"data": files})).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn an_ageing_ca_is_succeeded_without_a_restart_or_a_lost_request() {
+    let (test, portico) = Test::start_with_own_portico("ageing").await;
+    let address = test.serving_gateway("web", json!({})).await;
+    let (proxy, plane) = (test.generated("Pod", "web").await.remove(0), portico.pods(&test, "control-plane").await.remove(0));
+    let authority = format!("{}/portico-xds-ca", portico.namespace);
+    let holders = [(test.expand("web-$CLASS-xds"), &proxy), (portico.control_plane_deployment(&test).await, &plane)];
+    let first = [files(&test, &holders[0].0).await, files(&test, &holders[1].0).await];
+    let load = Load::start([url(&address, 80, "/moved")]);
+
+    // A successor joins the bundle, then it signs, then the first expires.
+    for (ages, trusted, is_reissued) in [(&[70][..], 2, false), (&[95, 5], 2, true), (&[101, 11], 1, true)] {
+        age_authority(&test, &authority, ages).await;
+        for ((secret, pod), first) in holders.iter().zip(&first) {
+            let stage = async || {
+                let now = files(&test, secret).await;
+                let bundle = String::from_utf8_lossy(&now["ca.crt"].0).matches("BEGIN CERTIFICATE").count();
+                check((bundle, now["tls.crt"] != first["tls.crt"]), |it| *it == (trusted, is_reissued))
+            };
+            eventually(&format!("{secret} to follow a CA of {ages:?} days"), stage).await;
+            test.annotate("Pod", &key(pod), "example.com/refresh", Some(&ages[0].to_string())).await;
+        }
+    }
+
+    // Each old process meets a peer that has never known the first CA.
+    test.configure_class(json!({"proxy": {"replicas": 2}})).await;
+    test.wait("Deployment", &test.proxy_name("web"), "a second proxy", |it| it["status"]["readyReplicas"] == 2).await;
+    let restarts = async |pod: &Value| test.get("Pod", &key(pod)).await["status"]["containerStatuses"][0]["restartCount"].take();
+    assert_eq!(restarts(&plane).await, 0);
+    test.delete("Pod", &key(&plane)).await;
+    test.wait_gone("Pod", &key(&plane)).await;
+    test.route("web", "web", "/moved", "app").await;
+    wait_served(&url(&pod_ip(&proxy).unwrap().to_string(), 80, "/"), "404").await;
+    assert_eq!(restarts(&proxy).await, 0);
     load.finish().await;
 }

@@ -20,6 +20,8 @@ use pem::{Block, Kind};
 
 /// A chain may be no longer: clients refuse far shorter ones, and ordering it takes quadratic time.
 const MAX_CHAIN_LENGTH: usize = 256;
+/// Several times the public web's roots. Envoy parses a bundle anew for each cluster that trusts it.
+const MAX_AUTHORITIES: usize = 2048;
 
 /// A certificate chain and the private key of its first certificate. Cheap to clone.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -101,6 +103,9 @@ impl fmt::Debug for KeyPair {
 /// since dropping one would let revoked certificates in; keys and all else are left out.
 pub fn parse_ca_bundle(bundle: &[u8]) -> Result<String, String> {
     let blocks = pem::blocks(bundle)?;
+    if blocks.iter().filter(|block| block.kind == Kind::Certificate).count() > MAX_AUTHORITIES {
+        return Err(format!("it holds more than {MAX_AUTHORITIES} certificates"));
+    }
     let mut text: String =
         certificates(&blocks)?.iter().map(|certificate| pem::encode("CERTIFICATE", certificate.as_raw())).collect();
     for block in blocks.iter().filter(|block| block.kind == Kind::RevocationList) {

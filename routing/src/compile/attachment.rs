@@ -9,6 +9,7 @@ use crate::hostname::{self, Hostname};
 use crate::key::{Key, Kind, ObjectId};
 use crate::listeners::{self, Port, Protocol};
 use crate::model::ListenerId;
+use crate::reservations;
 use crate::status::Problem;
 use crate::store::{Dependency, Reader};
 
@@ -137,14 +138,32 @@ fn attach(
             narrowed_by: narrowed_by(route, offer),
         })
     };
-    let attachments: Vec<_> = offers.iter().filter_map(attachment).collect();
+    let mut attachments: Vec<_> = offers.iter().filter_map(attachment).collect();
     if attachments.is_empty() {
         let served: BTreeSet<_> = offers.iter().map(|offer| &*offer.hostname).collect();
         let served = Vec::from_iter(served).join(", ");
         let message = format!("spec.hostnames: none matches the listeners of {parent_id}, which serve {served}");
         return Err(Problem::new("NoMatchingListenerHostname", message));
     }
+    leave_reserved(&mut attachments, route, parent)?;
     Ok(attachments)
+}
+
+/// A route that asks for another's hostname is refused. One that only inherits it from a listener goes without.
+fn leave_reserved(attachments: &mut Vec<Attachment>, route: &Route, parent: &Parent) -> Result<(), Problem> {
+    let namespace = &route.metadata.namespace;
+    let is_taken = |pattern: &&Hostname| !parent.reservations.allows(pattern, namespace);
+    let taken: Vec<Hostname> = attachments.iter().flat_map(|it| &it.hostnames).filter(is_taken).cloned().collect();
+    let Some(first) = taken.first() else { return Ok(()) };
+    if let Some(index) = route.spec.hostnames.iter().position(|name| taken.iter().any(|it| **it == **name)) {
+        let problem = reservations::refusal(&route.spec.hostnames[index], namespace);
+        return Err(problem.at(format_args!("spec.hostnames[{index}]")));
+    }
+    attachments.retain_mut(|attachment| {
+        attachment.hostnames = attachment.hostnames.iter().filter(|it| !taken.contains(it)).cloned().collect();
+        !attachment.hostnames.is_empty()
+    });
+    if attachments.is_empty() { Err(reservations::refusal(first, namespace)) } else { Ok(()) }
 }
 
 fn hostnames(route: &Route, offer: &Offer) -> Box<[Hostname]> {

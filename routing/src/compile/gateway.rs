@@ -7,12 +7,13 @@ use super::overlap::{self, Overlap};
 use super::policy::precedence::{Layer, Standing};
 use super::policy::{self, Attached};
 use super::{backend_tls, text};
-use crate::api::{self, AllowedNamespaces, FrontendValidation, Gateway, SecretObjectReference};
+use crate::api::{self, AllowedNamespaces, FrontendValidation, Gateway, Object, SecretObjectReference};
 use crate::certificate::KeyPair;
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, Kind, ObjectId};
 use crate::listeners::{self, Port, Protocol};
 use crate::model::{ClientValidation, ListenerId, Policies, Secret, SecretId, Termination};
+use crate::reservations::Reservations;
 use crate::status::Problem;
 use crate::store::Reader;
 
@@ -23,6 +24,7 @@ pub struct CompiledGateway {
     /// The listener that holds each hostname pattern of each port.
     pub claims: BTreeMap<(Port, Hostname), Claim>,
     pub http_ports: BTreeSet<Port>,
+    pub reservations: Arc<Reservations>,
     pub secrets: BTreeMap<SecretId, Secret>,
     pub invalid: Option<Problem>,
     pub bad_client_certificate: Option<Problem>,
@@ -46,6 +48,7 @@ pub struct Parent {
     pub allowed: bool,
     pub takes_default_routes: bool,
     pub listeners: Vec<Offer>,
+    pub reservations: Arc<Reservations>,
 }
 
 /// What a listener offers to routes.
@@ -127,7 +130,8 @@ pub fn compile(
     let mut compiler =
         Compiler { reader, id, gateway, compiled: CompiledGateway::default(), client_validations: HashMap::new() };
     let mut order = Vec::new();
-    for merged in listeners::merge(gateway, reader.store.listener_sets(id), |name| reader.namespace_labels(name)) {
+    let (reservations, sets) = (Arc::new(reservations(reader, gateway)), reader.store.listener_sets(id));
+    for merged in listeners::merge_around(&reservations, gateway, sets, |name| reader.namespace_labels(name)) {
         let (listeners, verdicts) =
             merged.listeners.into_iter().map(|(spec, verdict)| compiler.listener(&merged.id, spec, verdict)).unzip();
         let parent = Parent {
@@ -136,16 +140,33 @@ pub fn compile(
             allowed: merged.allowed,
             takes_default_routes: merged.id == *id && gateway.spec.default_scope.as_deref() == Some("All"),
             listeners,
+            reservations: reservations.clone(),
         };
         let member = Member { generation: merged.generation, parent: Arc::new(parent), verdicts };
         order.push(merged.id.clone());
         compiler.compiled.members.insert(merged.id, member);
     }
+    compiler.compiled.reservations = reservations;
     policy::listeners::attach(attached, &order, &mut compiler.compiled);
     compiler.backend_client_certificate();
     compiler.compiled.invalid = listeners::unsupported_address(gateway).or_else(|| compiler.parameters().err());
     overlap::mark(&mut compiler.compiled);
     compiler.compiled
+}
+
+fn reservations(reader: &Reader<'_>, gateway: &Gateway) -> Reservations {
+    let home = &gateway.metadata.namespace;
+    let of_class = match reader.get(&ObjectId::new(Kind::GatewayClass, Key::global(&gateway.spec.gateway_class_name))) {
+        Some(Object::GatewayClass(class)) => class.spec.parameters_ref.as_ref().map(|it| (it.target(), "")),
+        _ => None,
+    };
+    let own = gateway.spec.infrastructure.parameters_ref.as_ref().map(|it| (it.target(), home.as_str()));
+    let parameters = [of_class, own].into_iter().flatten().filter_map(|(target, home)| {
+        let kind = target.known_kind().filter(|kind| *kind == Kind::GatewayParameters)?;
+        let Object::GatewayParameters(found) = reader.get(&ObjectId::new(kind, target.key(home)))? else { return None };
+        Some(&found.spec)
+    });
+    Reservations::new(home, parameters)
 }
 
 impl Compiler<'_> {

@@ -12,5 +12,6 @@ pub(crate) mod overlap;
 pub(crate) mod policy;
 pub(crate) mod route;
 mod text;
+pub(crate) mod weight;
 
 pub use text::{literal as literal_regex, path_pattern};

@@ -71,6 +71,15 @@ impl GatewayState {
         for port in old.http_ports.symmetric_difference(&self.compiled.http_ports) {
             reassigned.entry(*port).or_default().insert(hostname::ANY);
         }
+        if old.reservations != self.compiled.reservations {
+            for (port, _) in old.claims.keys().chain(self.compiled.claims.keys()) {
+                reassigned.entry(*port).or_default().insert(hostname::ANY);
+            }
+            for port in reassigned.keys() {
+                self.outdated.ports.insert(*port);
+                self.outdated.tables.extend(old.reservations.patterns().map(|pattern| (*port, pattern.clone())));
+            }
+        }
         for (port, patterns) in reassigned {
             let covered: Vec<_> = self.covered(port, &patterns, |_| true).collect();
             self.outdated.tables.extend(covered);
@@ -82,7 +91,8 @@ impl GatewayState {
         }
     }
 
-    /// The port's tables that one of `patterns` covers. Wildcards sort first, so `scan` can stop after them.
+    /// The port's tables that one of `patterns` covers. Wildcards sort first, so `scan` can stop after them. Those of
+    /// reserved names hold broader rules as wildcards do, and always count.
     fn covered(
         &self,
         port: Port,
@@ -94,6 +104,7 @@ impl GatewayState {
         let placed = self.placed_on(port).take_while(move |pattern| scan(pattern));
         claimed
             .chain(placed)
+            .chain(self.compiled.reservations.patterns())
             .filter(|pattern| hostname::covering(pattern).any(|broader| patterns.contains(broader.as_str())))
             .map(move |pattern| (port, pattern.clone()))
     }

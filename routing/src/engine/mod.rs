@@ -2,6 +2,7 @@
 
 mod gateway;
 mod health;
+mod limits;
 mod patches;
 mod policies;
 mod shadows;
@@ -47,6 +48,7 @@ pub struct Engine {
     standings: policies::Standings,
     health: HashMap<Key, Health>,
     patch_outcomes: patches::Outcomes,
+    budgets: limits::Budgets,
 
     read_by: Index<Dependency, ObjectId>,
     reads: HashMap<ObjectId, Box<[Dependency]>>,
@@ -70,6 +72,8 @@ struct RouteState {
     /// As it would be without policies.
     compiled: CompiledRoute,
     governed: Option<Box<Governed>>,
+    /// What it asks of its namespace's budget, in bytes.
+    weight: u32,
 }
 
 impl Engine {
@@ -167,6 +171,7 @@ impl Engine {
         for id in take(&mut self.stale) {
             self.refresh_route(id);
         }
+        self.review_budgets();
     }
 
     fn take_stale(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<ObjectId> {
@@ -340,13 +345,16 @@ impl Engine {
                 let backends = || Backends::new(&id, &reader, &self.policies);
                 let compiled = compile::route::compile(route, &binding.attachments, &[], backends());
                 let governed = policy::routes::govern(&self.attached, &self.parents, (&id, route), &binding, backends);
-                state = Some(RouteState { age: route.metadata.age(), binding, compiled, governed });
+                let fresh = RouteState { age: route.metadata.age(), binding, compiled, governed, weight: 0 };
+                self.budgets.admit(&id, state.insert(fresh));
             }
         }
         self.record_reads(&id, reader.finish());
 
         if self.routes.get(&id) != state.as_ref() {
             let previous = self.routes.remove(&id);
+            let [old, new] = [&previous, &state].map(|route| route.as_ref().map_or(0, |route| route.weight));
+            self.budgets.replace(&id, old, new);
             let [old, new] = [&previous, &state].map(|route| route.as_ref().map_or(&[][..], RouteState::standings));
             self.standings.replace(old, new, &mut self.changed_statuses);
             let gateways: BTreeSet<_> = previous.iter().chain(&state).flat_map(RouteState::gateways).collect();

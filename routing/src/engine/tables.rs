@@ -49,12 +49,16 @@ pub(super) fn table(
     }
     let (owner_pattern, owner) = gateway.compiled.owner(port, pattern)?;
     let is_wildcard = hostname::is_wildcard(pattern);
-    let levels = hostname::covering(pattern).take(if is_wildcard { usize::MAX } else { 1 });
+    // A reserved name must not fall through to everybody's routes, so its table holds the broader ones that it may use.
+    let reservations = &gateway.compiled.reservations;
+    let is_reserved = reservations.lists(pattern);
+    let levels = hostname::covering(pattern).take(if is_wildcard || is_reserved { usize::MAX } else { 1 });
 
     let (mut entries, mut seen) = (Vec::new(), HashSet::new());
     for (depth, level) in levels.enumerate().filter(|_| owner.protocol.is_http()) {
         let mut placed = placed(gateway, routes, &(port, level.into()), (owner_pattern, owner));
-        placed.retain(|(_, id, _)| seen.insert(*id));
+        placed
+            .retain(|(_, id, _)| seen.insert(*id) && (depth == 0 || reservations.allows(pattern, id.key.namespace())));
         for peers in placed.chunk_by(|(one, ..), (other, ..)| one == other) {
             let start = entries.len();
             for rule in peers.iter().flat_map(|(_, _, route)| {
@@ -68,13 +72,13 @@ pub(super) fn table(
                 Reverse((*specificity, method.is_some(), headers.len(), query.len()))
             });
         }
-        if depth == 0 && entries.is_empty() && owner_pattern != pattern {
+        if depth == 0 && entries.is_empty() && owner_pattern != pattern && !is_reserved {
             return None;
         }
     }
     (owner.protocol.is_http() || owner_pattern == pattern).then(|| Table {
         tls_listener: owner.protocol.is_tls().then(|| owner.listener.clone()),
-        falls_through: !is_wildcard && owner_pattern != pattern,
+        falls_through: !is_wildcard && !is_reserved && owner_pattern != pattern,
         entries,
     })
 }
@@ -93,13 +97,20 @@ pub(super) fn chains(own: &Key, gateway: &GatewayState, routes: &Routes, port: P
         forwards |= !claim.protocol.is_http();
         chains.insert(pattern, chain(pattern, claim, handler));
     }
-    for pattern in gateway.placed_on(port).take_while(|_| forwards) {
+    let reservations = &gateway.compiled.reservations;
+    for pattern in gateway.placed_on(port).chain(reservations.patterns()).take_while(|_| forwards) {
         let Some(claim @ (_, owner)) = gateway.compiled.owner(port, pattern) else { continue };
         if owner.protocol.is_http() || (owner.protocol == Protocol::TlsTerminate && owner.termination.is_none()) {
             continue;
         }
-        if let Some((_, oldest, route)) = placed(gateway, routes, &(port, pattern.clone()), claim).first() {
+        let is_reserved = owner.protocol.is_tls() && reservations.lists(pattern);
+        let levels = hostname::covering(pattern).take(if is_reserved { usize::MAX } else { 1 });
+        let mut candidates = levels.flat_map(|level| placed(gateway, routes, &(port, level.into()), claim));
+        if let Some((_, oldest, route)) = candidates.find(|(_, id, _)| reservations.allows(pattern, id.key.namespace()))
+        {
             chains.insert(pattern, forward(pattern, owner, oldest, variant(route, own, owner)));
+        } else if is_reserved {
+            chains.insert(pattern, chain(pattern, owner, Handler::Refuse));
         }
     }
     if port.transport == Transport::Udp {

@@ -27,14 +27,22 @@ pub fn validate(pattern: &str) -> Result<(), String> {
     if pattern.is_empty() {
         return Err("the expression is empty".into());
     }
-    let latin1: String = pattern.bytes().map(char::from).collect();
-    parse(&latin1).map_err(|cause| {
+    parse(&latin1(pattern)).map(drop).map_err(|cause| {
         let bytes: Vec<u8> = cause.chars().flat_map(u8::try_from).collect();
         String::from_utf8_lossy(&bytes).into_owned()
     })
 }
 
-fn parse(pattern: &str) -> Result<(), String> {
+/// An upper bound on the instructions of a valid pattern.
+pub(crate) fn program_size(pattern: &str) -> u64 {
+    parse(&latin1(pattern)).unwrap_or(MAX_PROGRAM_SIZE)
+}
+
+fn latin1(pattern: &str) -> String {
+    pattern.bytes().map(char::from).collect()
+}
+
+fn parse(pattern: &str) -> Result<u64, String> {
     let mut parser = Parser { rest: pattern, group: Group::default(), outer: Vec::new() };
     let mut after_repeat = false;
     while !parser.rest.is_empty() {
@@ -43,12 +51,13 @@ fn parse(pattern: &str) -> Result<(), String> {
     if !parser.outer.is_empty() {
         return Err("a `(` is never closed".into());
     }
-    if parser.group.total().size > MAX_PROGRAM_SIZE {
+    let size = parser.group.total().size;
+    if size > MAX_PROGRAM_SIZE {
         return Err(format!(
             "the expression is too large: its repeats and classes expand to more than {MAX_PROGRAM_SIZE} instructions"
         ));
     }
-    Ok(())
+    Ok(size)
 }
 
 #[derive(Clone, Copy, Default)]

@@ -1,5 +1,6 @@
 //! `portico migrate`, with requests through what it prints.
 
+mod fuzz;
 mod ingress;
 mod istio;
 mod openshift;
@@ -34,6 +35,18 @@ impl Migrated {
     }
 }
 
+/// Converts a list of objects beside the Services that the samples name.
+fn convert(objects: &Value) -> portico_migrate::Outcome {
+    let options = portico_migrate::Options {
+        gateway_class: "portico".into(),
+        gateway_namespace: None,
+        default_namespace: "default".into(),
+        default_certificate: None,
+    };
+    let services = ["app", "next", "secured"].map(|name| service(name, json!({"ports": [{"port": 80}]})));
+    portico_migrate::convert(objects.as_array().into_iter().flatten().cloned().chain(services).collect(), &options)
+}
+
 async fn secure(run: &Run, host: &str, path: &str) -> Reply {
     Connection::over(handshake(run.port(HTTPS), host, "http/1.1").await.unwrap()).await.send(request(host, path)).await
 }
@@ -66,12 +79,6 @@ fn no_value_makes_a_conversion_panic_and_an_unknown_field_is_always_listed() {
         escaped.chain(indexed).for_each(|(name, child)| pointers(child, format!("{at}/{name}"), all));
         all.push(at);
     }
-    let options = portico_migrate::Options {
-        gateway_class: "portico".into(),
-        gateway_namespace: None,
-        default_namespace: "default".into(),
-        default_certificate: None,
-    };
     let odd = [
         json!(null),
         json!(-1),
@@ -84,10 +91,6 @@ fn no_value_makes_a_conversion_panic_and_an_unknown_field_is_always_listed() {
     ];
     for source in [ingress::SITE, openshift::SITE, istio::SITE] {
         let objects = json!(serde_saphyr::from_multiple::<Value>(source).unwrap());
-        let services = ["app", "next", "secured"].map(|name| service(name, json!({"ports": [{"port": 80}]})));
-        let convert = |objects: &Value| {
-            portico_migrate::convert([&objects.as_array().unwrap()[..], &services].concat(), &options)
-        };
         let mut all = Vec::new();
         pointers(&objects, String::new(), &mut all);
         for pointer in all.iter().filter(|pointer| !pointer.is_empty()) {

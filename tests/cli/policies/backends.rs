@@ -161,6 +161,28 @@ async fn a_pod_is_used_only_while_it_passes_its_health_check() {
 }
 
 #[tokio::test]
+async fn a_grpc_pod_is_used_only_while_it_says_that_it_is_serving() {
+    let serving = Arc::new(AtomicBool::new(false));
+    let state = serving.clone();
+    // A HealthCheckResponse is encoded as its one number is: 1 for serving, and 2 for not.
+    let probe = crate::extension_server::unary(move |(): ()| if state.load(Ordering::Relaxed) { 1_u32 } else { 2 });
+    let path = "/grpc.health.v1.Health/Check";
+    let apps =
+        [echo_app("a").route(path, crate::extension_server::unary(|(): ()| 1_u32)), echo_app("b").route(path, probe)];
+    let mut pods = start_pods(apps).await;
+    pods["items"][0]["spec"]["ports"][0]["appProtocol"] = json!("kubernetes.io/h2c");
+    let check = json!({"healthCheck": {"protocol": "GRPC", "interval": "100ms", "timeout": "10s"}});
+    let run = Run::start(&[site("TrafficPolicy", &[("grpc", backend_settings(check))]), pods]).await;
+
+    for host in TWO_HOSTS {
+        assert_eq!(distinct(&run, |_| request(host, "/grpc")).await, ["a"], "{host}");
+    }
+    serving.store(true, Ordering::Relaxed);
+    eventually("the Pod is back", async || distinct(&run, |_| request("exact.test", "/grpc")).await == ["a", "b"])
+        .await;
+}
+
+#[tokio::test]
 async fn a_circuit_breaker_refuses_what_is_beyond_its_limit() {
     let log = Log::default();
     let arrived = log.clone();

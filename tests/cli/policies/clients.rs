@@ -93,6 +93,30 @@ async fn slow_and_idle_clients_are_dropped() {
 }
 
 #[tokio::test]
+async fn a_connection_in_use_is_closed_at_its_greatest_age() {
+    let run = start(json!({"timeouts": {"maxConnectionAge": "300ms"}})).await;
+    let mut stream = TcpStream::connect(run.port(HTTP)).await.unwrap();
+
+    eventually("the connection ends", async || {
+        let _ = stream.write_all(b"GET / HTTP/1.1\r\nhost: exact.test\r\n\r\n").await;
+        stream.read(&mut [0; 4096]).await.unwrap_or(0) == 0
+    })
+    .await;
+    assert_eq!(run.get("exact.test", "/").await.answer(), "app");
+}
+
+#[tokio::test]
+async fn escaped_slashes_can_be_redirected() {
+    let run = start(json!({"paths": {"escapedSlashes": "Redirect"}})).await;
+
+    for host in HOSTS {
+        let reply = run.get(host, "/a%2Fb?c=%2F").await;
+        assert_eq!((reply.status, reply.header("location").as_str()), (307, "/a/b?c=%2F"), "{host}");
+        assert_eq!(run.get(host, "/a/b").await.answer(), "app", "{host}");
+    }
+}
+
+#[tokio::test]
 async fn paths_and_headers_are_handled_as_asked() {
     let headers =
         json!({"maxKiB": 2, "maxCount": 12, "underscores": "Drop", "keepRequestID": true, "remove": ["X-Internal"]});

@@ -66,7 +66,8 @@ async fn lua_runs_and_a_broken_script_fails_only_its_own_requests() {
     }
 }
 
-/// Refuses requests with `x-refuse`, and marks all other requests and responses.
+/// Refuses requests with `x-refuse`, and marks all other requests and responses. It puts the body of a request in
+/// capitals, and moves that of a response one letter on.
 struct Marker;
 
 fn mark(message: ProcessingRequest) -> ProcessingResponse {
@@ -87,9 +88,17 @@ fn mark(message: ProcessingRequest) -> ProcessingResponse {
                 false => Response::RequestHeaders(marked),
             }
         }
+        Request::RequestBody(chunk) => Response::RequestBody(change(chunk.body.to_ascii_uppercase())),
+        Request::ResponseBody(chunk) => Response::ResponseBody(change(chunk.body.iter().map(|it| it + 1).collect())),
         _ => Response::ResponseHeaders(marked),
     };
     ProcessingResponse { response: Some(response), ..Default::default() }
+}
+
+fn change(body: Vec<u8>) -> processing::BodyResponse {
+    let mutation = Some(processing::body_mutation::Mutation::Body(body));
+    let body_mutation = Some(processing::BodyMutation { mutation });
+    processing::BodyResponse { response: Some(processing::CommonResponse { body_mutation, ..Default::default() }) }
 }
 
 #[tonic::async_trait]
@@ -134,6 +143,34 @@ async fn an_external_processor_changes_and_refuses_requests() {
             ["500", "app"],
             "{host}"
         );
+    }
+}
+
+#[tokio::test]
+async fn an_external_processor_changes_bodies_whole_or_in_pieces() {
+    let marker = tonic::service::Routes::new(ExternalProcessorServer::new(Marker)).into_axum_router();
+    let mirror = axum::Router::new().fallback(async |body: String| body);
+    let servers = list([local_service("marker", serve(marker).await), local_service("app", serve(mirror).await)]);
+    let cases = [
+        ("buffered", "BufferedBody", "BufferedBody", "IBM"),
+        ("streamed", "StreamedBody", "StreamedBody", "IBM"),
+        ("inward", "StreamedBody", "Headers", "HAL"),
+        ("outward", "Headers", "BufferedBody", "ibm"),
+    ];
+    let policies = cases.map(|(name, request, response, _)| {
+        let server = json!({"name": "marker", "port": 80});
+        let spec = json!({"backendRef": server, "timeout": "30s", "request": request, "response": response});
+        (name, json!({"externalProcessing": spec}))
+    });
+    let run = start(&[site("TrafficPolicy", &policies), servers]).await;
+
+    for host in HOSTS {
+        for (name, .., expected) in cases {
+            let post =
+                format!("POST /{name} HTTP/1.1\r\nhost: {host}\r\nconnection: close\r\ncontent-length: 3\r\n\r\nhal");
+            let response = exchange(TcpStream::connect(run.port(HTTP)).await.unwrap(), &post).await;
+            assert_contains(&response, &format!("\r\n{expected}"));
+        }
     }
 }
 

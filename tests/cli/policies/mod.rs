@@ -6,7 +6,7 @@ mod changes;
 mod clients;
 mod extension;
 mod invalid;
-mod jwt;
+pub mod jwt;
 mod oidc;
 mod rate_limits;
 mod responses;

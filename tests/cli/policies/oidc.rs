@@ -101,3 +101,27 @@ async fn a_browser_logs_in_and_out() {
     run.apply(&[base, login, secret("client", json!({"client-secret": "another"}))]).await;
     eventually("a new secret ends the session", async || browser.visit(&run, "/private").await.status == 302).await;
 }
+
+#[tokio::test]
+async fn a_session_spans_its_cookie_domain_and_ends_at_the_provider() {
+    let provider = local_service("provider", serve(axum::Router::new().fallback(token_endpoint)).await);
+    let endpoint = json!({"url": "http://id.example.com/token", "backendRef": {"name": "provider", "port": 80}});
+    let settings = with(settings(endpoint), "endSessionEndpoint", "https://id.example.com/logout");
+    let login = on_rule("SecurityPolicy", "private", json!({"oidc": with(settings, "cookieDomain", "wild.test")}));
+    let site = site_with([named_rule("private", "app")]);
+    let run = Run::start(&[site, provider, login, client_secret(), backend("app").await]).await;
+
+    let mut browser = Browser { host: "any.wild.test", cookies: BTreeMap::new() };
+    let cookies = browser.log_in(&run, "granted").await.headers;
+    let cookies: Vec<_> = cookies.get_all("set-cookie").iter().map(|it| it.to_str().unwrap()).collect();
+    assert!(!cookies.is_empty() && cookies.iter().all(|it| it.contains("domain=wild.test")), "{cookies:?}");
+    browser.host = "falls.wild.test";
+    assert_eq!(browser.visit(&run, "/private/page").await.answer(), "app");
+
+    let farewell = browser.visit(&run, "/private/logout").await.header("location");
+    assert!(
+        farewell.starts_with("https://id.example.com/logout?") && farewell.contains("client_id=shop"),
+        "{farewell}"
+    );
+    assert_eq!(browser.visit(&run, "/private/page").await.answer(), "302");
+}

@@ -178,3 +178,28 @@ async fn http3_is_advertised_served_and_guarded() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_client_that_does_not_finish_its_handshake_is_dropped() {
+    let run = start(json!({"timeouts": {"tlsHandshake": "1s"}})).await;
+    let stall = async |name: &'static str| {
+        let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let config = config.with_safe_default_protocol_versions().unwrap();
+        let config = config.with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth();
+        let mut hello = Vec::new();
+        rustls::ClientConnection::new(config.into(), name.try_into().unwrap()).unwrap().write_tls(&mut hello).unwrap();
+        let mut stream = TcpStream::connect(run.port(HTTPS)).await.unwrap();
+        stream.write_all(&hello).await.unwrap();
+        let _ = stream.read_to_end(&mut Vec::new()).await;
+    };
+
+    // The one with the default limit begins first, so it would also be dropped first if the policy did nothing.
+    let mut usual = Box::pin(stall(USUAL));
+    for name in [EXACT, WILD] {
+        tokio::select! {
+            biased;
+            () = &mut usual => panic!("{name} outlasted the default limit"),
+            () = stall(name) => {}
+        }
+    }
+}

@@ -20,6 +20,7 @@ use crate::snapshot::Snapshot;
 
 /// Bounds what a proxy can make the server remember, for each type of resource.
 const TRACKING_LIMIT: usize = 500_000;
+const NAME_BYTES_LIMIT: usize = 64 << 20;
 const REPORTED_REJECTIONS: usize = 32;
 
 static ALL_FILTERS: LazyLock<Snapshot> = LazyLock::new(|| {
@@ -72,7 +73,7 @@ impl Delivery {
         }
         let subscription = &mut self.subscriptions[kind as usize];
         subscription.receive(request, self.target.of(kind));
-        subscription.size() <= TRACKING_LIMIT
+        subscription.size() <= TRACKING_LIMIT && subscription.name_bytes <= NAME_BYTES_LIMIT
     }
 
     /// Whether the proxy has got as far as asking for listeners and everything that they need.

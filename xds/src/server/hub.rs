@@ -5,10 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
+use futures::future::BoxFuture;
 use portico_routing::{Key, Rejection};
 use tokio::sync::watch;
 
 use crate::snapshot::Snapshot;
+
+/// Far more proxies than a Gateway has, with room for the streams of those that have vanished.
+pub(super) const STREAMS_PER_GATEWAY: usize = 2048;
 
 /// Publishing never waits for a proxy: one that is slow skips to the newest snapshot when it is ready for more.
 #[derive(Clone, Default)]
@@ -27,6 +31,8 @@ pub(super) struct Published {
 struct Shared {
     gateways: Mutex<Gateways>,
     on_delivery: OnceLock<Box<dyn Fn(Duration) + Send + Sync>>,
+    confirm: OnceLock<Box<dyn Fn() -> BoxFuture<'static, bool> + Send + Sync>>,
+    outdated: watch::Sender<bool>,
     proxies: watch::Sender<BTreeMap<u64, ProxyState>>,
     rejections: watch::Sender<BTreeMap<Key, Vec<Rejection>>>,
     next_stream: AtomicU64,
@@ -75,6 +81,37 @@ impl Hub {
         self.0.on_delivery.get().inspect(|observer| observer(since.elapsed()));
     }
 
+    /// While the snapshots may be outdated, only proxies that have no configuration are served, and only until they
+    /// have one. The others keep theirs, and look for another replica.
+    pub fn set_outdated(&self, outdated: bool) {
+        self.0.outdated.send_if_modified(|was| std::mem::replace(was, outdated) != outdated);
+    }
+
+    /// Has `confirm` asked, for each new stream, whether the snapshots are still being kept current. There is room for one.
+    pub fn confirm_with(&self, confirm: impl Fn() -> BoxFuture<'static, bool> + Send + Sync + 'static) {
+        let _ = self.0.confirm.set(Box::new(confirm));
+    }
+
+    pub(super) async fn is_current(&self) -> bool {
+        let is_outdated = || *self.0.outdated.borrow();
+        match self.0.confirm.get() {
+            Some(confirm) if !is_outdated() => confirm().await && !is_outdated(),
+            _ => !is_outdated(),
+        }
+    }
+
+    /// Resolves once the snapshots have been outdated for `time` on end.
+    pub(super) async fn outdated_for(&self, time: Duration) {
+        let mut outdated = self.0.outdated.subscribe();
+        loop {
+            // The sender lives as long as `self`.
+            let _ = outdated.wait_for(|outdated| *outdated).await;
+            if tokio::time::timeout(time, outdated.changed()).await.is_err() {
+                return;
+            }
+        }
+    }
+
     pub fn snapshots(&self) -> BTreeMap<Key, Snapshot> {
         let gateways = self.gateways();
         let newest = gateways.iter().filter_map(|(key, sender)| Some((key.clone(), sender.borrow().clone()?.snapshot)));
@@ -116,12 +153,16 @@ impl Hub {
         }
     }
 
-    pub(super) fn join(&self, gateway: Key, node: String) -> Membership {
-        let snapshots = self.gateways().entry(gateway.clone()).or_default().subscribe();
+    /// `None` if the Gateway has too many streams already.
+    pub(super) fn join(&self, gateway: Key, node: String) -> Option<Membership> {
+        let snapshots = match self.gateways().entry(gateway.clone()).or_default() {
+            sender if sender.receiver_count() >= STREAMS_PER_GATEWAY => return None,
+            sender => sender.subscribe(),
+        };
         let stream = self.0.next_stream.fetch_add(1, Ordering::Relaxed);
         let state = ProxyState { gateway: gateway.clone(), node, acknowledged: None, rejections: Vec::new() };
         self.0.proxies.send_modify(|proxies| drop(proxies.insert(stream, state)));
-        Membership { snapshots, seat: Seat { hub: self.clone(), gateway, stream } }
+        Some(Membership { snapshots, seat: Seat { hub: self.clone(), gateway, stream } })
     }
 
     fn gateways(&self) -> MutexGuard<'_, Gateways> {

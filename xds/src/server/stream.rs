@@ -14,13 +14,15 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::delivery::{Delivery, Progress};
-use super::hub::{Hub, Membership, Published};
+use super::hub::{Hub, Membership, Published, STREAMS_PER_GATEWAY};
 use super::tls;
 
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a silent proxy is given to ask for a resource that it was told of. Only a proxy that has rejected
 /// something stays silent; it must not be left without later updates.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(15);
+/// How long a proxy stays with a replica that is outdated. One that is starting gets this long between its requests.
+const OUTDATED_PATIENCE: Duration = Duration::from_secs(5);
 const NODE_ID_LIMIT: usize = 253;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -104,7 +106,9 @@ async fn converse(
     };
     tracing::debug!(%gateway, node = ?node.id, "a proxy connected");
 
-    let mut membership = hub.join(gateway.clone(), node.id);
+    let crowded = || Status::resource_exhausted(format!("Gateway {gateway} has {STREAMS_PER_GATEWAY} streams already"));
+    let mut membership = hub.join(gateway.clone(), node.id).ok_or_else(crowded)?;
+    let is_current = hub.is_current().await;
     // Until the Gateway is known the proxy gets nothing, and so keeps whatever it has.
     let snapshot = membership.snapshots.wait_for(Option::is_some).await.ok().and_then(|it| Some(it.clone()?.snapshot));
     let mut session = Session {
@@ -112,9 +116,14 @@ async fn converse(
         gateway,
         delivery: Delivery::new(snapshot.ok_or_else(|| Status::unavailable("shutting down"))?),
         rejections: Vec::new(),
+        is_current,
     };
     session.receive(first)?;
     session.run(&mut membership, &mut requests, responses).await
+}
+
+fn outdated() -> Status {
+    Status::unavailable("this replica is out of touch with the API server, and the proxy may know better")
 }
 
 struct Session<'a> {
@@ -122,6 +131,8 @@ struct Session<'a> {
     gateway: Key,
     delivery: Delivery,
     rejections: Vec<Rejection>,
+    /// As the hub was when the stream began.
+    is_current: bool,
 }
 
 impl Session<'_> {
@@ -139,7 +150,8 @@ impl Session<'_> {
                 self.hub.counters().resources_sent.fetch_add(response.resources.len() as u64, Ordering::Relaxed);
                 responses.send(Ok(response)).await.map_err(|_| Status::cancelled("the proxy is gone"))?;
             }
-            if progress == Progress::Complete && self.delivery.has_started() {
+            let is_configured = progress == Progress::Complete && self.delivery.has_started();
+            if is_configured {
                 self.report(membership);
                 changed_at.take().inspect(|since| self.hub.delivered(*since));
             }
@@ -154,6 +166,7 @@ impl Session<'_> {
                         changed_at = Some(since);
                     }
                 }
+                () = self.hub.outdated_for(OUTDATED_PATIENCE), if is_configured => return Err(outdated()),
                 () = sleep(REQUEST_PATIENCE), if progress == Progress::AwaitingRequest => {
                     tracing::warn!(gateway = %self.gateway, "a proxy did not ask for a resource that it needs; going on");
                     self.delivery.stop_awaiting_requests();
@@ -163,10 +176,17 @@ impl Session<'_> {
     }
 
     fn receive(&mut self, request: DeltaDiscoveryRequest) -> Result<(), Status> {
+        if !self.is_current && !request.initial_resource_versions.is_empty() {
+            return Err(outdated());
+        }
         if request.error_detail.is_some() {
             self.hub.counters().responses_rejected.fetch_add(1, Ordering::Relaxed);
         }
-        if self.delivery.receive(request) { Ok(()) } else { Err(Status::resource_exhausted("too many subscriptions")) }
+        if self.delivery.receive(request) {
+            Ok(())
+        } else {
+            Err(Status::resource_exhausted("the subscriptions to one type come to more than 500,000 names or 64 MiB"))
+        }
     }
 
     fn report(&mut self, membership: &Membership) {

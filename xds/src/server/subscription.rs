@@ -26,6 +26,8 @@ pub(super) struct Subscription {
     greeting_due: bool,
     /// For the types that a proxy asks for by name.
     names: HashSet<Name>,
+    /// The length of them all.
+    pub name_bytes: usize,
     /// The resources that differences were last taken against.
     basis: Resources,
     /// To be sent as soon as the proxy wants them.
@@ -46,6 +48,7 @@ impl Subscription {
             active: false,
             greeting_due: false,
             names: HashSet::new(),
+            name_bytes: 0,
             basis: Resources::new(),
             owed: BTreeSet::new(),
             obsolete: BTreeSet::new(),
@@ -93,14 +96,20 @@ impl Subscription {
             if is_first || request.resource_names_subscribe.iter().any(|name| name == "*") {
                 self.greeting_due = true;
                 self.owed.extend(target.keys().filter(|name| !is_held(name)).cloned());
-                self.obsolete.extend(
-                    held.keys().filter(|name| !target.contains_key(name.as_str())).map(|name| name.as_str().into()),
-                );
+            }
+            if is_first {
+                let gone = held.keys().filter(|name| !target.contains_key(name.as_str()));
+                self.obsolete.extend(gone.map(|name| name.as_str().into()));
             }
             return;
         }
         for name in &request.resource_names_unsubscribe {
-            self.names.remove(name.as_str());
+            if self.names.remove(name.as_str()) {
+                self.name_bytes -= name.len();
+            }
+            if !target.contains_key(name.as_str()) {
+                self.owed.remove(name.as_str());
+            }
             self.rejected.remove(name.as_str());
         }
         for name in &request.resource_names_subscribe {
@@ -108,7 +117,9 @@ impl Subscription {
             if !is_held(&name) {
                 self.owed.insert(name.clone());
             }
-            self.names.insert(name);
+            if self.names.insert(name.clone()) {
+                self.name_bytes += name.len();
+            }
         }
     }
 

@@ -1,110 +1,12 @@
 //! The order in which a proxy is told of changes, and what becomes of its rejections.
 
-use std::collections::HashMap;
-use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-
-use envoy_types::pb::envoy::config::core::v3::Node;
-use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient;
-use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
 use portico_routing::{Health, Key, Kind, ObjectId};
-use portico_xds::ResourceType::{self, Cluster, Endpoints, Filters, Listener, Routes, Scope};
-use portico_xds::{Hub, Options, bootstrap, server};
+use portico_xds::Options;
+use portico_xds::ResourceType::{Cluster, Endpoints, Filters, Listener, Routes, Scope};
 use serde_json::json;
-use tokio::net::UnixListener;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::UnboundedReceiverStream;
 
+use crate::proxy::*;
 use crate::support::{World, gateway, gateway_key, http, object, route, service};
-
-const BLUE: &str = "service/default/blue/80";
-const GREEN: &str = "service/default/green/80";
-const CHAIN: &str = "portico.features";
-const TABLE: &str = "80/a.example.com";
-const TABLES: [&str; 2] = ["80/*", TABLE];
-
-async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(120), future).await.expect("it did not happen")
-}
-
-fn serve(dir: &Path) -> (Hub, PathBuf) {
-    let (hub, socket) = (Hub::default(), dir.join("xds"));
-    tokio::spawn(server::serve_local(hub.clone(), UnixListener::bind(&socket).unwrap()));
-    (hub, socket)
-}
-
-/// Speaks for a proxy, one message at a time, since a real one answers too fast to show the order.
-struct Script {
-    requests: mpsc::UnboundedSender<DeltaDiscoveryRequest>,
-    responses: tonic::Streaming<DeltaDiscoveryResponse>,
-    held: HashMap<String, HashMap<String, String>>,
-}
-
-impl Script {
-    async fn connect(socket: &Path, held: HashMap<String, HashMap<String, String>>) -> Self {
-        let mut client =
-            AggregatedDiscoveryServiceClient::connect(format!("unix://{}", socket.display())).await.unwrap();
-        let (requests, stream) = mpsc::unbounded_channel();
-        let responses =
-            client.delta_aggregated_resources(UnboundedReceiverStream::new(stream)).await.unwrap().into_inner();
-        Self { requests, responses, held }
-    }
-
-    fn ask(&self, kind: ResourceType, names: &[&str]) {
-        let request = DeltaDiscoveryRequest {
-            node: Some(Node { cluster: gateway_key().to_string(), ..Default::default() }),
-            type_url: kind.url().into(),
-            resource_names_subscribe: names.iter().map(|name| name.to_string()).collect(),
-            initial_resource_versions: self.held.get(kind.url()).cloned().unwrap_or_default(),
-            ..Default::default()
-        };
-        self.requests.send(request).unwrap();
-    }
-
-    /// Checks the next response, in which a removal is `-name`, and acknowledges it.
-    async fn expect(&mut self, kind: ResourceType, wanted: &[&str]) -> String {
-        let response = soon(self.responses.message()).await.unwrap().unwrap();
-        let held = self.held.entry(response.type_url.clone()).or_default();
-        held.extend(response.resources.iter().map(|resource| (resource.name.clone(), resource.version.clone())));
-        held.retain(|name, _| !response.removed_resources.contains(name));
-        let removed = response.removed_resources.iter().map(|name| format!("-{name}"));
-        let names: Vec<_> = response.resources.iter().map(|resource| resource.name.clone()).chain(removed).collect();
-        assert_eq!((ResourceType::from_url(&response.type_url).unwrap(), json!(names)), (kind, json!(wanted)));
-        let bodies = response.resources.iter().flat_map(|resource| &resource.resource);
-        let text = bodies.map(|body| String::from_utf8_lossy(&body.value)).collect();
-        let answer =
-            DeltaDiscoveryRequest { type_url: response.type_url, response_nonce: response.nonce, ..Default::default() };
-        self.requests.send(answer).unwrap();
-        text
-    }
-
-    async fn start(socket: &Path) -> Self {
-        let mut proxy = Self::connect(socket, HashMap::new()).await;
-        let first: [(_, &[&str]); _] = [
-            (Cluster, &[BLUE]),
-            (Endpoints, &[BLUE]),
-            (Listener, &["tcp/80"]),
-            (Filters, &[CHAIN]),
-            (Scope, &TABLES),
-            (Routes, &TABLES),
-        ];
-        for (kind, names) in first {
-            proxy.ask(kind, if matches!(kind, Endpoints | Filters | Routes) { names } else { &[] });
-            proxy.expect(kind, names).await;
-        }
-        proxy.expect(Filters, &[CHAIN]).await;
-        proxy
-    }
-}
-
-fn blue_and_green() -> World {
-    World::new(gateway(json!([http(80)])).into_iter().chain([
-        service("blue"),
-        service("green"),
-        route("a", "a.example.com", "blue"),
-    ]))
-}
 
 #[tokio::test]
 async fn a_cluster_arrives_before_the_route_that_uses_it_and_leaves_after() {
@@ -189,13 +91,8 @@ async fn a_proxy_that_never_answers_holds_up_no_other() {
 async fn what_envoy_rejects_is_pinned_on_its_route_and_the_rest_keeps_updating() {
     let dir = tempfile::tempdir().unwrap();
     let (hub, socket) = serve(dir.path());
-    let address = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), 1);
     // Routing cannot know that the proxy lacks this file.
-    let options = Options {
-        bind: address.into(),
-        system_authorities: dir.path().join("absent").display().to_string(),
-        ..Options::default()
-    };
+    let options = Options { system_authorities: dir.path().join("absent").display().to_string(), ..own_options() };
     let policy = object(
         Kind::BackendTlsPolicy,
         "tls",
@@ -210,20 +107,7 @@ async fn what_envoy_rejects_is_pinned_on_its_route_and_the_rest_keeps_updating()
     let mut world =
         World::with_options(options, gateway(json!([http(18080)])).into_iter().chain(sites).chain([policy.clone()]));
     hub.publish(gateway_key(), Some(world.snapshot()));
-    let config = bootstrap::for_local(&gateway_key().to_string(), "test", &socket, &dir.path().join("admin"));
-    let _envoy = tokio::process::Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.tools/bin/envoy"))
-        .args([
-            "--disable-hot-restart",
-            "--concurrency",
-            "1",
-            "--log-level",
-            "off",
-            "--config-yaml",
-            &config.to_string(),
-        ])
-        .kill_on_drop(true)
-        .spawn()
-        .expect("run `make tools` first");
+    let _envoy = envoy(&socket);
 
     // Envoy holds back its answer about clusters until they have warmed, so it may come after the rest.
     let mut reports = hub.rejections();

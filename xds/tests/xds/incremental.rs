@@ -165,7 +165,10 @@ impl Generator {
     fn spec(&mut self, kind: Kind) -> Value {
         match kind {
             Kind::GatewayClass => {
-                json!({"controllerName": if self.random.u8(..8) > 0 { CONTROLLER } else { "example.com/other" }})
+                let controller = if self.random.u8(..8) > 0 { CONTROLLER } else { "example.com/other" };
+                let parameters =
+                    json!({"group": "portico.dev", "kind": "GatewayParameters", "name": "two", "namespace": "red"});
+                json!({"controllerName": controller, "parametersRef": self.pick(&[Value::Null, parameters])})
             }
             Kind::Gateway => self.gateway(),
             Kind::ListenerSet => json!({"parentRef": self.reference(), "listeners": self.listeners()}),
@@ -182,6 +185,10 @@ impl Generator {
                 {"name": self.pick(&["web", "web", "other"]), "port": 80, "appProtocol": self.pick(&[None, Some("kubernetes.io/h2c")])},
                 {"name": "web", "port": 81, "protocol": self.pick(&["TCP", "UDP"])},
             ]}),
+            Kind::GatewayParameters => {
+                let entry = |this: &mut Self| json!({"hostname": this.pick(&HOSTNAMES), "namespaces": this.some(0..=1, |it| json!(it.namespace()))});
+                json!({"hostnames": {"reserved": self.some(0..=3, entry)}})
+            }
             Kind::EnvoyPatchPolicy => json!({"targetRefs": [], "patches": []}),
             policy if policy.is_attached_policy() => self.policy(policy),
             route if route.is_route() => self.route(route),

@@ -2,9 +2,14 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod churn;
 mod delivery;
 mod incremental;
 mod json;
+mod limits;
+mod outdated;
+mod proxy;
+mod readiness;
 mod support;
 mod unreadable;
 mod work;

@@ -5,7 +5,7 @@ mod csv;
 use serde_json::{Value, json};
 
 use super::packages::{Files, NOTICE, SUMMARY, VERSION, document};
-use super::{Options, objects, to_yaml};
+use super::{Options, is_network_policy, objects, to_yaml};
 
 const PACKAGE: &str = "portico";
 const CHANNEL: &str = "stable";
@@ -23,6 +23,8 @@ pub(super) fn files(options: &Options, image: Option<&str>) -> anyhow::Result<Fi
     let csv = csv::describe(options, &manifests)?;
     // Roles stay outside the CSV: OLM would widen those inside it to all namespaces.
     manifests.retain(|object| object["kind"] != "Namespace" && !csv::declares(&csv, object));
+    // Older releases of OLM refuse a bundle with one.
+    manifests.retain(|object| !is_network_policy(object));
 
     let mut files = Files::new();
     for mut object in manifests {

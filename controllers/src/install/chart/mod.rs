@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use self::template::Template;
 use self::values::Setting;
 use super::packages::{Files, KEYWORDS, NOTICE, OLDEST_KUBERNETES, SUMMARY, VERSION, document};
-use super::{CONTROLLER_ANNOTATION, OPERATOR, Options, definitions, objects};
+use super::{CONTROLLER_ANNOTATION, OPERATOR, Options, definitions, is_network_policy, objects};
 
 pub(super) fn files(options: &Options) -> anyhow::Result<Files> {
     let mut objects = objects(options);
@@ -19,6 +19,7 @@ pub(super) fn files(options: &Options) -> anyhow::Result<Files> {
 
     let mut template = Template::default();
     objects.iter_mut().for_each(|object| open(&mut template, object, &settings));
+    let network: Vec<_> = objects.extract_if(.., |it| is_network_policy(it)).collect();
     let (operator, access): (Vec<_>, Vec<_>) =
         objects.into_iter().partition(|it| it["kind"] == "Deployment" || it["kind"] == "PodDisruptionBudget");
     let mut crds = definitions();
@@ -36,13 +37,15 @@ pub(super) fn files(options: &Options) -> anyhow::Result<Files> {
         "keywords": KEYWORDS,
     });
     let notice = format!("{{{{/* {NOTICE} */}}}}\n");
+    let switched = |value: &str, text: String| format!("{notice}{{{{- if .Values.{value} }}}}\n{text}{{{{- end }}}}\n");
     let files = [
         ("Chart.yaml", document(&chart)?),
         ("values.yaml", values::defaults(&settings)?),
         ("values.schema.json", values::schema(&settings)?),
         ("templates/operator.yaml", notice.clone() + &template.render(&operator)?),
         ("templates/rbac.yaml", notice.clone() + &template.render(&access)?),
-        ("templates/crds.yaml", notice + "{{- if .Values.installCrds }}\n" + &template.render(&crds)? + "{{- end }}\n"),
+        ("templates/network.yaml", switched("networkPolicies", template.render(&network)?)),
+        ("templates/crds.yaml", switched("installCrds", template.render(&crds)?)),
     ];
     Ok(files.into_iter().map(|(path, text)| (format!("charts/portico/{path}"), text)).collect())
 }

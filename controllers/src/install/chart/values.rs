@@ -32,6 +32,7 @@ pub fn settings(deployment: &Value) -> Vec<Setting> {
     let others = [
         ("imagePullSecrets", "Secrets in the release's namespace for pulling Portico's image, each as {name: NAME}", json!([]), named()),
         ("installCrds", "Whether to install and upgrade Portico's own CRDs; false for a second installation", json!(true), switch()),
+        ("networkPolicies", "Whether to install NetworkPolicies that open only the ports that Portico's Pods serve on", json!(true), switch()),
         ("replicas", "The number of operator Pods; one leads and the others stand by", deployment["spec"]["replicas"].clone(), json!({"type": "integer", "minimum": 0})),
         ("resources", "Compute resources of each operator Pod", container["resources"].clone(), any()),
         ("nodeSelector", "Labels of the Nodes that may run the operator", json!({}), texts()),

@@ -7,7 +7,7 @@ use crate::operator::objects::{Gateway, SERVICE_TYPE_ANNOTATION};
 use crate::runtime::names;
 
 /// A field that is added later is refused until it is listed here.
-const ALLOWED_BY_DEFAULT: [&str; 11] = [
+const ALLOWED_BY_DEFAULT: [&str; 12] = [
     "proxy.replicas",
     "proxy.autoscaling",
     "proxy.resources",
@@ -18,6 +18,7 @@ const ALLOWED_BY_DEFAULT: [&str; 11] = [
     "proxy.concurrency",
     "service.externalTrafficPolicy",
     "dns.*",
+    "hostnames.*",
     "telemetry.*",
 ];
 /// Once a class sets any of these, another type of Service would be a way around it.

@@ -14,6 +14,10 @@ pub fn check(spec: &GatewayParametersSpec) -> Result<(), String> {
     spec.proxy.iter().try_for_each(check_proxy).map_err(|cause| format!("spec.proxy.{cause}"))?;
     spec.service.iter().try_for_each(check_service).map_err(|cause| format!("spec.service.{cause}"))?;
     super::telemetry::check(spec)?;
+    let reserved = spec.hostnames.iter().flat_map(|hostnames| hostnames.reserved.iter().flatten());
+    if let Some(name) = repeated(reserved.map(|entry| &entry.hostname)) {
+        return Err(format!("spec.hostnames.reserved: {name} is listed twice"));
+    }
     let mut advertised = spec.addresses.iter().flat_map(|addresses| addresses.advertised.iter().flatten());
     match advertised.find(|address| address.parse::<IpAddr>().is_err() && !is_hostname(address)) {
         Some(bad) => Err(format!("spec.addresses.advertised: {bad:?} is not an IP address or a lower-case hostname")),

@@ -13,6 +13,7 @@ pub mod scale;
 pub mod status;
 
 use std::net::{IpAddr, SocketAddr};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -95,8 +96,16 @@ impl<'a> Cluster<'a> {
         Ok(Self { api: Api::connect().await?, implementation, backends: BACKEND_PORTS.map(|port| (node, port).into()) })
     }
 
-    /// Adds to and takes from whatever an earlier scenario or run has left, until it is this fixture.
+    /// A fixture whose every route has answered a request.
     pub async fn stage(&self, routes: usize, shape: Shape) -> anyhow::Result<Stage<'_>> {
+        let stage = self.unused_stage(routes, shape).await?;
+        stage.use_routes(0..routes).await?;
+        Ok(stage)
+    }
+
+    /// Adds to and takes from whatever an earlier scenario or run has left, until it is this fixture. Only its last
+    /// route is sent a request.
+    pub async fn unused_stage(&self, routes: usize, shape: Shape) -> anyhow::Result<Stage<'_>> {
         let api = &self.api;
         for namespace in api::without(&objects::namespaces(routes), &api.list_set(NAMESPACES, App::FIXTURE).await?) {
             api.create(namespace).await?;
@@ -105,7 +114,7 @@ impl<'a> Cluster<'a> {
         self.remove(App::SCRATCH).await?;
 
         let apps: Vec<App> = (0..routes).map(App::numbered).collect();
-        let (wanted, requests): (Vec<_>, Vec<_>) = apps.iter().map(|app| shape.route(app, &app.name)).unzip();
+        let wanted: Vec<Value> = apps.iter().map(|app| shape.route(app, &app.name).0).collect();
         let slices: Vec<Value> = apps.iter().map(|app| app.slice(self.backends[0])).collect();
         api.converge(SERVICES, App::FIXTURE, &apps.iter().map(App::service).collect::<Vec<_>>()).await?;
         api.converge(SLICES, App::FIXTURE, &slices).await?;
@@ -115,14 +124,12 @@ impl<'a> Cluster<'a> {
             Ok(text(&self.gateway().await?["status"]["addresses"][0]["value"]).parse::<IpAddr>().ok())
         });
         let address = (ip.await?, LISTENER_PORT).into();
-        for request in &requests {
-            wait_served(address, request).await?;
-        }
         self.wait_attached(routes, Duration::from_millis(200)).await?;
         let control_plane = self.implementation.control_plane.find(api).await?.process;
         let proxy = self.implementation.proxy.find(api).await?.process;
-        wait_idle(&[control_plane, proxy], 10).await?;
-        Ok(Stage { cluster: self, api, address, routes, shape, control_plane, proxy })
+        let stage = Stage { cluster: self, api, address, routes, shape, control_plane, proxy };
+        stage.use_routes(routes - 1..routes).await?;
+        Ok(stage)
     }
 
     /// Replaces the Pods, so that their peak memory owes nothing to what they did before.
@@ -180,6 +187,14 @@ impl<'a> Cluster<'a> {
 }
 
 impl Stage<'_> {
+    /// Waits for each of these routes to answer, and then for rest.
+    async fn use_routes(&self, numbers: Range<usize>) -> anyhow::Result<()> {
+        for app in numbers.map(App::numbered) {
+            wait_served(self.address, &self.shape.route(&app, &app.name).1).await?;
+        }
+        self.wait_idle(10).await
+    }
+
     async fn wait_idle(&self, windows: u32) -> anyhow::Result<()> {
         wait_idle(&[self.control_plane, self.proxy], windows).await
     }

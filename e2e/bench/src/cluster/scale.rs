@@ -1,4 +1,7 @@
 //! Memory and CPU under churn: a route edit every second, and an endpoint change every two.
+//!
+//! The public workload sends no requests. Envoy builds part of a cluster only when it is first used, so its memory is
+//! read again once every route has served one.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -46,5 +49,7 @@ pub async fn run(stage: &Stage<'_>, seconds: usize) -> anyhow::Result<Value> {
         figures[name]["peak_mib"] = json!(process.peak_mib()?);
         figures[name]["resident_mib"] = json!(process.resident_mib()?);
     }
+    stage.use_routes(0..stage.routes).await?;
+    figures["proxy"]["peak_once_used_mib"] = json!(stage.proxy.peak_mib()?);
     Ok(figures)
 }

@@ -1,5 +1,7 @@
 //! Zones that Portico's own servers answer for.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use super::*;

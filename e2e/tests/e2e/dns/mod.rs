@@ -6,26 +6,10 @@ mod openshift;
 mod publishing;
 mod safety;
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
 use portico_e2e::load_balancer::ADDRESSES;
 use serde_json::{Value, json};
 
 use crate::harness::*;
-
-fn node_ip() -> String {
-    std::env::var("DEV_CLUSTER_NODE_IP").unwrap()
-}
-
-/// Edits the cluster's zone as a person would.
-fn nsupdate(commands: &str) {
-    let key = std::env::var("DEV_CLUSTER_TSIG_KEY").unwrap();
-    let mut child = Command::new("nsupdate").args(["-k", &key]).stdin(Stdio::piped()).spawn().unwrap();
-    let script = format!("server {}\nzone example.com\n{commands}\nsend\n", node_ip());
-    child.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
-    assert!(child.wait().unwrap().success());
-}
 
 /// A test whose Gateways have addresses but no Pods, which DNS does not need.
 async fn start(name: &str) -> Test {

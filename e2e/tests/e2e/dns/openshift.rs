@@ -1,7 +1,7 @@
 //! Manifests written for OpenShift, on AWS.
 
 use std::io::{BufRead, BufReader};
-use std::process::Child;
+use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
 

@@ -1,5 +1,7 @@
 //! What is published for a Gateway, and when it goes.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use super::*;
@@ -94,6 +96,7 @@ async fn management_switches_both_ways_and_edited_records_are_restored() {
     test.wait("DNSRecord", &record, "to be made anew", |it| it["metadata"]["uid"] != uid).await;
     test.wait_record("web", "Published=True").await;
     assert_eq!(test.lookup(WWW, "A"), ["192.0.2.2"]);
+    assert_eq!(test.get("DNSRecord", &record).await["spec"]["deletionPolicy"], "Delete");
 }
 
 #[tokio::test]

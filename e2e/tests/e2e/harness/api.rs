@@ -30,6 +30,7 @@ fn resource(kind: &str) -> ApiResource {
         "HorizontalPodAutoscaler" => "autoscaling",
         "PodDisruptionBudget" => "policy",
         "EndpointSlice" => "discovery.k8s.io",
+        "NetworkPolicy" => "networking.k8s.io",
         "Lease" => "coordination.k8s.io",
         "CustomResourceDefinition" => "apiextensions.k8s.io",
         _ if kind.contains("Role") => "rbac.authorization.k8s.io",
@@ -76,8 +77,12 @@ impl Test {
 
     /// A JSON merge patch.
     pub async fn patch(&self, kind: &str, name: &str, patch: Value) {
+        self.try_patch(kind, name, patch).await.unwrap();
+    }
+
+    pub async fn try_patch(&self, kind: &str, name: &str, patch: Value) -> kube::Result<()> {
         let (api, name) = self.api(kind, name);
-        api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await.unwrap();
+        api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
     }
 
     pub async fn patch_status(&self, kind: &str, name: &str, status: Value) {
@@ -90,8 +95,16 @@ impl Test {
     }
 
     pub async fn delete(&self, kind: &str, name: &str) {
+        assert!(self.try_delete(kind, name).await.unwrap(), "there is no {kind} {name}");
+    }
+
+    /// Says whether there was such an object.
+    pub async fn try_delete(&self, kind: &str, name: &str) -> kube::Result<bool> {
         let (api, name) = self.api(kind, name);
-        api.delete(&name, &DeleteParams::default()).await.unwrap();
+        match api.delete(&name, &DeleteParams::default()).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
+            outcome => outcome.map(|_| true),
+        }
     }
 
     /// Null if there is no such object.

@@ -136,6 +136,13 @@ spec:
         made.cert.pem()
     }
 
+    /// Installs the CRDs of OLM and cert-manager, without their controllers. They stay, for other tests.
+    pub async fn foreign_crds(&self) {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../.tools/foreign-crds");
+        super::kubectl(&format!("apply --server-side --filename {folder}"), "").unwrap();
+        super::kubectl(&format!("wait --for condition=Established --filename {folder}"), "").unwrap();
+    }
+
     async fn apply_spec(&self, api_version: &str, kind: &str, name: &str, spec: Value) {
         self.apply(
             &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string(),

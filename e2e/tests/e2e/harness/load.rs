@@ -7,7 +7,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::{Test, check, eventually, http, url};
+use super::{Test, check, eventually, http, node_ip, url};
 
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -61,7 +61,7 @@ pub struct Download {
 impl Download {
     /// Returns once the response has begun to arrive from `address`, which is `gateway`'s or one of its Pods'.
     pub async fn start(test: &Test, gateway: &str, address: &str) -> Self {
-        let node = std::env::var("DEV_CLUSTER_NODE_IP").unwrap();
+        let node = node_ip();
         let listener = TcpListener::bind((node.as_str(), 0)).await.unwrap();
         let port = listener.local_addr().unwrap().port();
         test.apply(&format!(

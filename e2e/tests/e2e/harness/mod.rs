@@ -3,8 +3,10 @@
 mod api;
 mod command;
 mod fixtures;
+mod front;
 mod installation;
 mod load;
+mod pods;
 mod traffic;
 
 use std::fmt::Debug;
@@ -17,8 +19,10 @@ use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use api::condition;
 pub use command::*;
+pub use front::{Call, Front, Rule, Verdict};
 pub use installation::Installation;
 pub use load::{Download, Load};
+pub use pods::*;
 pub use traffic::*;
 
 /// Generous, since the whole cluster may be sharing two cores with a build.
@@ -52,6 +56,15 @@ impl Test {
         let installation = Installation::install(&test).await;
         test.create_class(&installation.controller_name).await;
         (test, installation)
+    }
+
+    /// The same, with a [`Front`] between that installation and the API server.
+    pub async fn start_behind_front(name: &str) -> (Self, Installation, Front) {
+        let test = Self::new(name, (Some(CLUSTER.read().await), None)).await;
+        let front = Front::start(&test).await;
+        let installation = Installation::install(&test).await;
+        test.create_class(&installation.controller_name).await;
+        (test, installation, front)
     }
 
     async fn new(

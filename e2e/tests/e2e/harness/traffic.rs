@@ -1,12 +1,13 @@
 //! Requests and DNS queries from the node.
 
+use std::io::Write;
 use std::net::SocketAddr;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{check, eventually};
+use super::{check, eventually, node_ip};
 
 /// A client that makes a new connection for each request.
 pub fn http() -> reqwest::ClientBuilder {
@@ -71,4 +72,13 @@ pub fn dig(name: &str, record_type: &str) -> Vec<String> {
 pub async fn wait_resolves(name: &str, record_type: &str, wanted: &[&str]) {
     let what = format!("{name} {record_type} to be {wanted:?}");
     eventually(&what, async || check(dig(name, record_type), |values| values == wanted)).await;
+}
+
+/// Edits the cluster's zone as a person would.
+pub fn nsupdate(commands: &str) {
+    let key = std::env::var("DEV_CLUSTER_TSIG_KEY").unwrap();
+    let mut child = Command::new("nsupdate").args(["-k", &key]).stdin(Stdio::piped()).spawn().unwrap();
+    let script = format!("server {}\nzone example.com\n{commands}\nsend\n", node_ip());
+    child.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
+    assert!(child.wait().unwrap().success());
 }

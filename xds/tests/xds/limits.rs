@@ -1,0 +1,99 @@
+//! What one route, one namespace and one Gateway's proxies may take.
+
+use std::collections::HashMap;
+
+use portico_routing::api::Object;
+use portico_routing::{Key, Kind, ObjectId};
+use portico_xds::ResourceType::{Endpoints, Routes};
+use serde_json::{Value, json};
+
+use crate::proxy::*;
+use crate::support::*;
+
+fn shared_gateway() -> World {
+    let mut listener = http(80);
+    listener["allowedRoutes"] = json!({"namespaces": {"from": "All"}});
+    World::new(gateway(json!([listener])))
+}
+
+/// Each pattern is short, and compiles to about half a MiB.
+fn heavy_route(name: &str, day: usize, patterns: usize) -> Object {
+    let pattern = format!("/{}", "[a-z]{1000}".repeat(32));
+    let matches = vec![json!({"path": {"type": "RegularExpression", "value": pattern}}); patterns];
+    let spec = json!({
+        "parentRefs": [{"name": "edge", "namespace": "default"}],
+        "hostnames": [format!("{}.example.com", name.replace('/', "."))],
+        "rules": [{"matches": matches}],
+    });
+    let metadata = json!({"creationTimestamp": format!("2026-01-{day:02}T00:00:00Z")});
+    manifest(Kind::HttpRoute, name, json!({"metadata": metadata, "spec": spec}))
+}
+
+fn accepted(world: &World, namespace: &str, name: &str) -> Value {
+    let status = &world.statuses[&ObjectId::new(Kind::HttpRoute, Key::new(namespace, name))];
+    status["parents"][0]["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Accepted").unwrap().clone()
+}
+
+fn is_served(world: &World, hostname: &str) -> bool {
+    world.snapshot().resources(Routes).any(|(name, _)| name.ends_with(hostname))
+}
+
+#[test]
+fn a_route_that_would_swell_the_proxies_is_refused() {
+    let mut world = shared_gateway();
+    world.apply([heavy_route("red/big", 1, 256), heavy_route("red/small", 2, 2)]);
+
+    let refusal = accepted(&world, "red", "big");
+    assert_eq!(refusal["reason"], "LimitExceeded");
+    assert!(refusal["message"].as_str().unwrap().ends_with("the limit is 32 MiB"), "{refusal}");
+    assert_eq!([is_served(&world, "big.example.com"), is_served(&world, "small.example.com")], [false, true]);
+}
+
+#[test]
+fn a_namespaces_room_goes_to_its_oldest_routes_and_is_nobody_elses_loss() {
+    let mut world = shared_gateway();
+    // The youngest arrive first.
+    for day in (1..=28).rev() {
+        world.apply([heavy_route(&format!("red/r{day}"), day, 48)]);
+    }
+    world.apply([heavy_route("blue/late", 31, 48)]);
+    let fitting =
+        |world: &World| Vec::from_iter((1..=28).filter(|day| is_served(world, &format!(".r{day}.example.com"))));
+
+    let room = fitting(&world).len();
+    assert!((8..28).contains(&room), "{room}");
+    assert_eq!(fitting(&world), Vec::from_iter(1..=room));
+    assert_eq!(accepted(&world, "red", "r28")["reason"], "LimitExceeded");
+    assert_eq!(accepted(&world, "blue", "late")["status"], "True");
+
+    world.engine.remove(&ObjectId::new(Kind::HttpRoute, Key::new("red", "r1")));
+    world.apply([]);
+    assert_eq!(fitting(&world), Vec::from_iter(2..=room + 1));
+    assert_eq!(accepted(&world, "red", &format!("r{}", room + 1))["status"], "True");
+}
+
+#[test]
+fn a_namespace_has_20000_routes_and_no_more() {
+    let mut world = shared_gateway();
+    let spec = json!({"parentRefs": [{"name": "edge"}], "rules": []});
+    world.apply((0..=20_000).map(|number| object(Kind::HttpRoute, &format!("r{number:05}"), spec.clone())));
+
+    assert_eq!(accepted(&world, "default", "r19999")["status"], "True");
+    assert_eq!(accepted(&world, "default", "r20000")["reason"], "LimitExceeded");
+}
+
+#[tokio::test]
+async fn a_proxy_that_asks_for_too_much_is_cut_off() {
+    let dir = tempfile::tempdir().unwrap();
+    let (hub, socket) = serve(dir.path());
+    hub.publish(gateway_key(), Some(blue_and_green().snapshot()));
+    let mut greedy = Script::connect(&socket, HashMap::new()).await;
+
+    for number in 0..64 {
+        greedy.ask(Endpoints, &[&format!("{number}{}", "x".repeat(1 << 20))]);
+    }
+
+    let refusal = soon(greedy.responses.message()).await.unwrap_err();
+    assert!(refusal.message().ends_with("500,000 names or 64 MiB"), "{refusal}");
+    Script::start(&socket).await;
+}
