@@ -108,7 +108,7 @@ impl Fuzzer {
         };
         if self.random.u8(..16) > 0 {
             // By size, or deep fields would hardly ever be reached.
-            let mut left = self.random.usize(..=children.iter().map(|child| size(child)).sum());
+            let mut left = self.random.usize(..=children.iter().map(|child| size(child)).sum::<usize>());
             for child in children {
                 match left.checked_sub(size(child) + 1) {
                     Some(rest) => left = rest,

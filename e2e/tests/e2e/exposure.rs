@@ -15,10 +15,6 @@ pub async fn named_gateway(test: &Test, port: u16) -> String {
     hostname
 }
 
-fn node_ip() -> String {
-    node_ip()
-}
-
 async fn allow_privileged_pods(test: &Test) {
     let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
     test.patch("Namespace", "$NS", json!({"metadata": {"labels": labels}})).await;

@@ -142,9 +142,10 @@ async fn traffic_outlives_a_helm_release_and_uninstall_clears_up_without_the_ope
     let load = Load::start([url.clone()]);
     let plane = scene.portico.control_plane_deployment(test).await;
     let next = &tag(&scene.image, &test.namespace);
-    for (command, image) in
-        [(format!("upgrade portico charts/portico --reuse-values --set image={next}"), next), ("rollback portico".to_owned(), &scene.image)]
-    {
+    for (command, image) in [
+        (format!("upgrade portico charts/portico --reuse-values --set image={next}"), next),
+        ("rollback portico".to_owned(), &scene.image),
+    ] {
         finish(scene.spawn("helm", &format!("{command} --namespace $NS-system"))).unwrap();
         for deployment in [scene.portico.operator(), plane.clone()] {
             let runs_it = |it: &Value| it["spec"]["template"]["spec"]["containers"][0]["image"] == *image;
@@ -204,7 +205,10 @@ subjects: [{{kind: ServiceAccount, name: {account}, namespace: $NS-system}}]
     let (name, mut spec) = (&install["deployments"][0]["name"], install["deployments"][0]["spec"].clone());
     spec["replicas"] = json!(1);
     spec["template"]["spec"]["securityContext"]["runAsUser"] = json!(ARBITRARY_ID);
-    let (metadata, csv_name) = (json!({"name": name, "namespace": portico.namespace, "labels": {"olm.owner": csv["metadata"]["name"]}}), &csv["metadata"]["name"]);
+    let (metadata, csv_name) = (
+        json!({"name": name, "namespace": portico.namespace, "labels": {"olm.owner": csv["metadata"]["name"]}}),
+        &csv["metadata"]["name"],
+    );
     test.foreign_crds().await;
     kubectl("create --validate=strict --filename -", &csv.to_string()).unwrap();
     for (name, installed) in [("portico", csv_name), ("other", &json!("other.v1"))] {
@@ -214,7 +218,8 @@ subjects: [{{kind: ServiceAccount, name: {account}, namespace: $NS-system}}]
         });
         kubectl(&test.expand("create --namespace $NS-system --filename -"), &subscription.to_string()).unwrap();
         let status = json!({"status": {"installedCSV": installed, "lastUpdated": "2026-01-01T00:00:00Z"}});
-        let patch = format!("patch subscription {name} -n $NS-system --subresource status --type merge --patch {status}");
+        let patch =
+            format!("patch subscription {name} -n $NS-system --subresource status --type merge --patch {status}");
         kubectl(&test.expand(&patch), "").unwrap();
     }
     test.try_apply(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}))

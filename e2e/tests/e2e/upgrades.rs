@@ -1,6 +1,5 @@
 //! Upgrading and rolling back under load.
 
-
 use serde_json::{Value, json};
 
 use crate::harness::*;

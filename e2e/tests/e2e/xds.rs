@@ -122,7 +122,8 @@ async fn age_authority(test: &Test, secret: &str, days: &[i64]) {
         let day = |day: i64| {
             (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * (day - lived))).strftime("%Y%m%d%H%M%SZ")
         };
-        let command = format!("openssl x509 -in {certificate} -key {key} -not_before {} -not_after {}", day(0), day(100));
+        let command =
+            format!("openssl x509 -in {certificate} -key {key} -not_before {} -not_after {}", day(0), day(100));
         files.insert(format!("{name}.crt"), ByteString(run(&command).await.unwrap().into_bytes()));
     }
     test.patch("Secret", secret, json!({"data": files})).await;
@@ -133,7 +134,8 @@ async fn age_authority(test: &Test, secret: &str, days: &[i64]) {
 async fn an_ageing_ca_is_succeeded_without_a_restart_or_a_lost_request() {
     let (test, portico) = Test::start_with_own_portico("ageing").await;
     let address = test.serving_gateway("web", json!({})).await;
-    let (proxy, plane) = (test.generated("Pod", "web").await.remove(0), portico.pods(&test, "control-plane").await.remove(0));
+    let (proxy, plane) =
+        (test.generated("Pod", "web").await.remove(0), portico.pods(&test, "control-plane").await.remove(0));
     let authority = format!("{}/portico-xds-ca", portico.namespace);
     let holders = [(test.expand("web-$CLASS-xds"), &proxy), (portico.control_plane_deployment(&test).await, &plane)];
     let first = [files(&test, &holders[0].0).await, files(&test, &holders[1].0).await];
@@ -156,7 +158,8 @@ async fn an_ageing_ca_is_succeeded_without_a_restart_or_a_lost_request() {
     // Each old process meets a peer that has never known the first CA.
     test.configure_class(json!({"proxy": {"replicas": 2}})).await;
     test.wait("Deployment", &test.proxy_name("web"), "a second proxy", |it| it["status"]["readyReplicas"] == 2).await;
-    let restarts = async |pod: &Value| test.get("Pod", &key(pod)).await["status"]["containerStatuses"][0]["restartCount"].take();
+    let restarts =
+        async |pod: &Value| test.get("Pod", &key(pod)).await["status"]["containerStatuses"][0]["restartCount"].take();
     assert_eq!(restarts(&plane).await, 0);
     test.delete("Pod", &key(&plane)).await;
     test.wait_gone("Pod", &key(&plane)).await;

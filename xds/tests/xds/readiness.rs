@@ -51,7 +51,7 @@ impl AggregatedDiscoveryService for Relay {
         request: Request<Streaming<DeltaDiscoveryRequest>>,
     ) -> Result<Response<Self::DeltaAggregatedResourcesStream>> {
         let client = AggregatedDiscoveryServiceClient::connect(format!("unix://{}", self.server.display())).await;
-        let requests = request.into_inner().filter_map(async |request| request.ok());
+        let requests = request.into_inner().filter_map(|request| std::future::ready(request.ok()));
         let responses = client.unwrap().delta_aggregated_resources(requests).await?.into_inner();
         let (delayed, reached, released) = (self.delayed, self.reached.clone(), self.released.clone());
         let pass = move |response: Result<DeltaDiscoveryResponse>| {

@@ -137,7 +137,10 @@ impl Fault {
 
             Self::OwnedObjectsEdited => {
                 let edits = [
-                    ("Service", json!({"spec": {"selector": {"edited": "by-hand", "portico.dev/gateway-uid": "none"}}})),
+                    (
+                        "Service",
+                        json!({"spec": {"selector": {"edited": "by-hand", "portico.dev/gateway-uid": "none"}}}),
+                    ),
                     ("Deployment", json!({"spec": {"replicas": 1}})),
                     ("PodDisruptionBudget", json!({"spec": {"maxUnavailable": 2}})),
                     ("Secret", json!({"data": {"tls.crt": "bm9uc2Vuc2U="}})),

@@ -144,8 +144,7 @@ spec:
             "infrastructure": {"parametersRef": {"group": "portico.dev", "kind": "GatewayParameters", "name": "no-pods"}},
         });
         let metadata = json!({"name": name, "namespace": namespace});
-        let gateway =
-            json!({"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway", "metadata": metadata, "spec": spec});
+        let gateway = json!({"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway", "metadata": metadata, "spec": spec});
         [parameters, gateway]
     }
 
@@ -193,7 +192,9 @@ spec:
                 missing.extend(two_ready(role, &self.portico.pods(&self.test, role).await).err());
             }
             for (gateway, hostname) in [("steady", hostname.clone()), ("victim", format!("{name}.test"))] {
-                for address in two_ready(gateway, &self.proxies(gateway).await).map_err(|it| missing.push(it)).iter().flatten() {
+                for address in
+                    two_ready(gateway, &self.proxies(gateway).await).map_err(|it| missing.push(it)).iter().flatten()
+                {
                     let outcome = traffic::request(*address, &hostname).await;
                     missing.extend(outcome.err().map(|error| format!("a new route on {gateway}: {error}")));
                 }

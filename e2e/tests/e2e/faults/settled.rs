@@ -44,7 +44,8 @@ pub async fn examine(scene: &Scene, sabotaged: bool) -> Findings {
     let after = state(scene).await;
     let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
     let changed = names.into_iter().filter(|name| before.get(*name) != after.get(*name));
-    unconverged.extend(changed.map(|name| format!("{name}: {} became {}", json!(before.get(name)), json!(after.get(name)))));
+    unconverged
+        .extend(changed.map(|name| format!("{name}: {} became {}", json!(before.get(name)), json!(after.get(name)))));
     Findings { leaked, unconverged, writes }
 }
 
@@ -149,7 +150,8 @@ async fn sabotage(scene: &Scene) -> Rule {
     test.patch("EndpointSlice", "grpc", json!({"endpoints": []})).await;
     zones.fakes[0].state().zone.put(Set::new(&zones.name("www", 0), "A", 300, ["198.51.100.9"]));
     zones.fakes[1].state().zone.remove(&zones.name("steady", 1), "A");
-    test.apply("{apiVersion: v1, kind: Secret, metadata: {name: stray, labels: {portico.dev/gateway-uid: gone}}}").await;
+    test.apply("{apiVersion: v1, kind: Secret, metadata: {name: stray, labels: {portico.dev/gateway-uid: gone}}}")
+        .await;
     let is_repair = |call: &Call| call.is_write() && call.path.contains("/poddisruptionbudgets");
     let obstacle = scene.front.rule(move |call| is_repair(call).then_some(Verdict::Refuse(500)));
     test.delete("PodDisruptionBudget", &test.proxy_name("steady")).await;

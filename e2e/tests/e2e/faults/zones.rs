@@ -55,7 +55,8 @@ impl Zones {
         let domains = ["$NS.example.org", "$NS.example.net", "$NS.example.com"].map(|it| test.expand(it));
         let (ledger, mut fakes) = (Arc::<Mutex<Ledger>>::default(), Vec::new());
         for (cloud, domain) in [Cloud::Route53, Cloud::AzurePublic].into_iter().zip(&domains) {
-            let (fake, ledger) = (Fake::start(cloud, node_ip().parse().unwrap(), domain).await.unwrap(), ledger.clone());
+            let (fake, ledger) =
+                (Fake::start(cloud, node_ip().parse().unwrap(), domain).await.unwrap(), ledger.clone());
             for (label, kind, value) in FOREIGN {
                 fake.state().zone.put(Set::new(&format!("{label}.{domain}"), kind, 300, [value]));
             }
@@ -70,7 +71,8 @@ impl Zones {
             test.any_zone(&format!("$NS-{}", name_for(&fake)), spec).await;
             fakes.push(fake);
         }
-        let additions = FOREIGN.map(|(label, kind, value)| format!("update add {label}.{} 300 {kind} {value}", domains[2]));
+        let additions =
+            FOREIGN.map(|(label, kind, value)| format!("update add {label}.{} 300 {kind} {value}", domains[2]));
         nsupdate(&additions.join("\n"));
         test.bind_zone(json!({"controllerName": portico.controller_name, "driftCheckSeconds": 5})).await;
         let mut transfers = JoinSet::new();

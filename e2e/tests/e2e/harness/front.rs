@@ -136,7 +136,13 @@ impl Front {
     async fn serve(self, listener: std::net::TcpListener) {
         let chain = vec![CertificateDer::from_pem_file(pki("apiserver.crt")).unwrap()];
         let key = PrivateKeyDer::from_pem_file(pki("apiserver.key")).unwrap();
-        let config = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap();
+        let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let config = builder
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(chain, key)
+            .unwrap();
         let tls = tokio_rustls::TlsAcceptor::from(Arc::new(config));
         listener.set_nonblocking(true).unwrap();
         let listener = tokio::net::TcpListener::from_std(listener).unwrap();

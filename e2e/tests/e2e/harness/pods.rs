@@ -55,8 +55,10 @@ pub async fn process_id(pod: &Value) -> Option<u32> {
 /// Gives an image of the node another tag in Portico's repository.
 pub fn tag(image: &str, tag: &str) -> String {
     let tagged = format!("localhost/portico:{tag}");
-    let output =
-        std::process::Command::new("ctr").args(["-n", "k8s.io", "images", "tag", "--force", image, &tagged]).output().unwrap();
+    let output = std::process::Command::new("ctr")
+        .args(["-n", "k8s.io", "images", "tag", "--force", image, &tagged])
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     tagged
 }
