@@ -363,6 +363,9 @@ properties:
         - description: How hostnames are published.
           displayName: DNS
           path: dns
+        - description: Which namespaces may use which hostnames.
+          displayName: Hostnames
+          path: hostnames
         - description: The platform's load balancer.
           displayName: Load Balancer
           path: loadBalancer

@@ -81,7 +81,7 @@ spec:
                   fields:
                     description: |-
                       Fields that a Gateway's own parameters may set, such as `proxy.replicas`. By default they may size, drain and
-                      log their proxies and set `dns.*` and `telemetry.*`, but not choose images, accounts, Nodes, host access or the load balancer.
+                      log their proxies and set `dns.*`, `hostnames.*` and `telemetry.*`, but not choose images, accounts, Nodes, host access or the load balancer.
                     items:
                       type: string
                     maxItems: 64
@@ -145,6 +145,37 @@ spec:
                     - null
                     nullable: true
                     type: string
+                type: object
+              hostnames:
+                description: Which namespaces may use which hostnames.
+                nullable: true
+                properties:
+                  reserved:
+                    description: |-
+                      Hostnames that only some namespaces may serve. The most specific entry decides. Those of the class and of the
+                      Gateway both apply, and for one hostname the class's wins.
+                    items:
+                      properties:
+                        hostname:
+                          description: An exact name, or `*.` and a suffix for all names below that.
+                          maxLength: 253
+                          pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        namespaces:
+                          default: []
+                          description: >-
+                            The namespaces whose routes and ListenerSets may use it, besides the Gateway's
+                            own.
+                          items:
+                            type: string
+                          maxItems: 64
+                          type: array
+                      required:
+                      - hostname
+                      type: object
+                    maxItems: 4096
+                    nullable: true
+                    type: array
                 type: object
               loadBalancer:
                 description: The platform's load balancer.

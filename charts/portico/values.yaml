@@ -54,6 +54,9 @@ imagePullSecrets: []
 # Whether to install and upgrade Portico's own CRDs; false for a second installation
 installCrds: true
 
+# Whether to install NetworkPolicies that open only the ports that Portico's Pods serve on
+networkPolicies: true
+
 # The number of operator Pods; one leads and the others stand by
 replicas: 2
 
