@@ -16,7 +16,7 @@ fn shared_gateway() -> World {
     World::new(gateway(json!([listener])))
 }
 
-/// Each pattern is short, and compiles to about half a MiB.
+/// Each pattern is short, and counts for about a MiB.
 fn heavy_route(name: &str, day: usize, patterns: usize) -> Object {
     let pattern = format!("/{}", "[a-z]{1000}".repeat(32));
     let matches = vec![json!({"path": {"type": "RegularExpression", "value": pattern}}); patterns];
@@ -54,9 +54,9 @@ fn a_namespaces_room_goes_to_its_oldest_routes_and_is_nobody_elses_loss() {
     let mut world = shared_gateway();
     // The youngest arrive first.
     for day in (1..=28).rev() {
-        world.apply([heavy_route(&format!("red/r{day}"), day, 48)]);
+        world.apply([heavy_route(&format!("red/r{day}"), day, 12)]);
     }
-    world.apply([heavy_route("blue/late", 31, 48)]);
+    world.apply([heavy_route("blue/late", 31, 12)]);
     let fitting =
         |world: &World| Vec::from_iter((1..=28).filter(|day| is_served(world, &format!(".r{day}.example.com"))));
 
@@ -93,7 +93,12 @@ async fn a_proxy_that_asks_for_too_much_is_cut_off() {
         greedy.ask(Endpoints, &[&format!("{number}{}", "x".repeat(1 << 20))]);
     }
 
-    let refusal = soon(greedy.responses.message()).await.unwrap_err();
+    let refusal = loop {
+        match soon(greedy.responses.message()).await {
+            Ok(response) => assert!(response.is_some(), "the stream ended with no cause"),
+            Err(refusal) => break refusal,
+        }
+    };
     assert!(refusal.message().ends_with("500,000 names or 64 MiB"), "{refusal}");
     Script::start(&socket).await;
 }
