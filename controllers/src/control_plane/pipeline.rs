@@ -58,7 +58,7 @@ pub struct Pipeline {
     notices: mpsc::UnboundedReceiver<Notice>,
     admin: EngineRequests,
     leading: watch::Receiver<bool>,
-    never_listed: HashSet<Kind>,
+    never_listed: HashMap<Kind, NotReady>,
     /// For each list under way, the objects that it has yet to confirm.
     unconfirmed: HashMap<Kind, HashSet<Key>>,
     /// Held until the first complete configuration is published.
@@ -114,7 +114,7 @@ impl Pipeline {
             updates,
             notices,
             leading: runtime.elect_for(&format!("portico-control-plane-{}", settings.revision), settings.lease_owner()),
-            never_listed: Kind::ALL.iter().copied().collect(),
+            never_listed: Kind::ALL.iter().map(|kind| (*kind, runtime.not_ready(&format!("{kind} watch")))).collect(),
             unconfirmed: HashMap::new(),
             starting: Some(runtime.not_ready("first translation")),
         })

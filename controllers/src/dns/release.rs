@@ -2,11 +2,13 @@
 //! name must not be missing from the zone in between.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ApiResource;
 use portico_crds::DeletionPolicy;
+use portico_dns::{Claim, Intent, RecordType};
 use serde_json::json;
 
 use super::Dns;
@@ -36,6 +38,26 @@ impl Dns {
         if is_news {
             self.changes.send_replace(());
         }
+    }
+
+    /// A name's A record would displace its AAAA record, or the reverse, for as long as the other's DNSRecord is missing.
+    /// These claims keep the place of each that a Gateway's addresses call for.
+    pub(super) fn stand_ins(&self, claims: &[Claim]) -> Vec<Claim> {
+        let present: BTreeSet<_> =
+            claims.iter().map(|it| (&it.namespace, &it.claimant, &it.name, &it.record_type)).collect();
+        let stand_in = |claim: &Claim| {
+            let (record_type, is_ipv4) = match claim.record_type {
+                RecordType::A => (RecordType::Aaaa, false),
+                RecordType::Aaaa => (RecordType::A, true),
+                _ => return None,
+            };
+            let gateway = self.context.gateways.get(&Key::new(&claim.namespace, &claim.claimant))?;
+            let mut addresses = gateway.status.addresses.iter().filter_map(|it| it.value.parse::<IpAddr>().ok());
+            let is_missing = addresses.any(|address| address.is_ipv4() == is_ipv4)
+                && !present.contains(&(&claim.namespace, &claim.claimant, &claim.name, &record_type));
+            is_missing.then(|| Claim { record_type, intent: Intent::Unmanaged, ..claim.clone() })
+        };
+        claims.iter().filter(|claim| claim.intent == Intent::Publish).filter_map(stand_in).collect()
     }
 
     /// Lets a deleted record go without its name.

@@ -119,7 +119,11 @@ impl Worker {
         self.changes.mark_unchanged();
         let zones = self.dns.zones();
         let ours = self.dns.records.all().into_iter().filter(|record| zones.sends(record, &self.zone));
-        ours.filter_map(|record| self.dns.claim(&self.zone, &record).map(|claim| (record, claim))).unzip()
+        let (records, mut claims): (Vec<_>, Vec<_>) =
+            ours.filter_map(|record| self.dns.claim(&self.zone, &record).map(|claim| (record, claim))).unzip();
+        // They come last, where no record is paired with them.
+        claims.extend(self.dns.stand_ins(&claims));
+        (records, claims)
     }
 
     /// Looks after what a built-in zone or one for external-dns has in the cluster. `touched` says that the zone's

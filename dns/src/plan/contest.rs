@@ -41,7 +41,7 @@ impl<'a> Contest<'a> {
                 Err(refusal) => self.rule(index, Verdict::Refused(refusal)),
             }
         }
-        let won = self.award(&site, &eligible);
+        let won = self.award(&site, &eligible, claims);
         if let Some(wildcard) = eligible.first().and_then(|(_, winner)| self.covering_wildcard(winner, &site)) {
             for &(index, _) in &eligible {
                 if self.plan.verdicts.get(index) == Some(&Verdict::Publish) {
@@ -167,7 +167,7 @@ impl<'a> Contest<'a> {
     }
 
     /// Gives the name to the oldest claimant. `None` when it has nothing that can be published.
-    fn award(&mut self, site: &Site<'_>, eligible: &[Entry<'_>]) -> Option<Goal> {
+    fn award(&mut self, site: &Site<'_>, eligible: &[Entry<'_>], all: &[Entry<'_>]) -> Option<Goal> {
         let &(_, winner) = eligible.first()?;
         let listed = self.options.take_over.contains_key(site.name);
         let incumbent = site.holder() == Some(&winner.namespace);
@@ -206,6 +206,16 @@ impl<'a> Contest<'a> {
             // A mistake in a claim must not delete what it published while it was right.
             let kept = site.owned.iter().filter(|set| failed.iter().any(|claim| stands_for(claim, set)));
             sets.extend(kept.map(|&set| set.clone()));
+            // Nor does one address family take the other's place while that is unmanaged.
+            let is_left_alone = |set: &RecordSet| {
+                let mut own =
+                    all.iter().filter(|(_, it)| (&it.namespace, &it.claimant) == (&winner.namespace, &winner.claimant));
+                own.any(|(_, claim)| claim.intent == Intent::Unmanaged && stands_for(claim, set))
+                    && !sets.iter().any(|new| new.record_type.excludes(&set.record_type))
+            };
+            let kept: Vec<RecordSet> =
+                site.owned.iter().filter(|set| is_left_alone(set)).map(|&set| set.clone()).collect();
+            sets.extend(kept);
         }
         let granted = listed || (incumbent && site.marker.as_ref().is_some_and(|marker| marker.granted));
         Some(Goal { namespace: winner.namespace.clone(), sets, granted, seize })

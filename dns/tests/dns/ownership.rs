@@ -131,6 +131,18 @@ async fn unmanaged_and_denied_claims_keep_what_they_published() {
 }
 
 #[tokio::test]
+async fn an_unmanaged_address_family_stays_beside_the_other_but_not_beside_a_cname() {
+    for (zone, mut portico) in zones(&[]) {
+        let six = claim("a/g", 1, "www.example.com AAAA ::1");
+        portico.pass(&[claim("a/g", 1, "www.example.com A 192.0.2.1"), six.clone()]).await;
+        portico.pass(&[claim("a/g", 1, "www.example.com A 192.0.2.2"), with(Unmanaged, &six)]).await;
+        assert_eq!(zone.records(), ["www.example.com A 192.0.2.2", "www.example.com AAAA ::1"]);
+        portico.pass(&[claim("a/g", 1, "www.example.com CNAME lb.example.net"), with(Unmanaged, &six)]).await;
+        assert_eq!(zone.records(), ["www.example.com CNAME lb.example.net"]);
+    }
+}
+
+#[tokio::test]
 async fn deleting_a_loser_leaves_the_record_of_an_unmanaged_or_broken_neighbour() {
     for (zone, mut portico) in zones(&[]) {
         let (holder, loser) =
