@@ -146,6 +146,8 @@ fn without(value: Value, field: &str) -> Value {
 
 /// Does one thing for each check to find.
 async fn sabotage(scene: &Scene) -> Rule {
+    // Or the checks might find only work that was still under way.
+    assert_eq!(until_nothing(PATIENCE, async || [leaks(scene).await, backlog(scene).await].concat()).await, [""; 0]);
     let (test, zones) = (&scene.test, &scene.zones);
     test.patch("EndpointSlice", "grpc", json!({"endpoints": []})).await;
     zones.fakes[0].state().zone.put(Set::new(&zones.name("www", 0), "A", 300, ["198.51.100.9"]));
