@@ -15,6 +15,7 @@ use serde_json::json;
 use super::hostnames::{RouteHostnames, hostnames};
 use super::objects::{DNS_RECORD, Record};
 use super::readiness::{DNS_READY, gateway_dns_ready, listener_dns_ready};
+use super::release::{interim_name, interim_wishes};
 use super::visibility::visibilities;
 use super::wishes::Situation;
 use super::{Dns, reduce};
@@ -34,8 +35,8 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         dns.release(&key, &all);
         return Ok(None);
     };
-    let (deleted, records): (Vec<_>, Vec<_>) =
-        all.iter().filter(|record| belongs(record, &gateway)).cloned().partition(|record| record.is_deleting());
+    let own: Vec<_> = all.iter().filter(|record| belongs(record, &gateway)).cloned().collect();
+    let records: Vec<_> = own.iter().filter(|record| !record.is_deleting()).cloned().collect();
     let is_withdrawn = context.our_class(gateway.class_name()).is_some_and(|class| class.uninstalling);
     if is_withdrawn || context.is_foreign(&gateway) {
         for record in &records {
@@ -66,13 +67,14 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         zones: &dns.zones(),
         existing: &existing,
     };
-    let wishes = match &parameters {
+    let mut wishes = match &parameters {
         Some(parameters) => {
             let visibilities = visibilities(parameters, &service, &gateway.status);
             situation.wishes(&hostnames, parameters, visibilities)
         }
         None => situation.wishes_without_parameters(),
     };
+    wishes.extend(interim_wishes(&wishes, &own));
 
     let mut failure = None;
     let mut has_changed = false;
@@ -87,14 +89,11 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     }
     let wanted: BTreeSet<&str> = wishes.iter().map(|(name, _)| name.as_str()).collect();
     let is_wanted = |record: &Record| belongs(record, &gateway) && wanted.contains(record.key.name.as_str());
-    dns.release(&key, all.iter().filter(|record| !is_wanted(record)));
-    for record in deleted.iter().filter(|record| is_wanted(record)) {
-        if dns.is_staying(&gateway).await? {
-            dns.retain(record).await?;
-        } else {
-            dns.release(&key, &all);
-        }
-    }
+    let has_interim = |record: &Record| {
+        let interim = dns.records.get(&Key::new(&key.namespace, interim_name(&record.key.name)));
+        record.is_deleting() && interim.is_some_and(|interim| is_wanted(&interim))
+    };
+    dns.release(&key, all.iter().filter(|record| !is_wanted(record) || has_interim(record)));
     for record in records.iter().filter(|record| !is_wanted(record)) {
         dns.writer.delete(&DNS_RECORD, &record.key, &record.uid).await?;
         has_changed = true;

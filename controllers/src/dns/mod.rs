@@ -79,7 +79,7 @@ impl Dns {
 
     fn claim(&self, zone: &Zone, record: &Record) -> Option<Claim> {
         let claim = self.with_labels(record, |labels| zone.claim(record, labels))?;
-        Some(if self.awaits_release(record) { Claim { intent: Intent::Unmanaged, ..claim } } else { claim })
+        Some(if self.only_holds(record) { Claim { intent: Intent::Unmanaged, ..claim } } else { claim })
     }
 }
 

@@ -1,28 +1,46 @@
 //! Only its Gateway gives up a generated record's name. A DNSRecord that someone else deletes is made anew, and the
-//! name must not be missing from the zone in between.
+//! name must not be missing from the zone in between. An interim DNSRecord holds it meanwhile, with a finalizer that
+//! removes it should the hostname go first.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::ApiResource;
-use portico_crds::DeletionPolicy;
+use portico_crds::DNSRecordSpec;
 use portico_dns::{Claim, Intent, RecordType};
-use serde_json::json;
 
 use super::Dns;
-use super::objects::{DNS_RECORD, Record};
-use crate::operator::objects::{GATEWAY, GATEWAY_CLASS, Gateway};
+use super::objects::Record;
 use crate::runtime::{Key, lock};
-use crate::uninstall::UNINSTALLING_ANNOTATION;
+
+const INTERIM: &str = "-interim";
 
 /// For each Gateway, the UIDs of the records that it has no more use for.
 pub(super) type Released = Mutex<BTreeMap<Key, BTreeSet<String>>>;
 
+pub(super) fn interim_name(name: &str) -> String {
+    format!("{name}{INTERIM}")
+}
+
+/// The interim records that go with `wishes`, given all of the Gateway's records.
+pub(super) fn interim_wishes(wishes: &[(String, DNSRecordSpec)], own: &[Arc<Record>]) -> Vec<(String, DNSRecordSpec)> {
+    let by_name: BTreeMap<&str, &Record> = own.iter().map(|record| (record.key.name.as_str(), &**record)).collect();
+    let is_needed = |name: &str| match by_name.get(name) {
+        Some(record) => record.is_deleting() && record.has_finalizer,
+        None => by_name.contains_key(interim_name(name).as_str()),
+    };
+    wishes.iter().filter(|(name, _)| is_needed(name)).map(|(name, spec)| (interim_name(name), spec.clone())).collect()
+}
+
 impl Dns {
+    /// Whether the record's claim is only to keep what is published.
+    pub(super) fn only_holds(&self, record: &Record) -> bool {
+        let is_interim = record.gateway.is_some() && record.key.name.ends_with(INTERIM);
+        (is_interim && !record.is_deleting()) || self.awaits_release(record)
+    }
+
     /// Whether the record is being deleted, and its Gateway has yet to agree.
-    pub(super) fn awaits_release(&self, record: &Record) -> bool {
+    fn awaits_release(&self, record: &Record) -> bool {
         let Some((name, uid)) = record.gateway.as_ref().filter(|_| record.is_deleting()) else { return false };
         let key = Key::new(&record.key.namespace, name);
         self.context.gateways.get(&key).is_some_and(|gateway| gateway.uid == *uid && !gateway.deleting)
@@ -58,36 +76,5 @@ impl Dns {
             is_missing.then(|| Claim { record_type, intent: Intent::Unmanaged, ..claim.clone() })
         };
         claims.iter().filter(|claim| claim.intent == Intent::Publish).filter_map(stand_in).collect()
-    }
-
-    /// Lets a deleted record go without its name.
-    pub(super) async fn retain(&self, record: &Record) -> kube::Result<()> {
-        if record.api.spec.deletion_policy == Some(DeletionPolicy::Retain) {
-            return Ok(());
-        }
-        let patch = json!({"metadata": {"uid": record.uid}, "spec": {"deletionPolicy": DeletionPolicy::Retain}});
-        self.writer.merge(&DNS_RECORD, &record.key, patch).await
-    }
-
-    /// Asks the API server, since the deletion of a record may be the first that the caches show of a larger one.
-    pub(super) async fn is_staying(&self, gateway: &Gateway) -> kube::Result<bool> {
-        for (resource, key) in [
-            (&*GATEWAY, gateway.key.clone()),
-            (&ApiResource::erase::<Namespace>(&()), Key::cluster(&gateway.key.namespace)),
-            (&*GATEWAY_CLASS, Key::cluster(gateway.class_name())),
-        ] {
-            let Some(live) = self.writer.api(resource, &key).get_metadata_opt(&key.name).await? else {
-                return Ok(false);
-            };
-            // A class that is being deleted goes on working.
-            let is_leaving = match resource.kind == GATEWAY_CLASS.kind {
-                true => live.metadata.annotations.is_some_and(|it| it.contains_key(UNINSTALLING_ANNOTATION)),
-                false => live.metadata.deletion_timestamp.is_some(),
-            };
-            if is_leaving {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 }

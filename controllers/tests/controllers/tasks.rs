@@ -20,7 +20,8 @@ async fn wait_ready(url: &str, wanted: u16) {
 #[tokio::test]
 async fn a_task_that_panics_fails_or_ends_fails_readiness_and_is_named() {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let endings: [(fn() -> anyhow::Result<()>, &str); 3] =
+    type Ending = fn() -> anyhow::Result<()>;
+    let endings: [(Ending, &str); 3] =
         [(|| panic!("a bug"), "a bug"), (|| anyhow::bail!("a fault"), "a fault"), (|| Ok(()), "ended unexpectedly")];
     for (ending, cause) in endings {
         let address = format!("{}:28080", Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), 2));
