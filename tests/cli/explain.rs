@@ -238,3 +238,13 @@ fn kubectl_runs_it_as_a_plugin_and_bash_takes_its_completions() {
         script + "COMP_WORDS=(portico doc) COMP_CWORD=1; _portico portico doc portico; echo \"${COMPREPLY[@]}\"";
     assert_eq!(finish(&mut std::process::Command::new("bash"), asking).stdout, "doctor\n");
 }
+
+#[test]
+fn a_damaged_kubeconfig_at_home_is_named_as_the_cause() {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir(home.path().join(".kube")).unwrap();
+    std::fs::write(home.path().join(".kube/config"), "clusters: [").unwrap();
+    let outcome = finish(portico().arg("doctor").env_clear().env("HOME", home.path()), "");
+    assert_eq!(outcome.code, 2, "{outcome:?}");
+    assert!(outcome.stderr.contains("cannot read the kubeconfig"), "{outcome:?}");
+}

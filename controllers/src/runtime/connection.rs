@@ -19,11 +19,8 @@ pub struct ClusterFlags {
 impl ClusterFlags {
     pub async fn config(&self) -> anyhow::Result<Config> {
         let file = match (&self.kubeconfig, &self.context) {
-            (None, None) if std::env::var_os("KUBECONFIG").is_none_or(|paths| paths.is_empty()) => {
-                return Config::infer()
-                    .await
-                    .ok()
-                    .context("cannot find a cluster: pass --kubeconfig or set KUBECONFIG");
+            (None, None) if !has_default_kubeconfig() => {
+                return Config::incluster().ok().context("cannot find a cluster: pass --kubeconfig or set KUBECONFIG");
             }
             (None, _) => Kubeconfig::read().context("cannot read the kubeconfig")?,
             (Some(path), _) => {
@@ -37,4 +34,9 @@ impl ClusterFlags {
     pub async fn client(&self) -> anyhow::Result<Client> {
         Ok(Client::try_from(self.config().await?)?)
     }
+}
+
+fn has_default_kubeconfig() -> bool {
+    std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+        || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists())
 }
