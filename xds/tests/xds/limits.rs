@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use portico_routing::api::Object;
 use portico_routing::{Key, Kind, ObjectId};
-use portico_xds::ResourceType::{Endpoints, Routes};
+use portico_xds::ResourceType::{Cluster, Endpoints, Routes};
 use serde_json::{Value, json};
 
 use crate::proxy::*;
@@ -100,5 +100,34 @@ async fn a_proxy_that_asks_for_too_much_is_cut_off() {
         }
     };
     assert!(refusal.message().ends_with("500,000 names or 64 MiB"), "{refusal}");
+    Script::start(&socket).await;
+}
+
+#[tokio::test]
+async fn a_gateway_has_2048_streams_and_room_again_when_one_ends() {
+    // Both ends of 513 connections are more than the usual soft limit.
+    let own = std::process::id().to_string();
+    assert!(std::process::Command::new("prlimit").args(["--pid", &own, "--nofile=4096:"]).status().unwrap().success());
+    let dir = tempfile::tempdir().unwrap();
+    let (hub, socket) = serve(dir.path());
+    hub.publish(gateway_key(), Some(blue_and_green().snapshot()));
+    let mut crowd = Vec::new();
+    for _ in 0..512 {
+        let mut shared = connection(&socket).await;
+        for _ in 0..4 {
+            let mut proxy = Script::over(&mut shared, HashMap::new()).await;
+            proxy.ask(Cluster, &[]);
+            proxy.expect(Cluster, &[BLUE]).await;
+            crowd.push(proxy);
+        }
+    }
+
+    let mut late = Script::connect(&socket, HashMap::new()).await;
+    late.ask(Cluster, &[]);
+    let refusal = soon(late.responses.message()).await.unwrap_err();
+    assert_eq!(refusal.code(), tonic::Code::ResourceExhausted, "{refusal}");
+
+    crowd.pop();
+    soon(hub.proxies().wait_for(|proxies| proxies.len() < 2048)).await.unwrap();
     Script::start(&socket).await;
 }

@@ -34,6 +34,12 @@ pub fn serve(dir: &Path) -> (Hub, PathBuf) {
     (hub, socket)
 }
 
+pub type Connection = AggregatedDiscoveryServiceClient<tonic::transport::Channel>;
+
+pub async fn connection(socket: &Path) -> Connection {
+    Connection::connect(format!("unix://{}", socket.display())).await.unwrap()
+}
+
 /// Speaks for a proxy, one message at a time, since a real one answers too fast to show the order.
 pub struct Script {
     pub requests: mpsc::UnboundedSender<DeltaDiscoveryRequest>,
@@ -43,8 +49,10 @@ pub struct Script {
 
 impl Script {
     pub async fn connect(socket: &Path, held: HashMap<String, HashMap<String, String>>) -> Self {
-        let mut client =
-            AggregatedDiscoveryServiceClient::connect(format!("unix://{}", socket.display())).await.unwrap();
+        Self::over(&mut connection(socket).await, held).await
+    }
+
+    pub async fn over(client: &mut Connection, held: HashMap<String, HashMap<String, String>>) -> Self {
         let (requests, stream) = mpsc::unbounded_channel();
         let responses =
             client.delta_aggregated_resources(UnboundedReceiverStream::new(stream)).await.unwrap().into_inner();
