@@ -56,7 +56,8 @@ async fn supervise(dns: &Arc<Dns>) -> anyhow::Result<Infallible> {
         });
         for zone in &zones.0 {
             let start = || {
-                (zone.clone(), zones.rival(zone).cloned(), tasks.spawn(work(dns.clone(), zone.clone(), owner.clone())))
+                let work = dns.context.runtime.fence().guard(work(dns.clone(), zone.clone(), owner.clone()));
+                (zone.clone(), zones.rival(zone).cloned(), tasks.spawn(work))
             };
             workers.entry(zone.key.clone()).or_insert_with(start);
         }

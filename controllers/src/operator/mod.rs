@@ -60,12 +60,22 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         let notify = switched.clone();
         context.on_controller_names_change(move || notify.notify_one());
         let mut elected = context.runtime.elect(LEASE);
+        let mut leads = false;
         loop {
+            let is_elected = *elected.borrow();
             tokio::select! {
-                changed = elected.changed() => if changed.is_err() { return Ok(()) },
+                biased;
+                changed = elected.changed() => {
+                    if changed.is_err() {
+                        return Ok(());
+                    }
+                    leads = false;
+                }
+                // A cache that is behind would have this replica undo the last leader's work, such as by publishing
+                // a name whose DNSRecord is gone, which nothing would ever remove.
+                () = context.runtime.relist(), if is_elected && !leads => leads = true,
                 () = switched.notified() => {}
             }
-            let leads = *elected.borrow_and_update();
             for (sender, value) in [(&lead, leads), (&activate, leads && context.serves_classes())] {
                 sender.send_if_modified(|was| std::mem::replace(was, value) != value);
             }

@@ -11,6 +11,7 @@ use kube::runtime::watcher::{self, Event};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
@@ -126,14 +127,30 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
         let mut retry = FIRST_RETRY;
         let mut events = source.events(&runtime);
         let mut returned = Box::pin(runtime.contact().returned());
+        let (mut relists, mut relisting) = (runtime.0.relists.subscribe(), None);
+        let mut pause_until = None;
         loop {
-            let event = tokio::select! {
-                Some(event) = events.next() => event,
-                () = &mut returned => {
-                    (events, retry) = (source.events(&runtime), FIRST_RETRY);
-                    returned.set(runtime.contact().returned());
-                    continue;
+            let next = async {
+                if let Some(time) = pause_until {
+                    sleep_until(time).await;
                 }
+                events.next().await
+            };
+            let event = tokio::select! {
+                Some(event) = next => Some(event),
+                () = &mut returned => {
+                    returned.set(runtime.contact().returned());
+                    None
+                }
+                request = relists.recv() => {
+                    relisting = request.ok();
+                    None
+                }
+            };
+            pause_until = None;
+            let Some(event) = event else {
+                (events, retry) = (source.events(&runtime), FIRST_RETRY);
+                continue;
             };
             match event {
                 Ok(Event::Init) => unlisted = self.keys().into_iter().collect(),
@@ -142,6 +159,7 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
                     std::mem::take(&mut unlisted).iter().for_each(|key| self.set(key, None));
                     self.0.synced.cancel();
                     not_ready.take();
+                    relisting.take();
                     retry = FIRST_RETRY;
                 }
                 Ok(Event::Apply(object)) => {
@@ -158,6 +176,7 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
                                     debug!(kind, "the cluster does not serve this kind");
                                     self.0.synced.cancel();
                                     not_ready.take();
+                                    relisting.take();
                                 }
                                 Ok(true) if source.resource.version != tried => {}
                                 Ok(true) => complain(&error),
@@ -168,7 +187,7 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
                         Some(410) => debug!(kind, "the watch fell behind; listing again"),
                         _ => complain(&error),
                     }
-                    tokio::time::sleep(retry.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+                    pause_until = Some(Instant::now() + retry.mul_f64(0.5 + fastrand::f64() / 2.0));
                     retry = LAST_RETRY.min(retry.mul_f64(1.5));
                 }
             }

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::Runtime;
+use super::{Fence, Runtime};
 
 const LEASE_SECONDS: i32 = 15;
 const STEP_DOWN_AFTER: Duration = Duration::from_secs(10);
@@ -28,6 +28,7 @@ pub(super) struct Election {
     owner: Option<OwnerReference>,
     identity: String,
     leading: watch::Sender<bool>,
+    fence: Fence,
     gauge: Gauge,
 }
 
@@ -43,7 +44,8 @@ impl Election {
         gauge: Gauge,
     ) -> Self {
         let api = Api::namespaced(runtime.client(), runtime.namespace());
-        Self { api, name: name.to_owned(), owner, identity: runtime.identity().to_owned(), leading, gauge }
+        let (identity, fence) = (runtime.identity().to_owned(), runtime.fence());
+        Self { api, name: name.to_owned(), owner, identity, leading, fence, gauge }
     }
 
     pub(super) async fn run(self, shutdown: CancellationToken) -> anyhow::Result<()> {
@@ -53,6 +55,7 @@ impl Election {
             () = self.campaign(claims) => {}
             () = self.announce(claimed_until) => {}
         }
+        self.fence.close_at(Instant::now());
         self.set_leading(false);
         match timeout(REQUEST_TIMEOUT, self.release()).await {
             Ok(Ok(())) => {}
@@ -80,6 +83,7 @@ impl Election {
     async fn announce(&self, mut claimed_until: watch::Receiver<Option<Instant>>) {
         loop {
             let deadline = claimed_until.borrow_and_update().filter(|deadline| *deadline > Instant::now());
+            self.fence.close_at(deadline.unwrap_or_else(Instant::now));
             self.set_leading(deadline.is_some());
             tokio::select! {
                 _ = claimed_until.changed() => {}

@@ -6,6 +6,7 @@ pub mod conditions;
 mod connection;
 mod contact;
 mod events;
+mod fence;
 mod flags;
 mod health;
 mod leader;
@@ -25,7 +26,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Metric;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{error, info, warn};
@@ -34,6 +35,7 @@ pub use cache::{Cache, Key, api_resource, map_event, status_code};
 pub use connection::ClusterFlags;
 pub use contact::{Contact, Reach};
 pub use events::{Events, reference};
+pub use fence::Fence;
 pub use flags::{DEFAULT_NAMESPACE, HEALTH_PORT, LogFlags, LogFormat, RuntimeFlags};
 pub use health::{Health, NotReady, any_address, listen};
 pub use queue::{Queue, Requeue};
@@ -41,6 +43,8 @@ pub use source::Source;
 
 /// How long tasks get to finish after a shutdown begins. Less than a Pod's default grace period.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(15);
+/// One kind that cannot be listed must not hold up the others for good.
+const RELIST_DEADLINE: Duration = Duration::from_secs(60);
 
 /// Locks a mutex whether or not it is poisoned: a panic in any task ends the process anyway.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -69,6 +73,9 @@ struct Shared {
     identity: String,
     events: Events,
     contact: Contact,
+    fence: Fence,
+    /// Each cache keeps its copy of a message until it has listed anew.
+    relists: broadcast::Sender<mpsc::Sender<()>>,
     health: Arc<health::Health>,
     starting: Mutex<Option<NotReady>>,
     queue_metrics: queue::Metrics,
@@ -106,6 +113,8 @@ impl Runtime {
             identity,
             events,
             contact: Contact::new(),
+            fence: Fence::default(),
+            relists: broadcast::Sender::new(1),
             starting: Mutex::new(Some(health.not_ready("start-up"))),
             health,
             queue_metrics: queue::Metrics::default(),
@@ -146,6 +155,20 @@ impl Runtime {
 
     pub fn contact(&self) -> &Contact {
         &self.0.contact
+    }
+
+    /// For the work that only the holder of this process's Lease may do.
+    pub fn fence(&self) -> Fence {
+        self.0.fence.clone()
+    }
+
+    /// Has every cache list anew, and resolves when all hold what was written before this call.
+    pub async fn relist(&self) {
+        let (unfinished, mut finished) = mpsc::channel(1);
+        drop(self.0.relists.send(unfinished));
+        if tokio::time::timeout(RELIST_DEADLINE, finished.recv()).await.is_err() {
+            warn!("some kinds could not be listed anew; going on with what is known of them");
+        }
     }
 
     /// Cancelled when the process begins to shut down.

@@ -108,7 +108,7 @@ impl<K: Clone + Ord + Display + Send + Sync + 'static> Queue<K> {
                 tokio::select! {
                     biased;
                     _ = active.changed() => {}
-                    () = queue.work(&handle.0.queue_metrics, name, &reconcile) => {}
+                    () = handle.fence().guard(queue.work(&handle.0.queue_metrics, name, &reconcile)) => {}
                 }
                 *lock(&queue.0.pending) = None;
             }

@@ -8,6 +8,7 @@ mod dns;
 mod dns_endpoints;
 mod drain;
 mod features;
+mod fence;
 mod gateway_api;
 mod install;
 mod moves;

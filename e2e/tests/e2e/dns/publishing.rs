@@ -172,6 +172,40 @@ async fn a_record_is_deleted_by_an_operator_that_never_saw_its_load_balancer() {
 
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
+async fn a_new_leader_whose_watch_is_behind_brings_back_no_deleted_name() {
+    let (test, portico, front) = Test::start_behind_front("behind").await;
+    test.patch("GatewayParameters", "class", json!({"spec": {"proxy": {"replicas": 0}}})).await;
+    test.bind_zone(json!({"controllerName": portico.controller_name})).await;
+    let staying = "stays.$NS.example.com";
+    for (gateway, hostname) in [("goes", WWW), ("stays", staying)] {
+        test.dns_gateway(gateway, &[hostname], "192.0.2.1", json!({})).await;
+        test.wait_condition("Gateway", gateway, "DNSReady=True").await;
+    }
+    let leader = portico.pods(&test, "operator").await.remove(0);
+    portico.scale(&test, "operator", 2).await;
+    test.wait_rolled_out(&portico.operator()).await;
+    let standby = portico.pods(&test, "operator").await.into_iter().find(|pod| key(pod) != key(&leader)).unwrap();
+    let (leader_ip, standby_ip) = (pod_ip(&leader).unwrap(), pod_ip(&standby).unwrap());
+    let _rule = front.rule(move |call| {
+        let is_behind = call.pod == standby_ip && call.is_watch && call.path.ends_with("/dnsrecords");
+        let is_rival = ![leader_ip, standby_ip].contains(&call.pod) && call.path.ends_with("/leases/portico-operator");
+        (is_behind || is_rival).then_some(Verdict::Stall)
+    });
+    test.delete("Gateway", "goes").await;
+    eventually("its DNSRecord to go", async || check(test.list("DNSRecord", "").await, |all| all.len() == 1)).await;
+
+    test.delete("Pod", &key(&leader)).await;
+    let has_passed = |lease: &Value| lease["spec"]["holderIdentity"] == standby["metadata"]["name"];
+    test.wait("Lease", &portico.operator(), "to pass to the standby", has_passed).await;
+
+    // The repair shows that the new leader has gone over the zone.
+    nsupdate(&test.expand(&format!("update delete {staying} A")));
+    test.wait_lookup(staying, "A", &["192.0.2.1"]).await;
+    assert_eq!(test.lookup(WWW, "A"), NOTHING);
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
 async fn a_deep_name_leaves_its_wildcard_whole_and_a_gap_that_others_cut_is_reported() {
     let test = start("deep").await;
     test.dns_gateway("web", &[WILDCARD, "api.v1.apps.$NS.example.com"], "192.0.2.1", json!({})).await;
