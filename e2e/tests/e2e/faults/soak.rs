@@ -12,7 +12,8 @@ const PERIOD: Duration = Duration::from_secs(20);
 /// How far the median of the last third may lie above that of the middle third.
 const TOLERANCE: f64 = 1.1;
 
-/// By process and quantity.
+/// By role and quantity. Each sample is the largest among the replicas, since a leader has more of everything and
+/// the lead changes hands.
 #[derive(Default)]
 pub struct Samples(BTreeMap<String, Vec<f64>>);
 
@@ -24,29 +25,33 @@ impl Samples {
             ("control plane", scene.portico.pods(&scene.test, "control-plane").await, (8080, "/metrics")),
             ("proxy", scene.proxies("steady").await, (19001, "/stats/prometheus")),
         ] {
-            for (index, pod) in pods.iter().enumerate() {
+            for pod in &pods {
                 let metrics = url(&pod_ip(pod).unwrap().to_string(), metrics.0, metrics.1);
-                processes.push((format!("{role} {index}"), process_id(pod).await.unwrap(), metrics));
+                processes.push((role, process_id(pod).await.unwrap(), metrics));
             }
         }
         loop {
-            for (name, process, metrics) in &processes {
+            let mut largest = BTreeMap::<String, f64>::new();
+            let mut add = |role: &str, quantity: &str, value: f64| {
+                let so_far = largest.entry(format!("{role}, {quantity}")).or_default();
+                *so_far = so_far.max(value);
+            };
+            for (role, process, metrics) in &processes {
                 let status = std::fs::read_to_string(format!("/proc/{process}/status")).expect("the same process");
                 let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-                self.add(name, "MiB", resident.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0);
+                add(role, "MiB", resident.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0);
                 if let Ok(listing) = scene.as_root(&format!("ls /proc/{process}/fd")).await {
-                    self.add(name, "file descriptors", listing.lines().count() as f64);
+                    add(role, "file descriptors", listing.lines().count() as f64);
                 }
                 if let Ok((_, text)) = page(metrics).await {
-                    self.add(name, "series", text.lines().filter(|line| !line.starts_with('#')).count() as f64);
+                    add(role, "series", text.lines().filter(|line| !line.starts_with('#')).count() as f64);
                 }
+            }
+            for (name, value) in largest {
+                self.0.entry(name).or_default().push(value);
             }
             tokio::time::sleep(PERIOD).await;
         }
-    }
-
-    fn add(&mut self, process: &str, quantity: &str, value: f64) {
-        self.0.entry(format!("{process}, {quantity}")).or_default().push(value);
     }
 
     pub fn report(&self) -> Value {
