@@ -1,14 +1,18 @@
 //! Runs a pattern as Envoy would, by respelling it for the `regex` crate with each byte as one character.
 
-use regex::Regex;
+use regex::RegexBuilder;
 
 use super::class::{Escape, escape};
 use super::{consumed, eat, next, repeat_operator};
 
+/// The crate compiles by recursion, and at its own limit can overflow a thread's stack.
+const MAX_NESTING: u32 = 64;
+
 /// Whether all of `text` matches. `None` for the rare valid pattern that has no counterpart.
 pub fn is_match(pattern: &str, text: &str) -> Option<bool> {
     let respelt = respell(&latin1(pattern))?;
-    Some(Regex::new(&format!(r"\A(?:{respelt})\z")).ok()?.is_match(&latin1(text)))
+    let whole = RegexBuilder::new(&format!(r"\A(?:{respelt})\z")).nest_limit(MAX_NESTING).build().ok()?;
+    Some(whole.is_match(&latin1(text)))
 }
 
 fn latin1(text: &str) -> String {

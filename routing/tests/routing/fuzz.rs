@@ -56,3 +56,11 @@ fn a_damaged_pattern_is_refused_with_a_cause_or_can_be_matched() {
     }
     assert!(valid > 200, "the damage is too coarse: {valid}");
 }
+
+#[test]
+fn a_deeply_nested_pattern_overflows_no_stack() {
+    let nested = |depth: usize| format!("{}a{}", "(".repeat(depth), ")+".repeat(depth));
+    assert_eq!(regex::is_match(&nested(20), "a"), Some(true));
+    assert_eq!(regex::is_match(&nested(120), "a"), None);
+    assert_eq!(regex::is_match(&format!("a{}", "+".repeat(240)), "a"), None);
+}
