@@ -3,12 +3,17 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use crate::harness::*;
 
 const SERVICE: &str = "portico-system/portico-ratelimit";
 /// These have no series until a DNSZone has been worked on, which another test may or may not have caused.
 const NOT_SEEN_HERE: &str = "portico_dns_";
+
+/// A global limit starts the service of every installation in the cluster, so one test at a time may have any.
+static GLOBAL_LIMITS: Mutex<()> = Mutex::const_new(());
+const DELETE_LIMITS: &str = "delete trafficpolicies --all --namespace $NS";
 
 fn address(pod: &Value) -> &str {
     pod["status"]["podIP"].as_str().unwrap()
@@ -31,14 +36,16 @@ spec:
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
 async fn two_proxies_share_a_budget_in_a_service_that_runs_only_while_it_is_needed() {
+    let _turn = GLOBAL_LIMITS.lock().await;
     let test = Test::start("limits").await;
+    test.defer(DELETE_LIMITS);
     test.configure_class(json!({"proxy": {"replicas": 2}})).await;
     test.tls_secret("site", "example.com").await;
     let https =
         json!({"name": "https", "protocol": "HTTPS", "port": 443, "tls": {"certificateRefs": [{"name": "site"}]}});
     test.serving_gateway("web", json!({"listeners": [{"name": "http", "protocol": "HTTP", "port": 80}, https]})).await;
     test.wait_rolled_out(&test.proxy_name("web")).await;
-    assert_eq!(test.get("Deployment", SERVICE).await, Value::Null);
+    test.wait_gone("Deployment", SERVICE).await;
 
     // The generous route comes last, so a proxy that counts for it has the other too.
     for (name, requests) in [("scarce", 3), ("ample", 100_000)] {
@@ -79,7 +86,9 @@ async fn two_proxies_share_a_budget_in_a_service_that_runs_only_while_it_is_need
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
 async fn counts_in_a_named_valkey_are_shared_by_replicas_and_outlive_them() {
+    let _turn = GLOBAL_LIMITS.lock().await;
     let (test, portico) = Test::start_with_own_portico("valkey").await;
+    test.defer(DELETE_LIMITS);
     let port = std::net::TcpListener::bind((node_ip(), 0)).unwrap().local_addr().unwrap().port();
     let mut valkey = tokio::process::Command::new("valkey-server");
     valkey.args(["--bind", &node_ip(), "--port", &port.to_string(), "--save", "", "--requirepass", "sesame"]);
