@@ -49,7 +49,7 @@ impl Provider for IbmDns {
 
     async fn list(&self) -> Result<Vec<RecordSet>, ProviderError> {
         let mut sets: BTreeMap<_, Vec<Record>> = BTreeMap::new();
-        for record in self.service.list(None).await? {
+        for record in self.service.list().await? {
             sets.entry((record.name.clone(), record.record_type.clone())).or_default().push(record);
         }
         Ok(sets.values().filter_map(|records| to_set(records)).collect())
@@ -101,7 +101,7 @@ impl IbmDns {
 
     /// The records of `set`'s name and type, and whether the name has others that they cannot stand beside.
     async fn read(&self, set: &RecordSet) -> Result<(Vec<Record>, bool), ProviderError> {
-        let records = self.service.list(Some(&set.name)).await?;
+        let records = self.service.list_at(&set.name).await?;
         let (same, others): (Vec<_>, Vec<_>) =
             records.into_iter().partition(|record| record.record_type == set.record_type);
         Ok((same, others.iter().any(|other| other.record_type.excludes(&set.record_type))))

@@ -96,8 +96,35 @@ impl Service {
         }
     }
 
-    /// All records, or those of one name.
-    pub async fn list(&self, name: Option<&Name>) -> Result<Vec<Record>, ProviderError> {
+    pub async fn list(&self) -> Result<Vec<Record>, ProviderError> {
+        self.search(None).await
+    }
+
+    /// The records of one name. Nothing else guards a write, so a reply with records that the writer would pass over
+    /// counts only if a second one describes them alike.
+    pub async fn list_at(&self, name: &Name) -> Result<Vec<Record>, ProviderError> {
+        let mut records = self.search(Some(name)).await?;
+        let passed_over: BTreeMap<_, _> = records
+            .iter()
+            .filter(|record| record.name != *name || matches!(record.record_type, RecordType::Other(_)))
+            .map(|record| (record.id.clone(), (record.name.clone(), record.record_type.clone())))
+            .collect();
+        if !passed_over.is_empty() {
+            records = self.search(Some(name)).await?;
+            let differs = |record: &Record| {
+                passed_over
+                    .get(&record.id)
+                    .is_some_and(|(name, kind)| (name, kind) != (&record.name, &record.record_type))
+            };
+            if records.iter().any(differs) {
+                return Err(ProviderError::new(ErrorKind::Retryable, format!("two listings of {name} disagree")));
+            }
+        }
+        records.retain(|record| record.name == *name);
+        Ok(records)
+    }
+
+    async fn search(&self, name: Option<&Name>) -> Result<Vec<Record>, ProviderError> {
         let mut records = BTreeMap::new();
         let (mut pages, mut seen, mut expected) = (0, 0, None);
         loop {
@@ -109,10 +136,7 @@ impl Service {
             // Pages are counted by position, so a write between two of them makes the listing skip or repeat.
             let is_steady = total.is_some() && *expected.get_or_insert(total) == total && records.len() == seen;
             if is_steady && Some(seen) == total {
-                return Ok(records
-                    .into_values()
-                    .filter(|record| name.is_none_or(|name| record.name == *name))
-                    .collect());
+                return Ok(records.into_values().collect());
             }
             if !is_steady || is_empty {
                 return Err(ProviderError::new(ErrorKind::Retryable, "the zone changed while it was being listed"));

@@ -77,6 +77,26 @@ async fn an_ibm_listing_that_would_skip_a_record_is_an_error() {
 }
 
 #[tokio::test]
+async fn ibm_is_not_written_to_on_one_reply_that_disguises_a_foreign_record() {
+    in_each(&IBM, async |account| {
+        let provider = account.provider().await;
+        account.put("www", "A", &["198.51.100.1"]);
+        let before = account.fake.state().zone.get(name("www").as_str(), "A").cloned();
+        for mut disguise in [Some(("www.", "vww.")), Some((r#""A""#, r#""B""#))] {
+            account.fake.state().after_each_call = Some(Box::new(move |_, reply| {
+                if let Some((truth, lie)) = disguise.take() {
+                    *reply = reply.replace(truth, lie);
+                }
+            }));
+            let error = provider.apply(&[Change::Create(www("192.0.2.1"))]).await.unwrap_err();
+            assert!(error.message.ends_with("disagree"), "{error}");
+            assert_eq!(account.fake.state().zone.get(name("www").as_str(), "A"), before.as_ref());
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_throttled_write_says_so_and_changes_nothing() {
     in_each(&Cloud::ALL, async |account| {
         let provider = account.provider().await;
