@@ -100,7 +100,9 @@ impl Run {
         let folder = TempDir::new().unwrap();
         std::fs::write(folder.path().join("main.yaml"), documents(objects)).unwrap();
         let (reader, writer) = std::io::pipe().unwrap();
-        let mut command = portico();
+        // Under `nohup` it would inherit an ignored hang-up, which a test sends.
+        let mut command = Command::new("/usr/bin/env");
+        command.arg("--default-signal=HUP").arg(portico().get_program());
         command.args(["run", "--bind", &address.to_string(), "-f"]).arg(folder.path()).args(arguments);
         // What a killed process leaves behind then goes with the folder.
         let scratch = folder.path().join(".scratch");
