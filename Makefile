@@ -32,7 +32,7 @@ faults soak: cluster-up
 	@e2e/faults $@
 
 fuzz:
-	PORTICO_FUZZ_SCALE=$(or $(SCALE),10) cargo test --workspace --no-fail-fast fuzz
+	PORTICO_FUZZ_SCALE=$(or $(SCALE),100) cargo test --workspace --no-fail-fast fuzz
 
 bench: tools
 	@e2e/bench/run $(BENCH)
