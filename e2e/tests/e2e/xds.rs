@@ -109,8 +109,10 @@ async fn files(test: &Test, secret: &str) -> BTreeMap<String, ByteString> {
 }
 
 /// Signs each generation of the CA anew, oldest first, as if it had lived that many of its hundred days.
-async fn age_authority(test: &Test, secret: &str, days: &[i64]) {
-    let (mut files, folder) = (files(test, secret).await, tempfile::tempdir().unwrap());
+/// Fails if the operator has renamed the files meanwhile, as the patch would then add to them.
+async fn age_authority(test: &Test, secret: &str, days: &[i64]) -> kube::Result<()> {
+    let (mut stored, folder) = (test.get("Secret", secret).await, tempfile::tempdir().unwrap());
+    let mut files: BTreeMap<String, ByteString> = serde_json::from_value(stored["data"].take()).unwrap();
     let names: Vec<String> = files.keys().filter_map(|name| name.strip_suffix(".crt")).map(str::to_owned).collect();
     assert_eq!(names.len(), days.len());
     for (name, lived) in names.iter().zip(days) {
@@ -126,7 +128,8 @@ async fn age_authority(test: &Test, secret: &str, days: &[i64]) {
             format!("openssl x509 -in {certificate} -key {key} -not_before {} -not_after {}", day(0), day(100));
         files.insert(format!("{name}.crt"), ByteString(run(&command).await.unwrap().into_bytes()));
     }
-    test.patch("Secret", secret, json!({"data": files})).await;
+    let version = &stored["metadata"]["resourceVersion"];
+    test.try_patch("Secret", secret, json!({"metadata": {"resourceVersion": version}, "data": files})).await
 }
 
 #[tokio::test]
@@ -143,7 +146,7 @@ async fn an_ageing_ca_is_succeeded_without_a_restart_or_a_lost_request() {
 
     // A successor joins the bundle, then it signs, then the first expires.
     for (ages, trusted, is_reissued) in [(&[70][..], 2, false), (&[95, 5], 2, true), (&[101, 11], 1, true)] {
-        age_authority(&test, &authority, ages).await;
+        eventually("the CA to be aged", async || age_authority(&test, &authority, ages).await).await;
         for ((secret, pod), first) in holders.iter().zip(&first) {
             let stage = async || {
                 let now = files(&test, secret).await;
