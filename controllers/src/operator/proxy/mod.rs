@@ -81,11 +81,12 @@ fn secret_key(context: &Context, gateway: &Gateway) -> Key {
 /// Objects keep their name when the Gateway moves to another class, since a new Service has a new address.
 fn kept_key(kinds: &[&Owned], gateway: &Gateway, suffix: &[&str]) -> Key {
     let namespace = &gateway.key.namespace;
-    let mut nearby = kinds.iter().flat_map(|kind| kind.cache.in_namespace(namespace));
-    match nearby.find(|live| live.is_owned_by(&gateway.uid)) {
-        Some(kept) => kept.key.clone(),
-        None => Key::new(namespace, names::dns_label(&[&[&gateway.key.name, gateway.class_name()], suffix].concat())),
-    }
+    let usual = Key::new(namespace, names::dns_label(&[&[&gateway.key.name, gateway.class_name()], suffix].concat()));
+    // Trying the usual name first spares most Gateways a search of their namespace.
+    let likely = kinds.first().and_then(|kind| kind.cache.get(&usual));
+    let nearby = kinds.iter().flat_map(|kind| kind.cache.in_namespace(namespace));
+    let kept = likely.into_iter().chain(nearby).find(|live| live.is_owned_by(&gateway.uid));
+    kept.map_or(usual, |kept| kept.key.clone())
 }
 
 async fn reconcile(context: Arc<Context>, reports: Reports, key: Key) -> anyhow::Result<Requeue> {
