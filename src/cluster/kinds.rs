@@ -1,6 +1,6 @@
 //! Where the API server keeps each kind.
 
-use portico_controllers::runtime::served::VERSIONS;
+use portico_controllers::runtime::served::{VERSIONS, plural};
 use portico_routing::Kind;
 
 pub struct Resource {
@@ -13,14 +13,12 @@ pub struct Resource {
 
 impl Resource {
     pub fn new(group: &str, kind: &str) -> Self {
-        let singular = kind.to_ascii_lowercase();
-        let plural = match singular.strip_suffix('y').filter(|stem| !stem.ends_with('a')) {
-            Some(stem) => format!("{stem}ies"),
-            None if singular.ends_with("ss") => format!("{singular}es"),
-            None if singular.ends_with('s') => singular,
-            None => format!("{singular}s"),
-        };
-        Self { group: group.into(), kind: kind.into(), plural, versions: VERSIONS.map(String::from).into() }
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+            plural: plural(kind),
+            versions: VERSIONS.map(String::from).into(),
+        }
     }
 
     pub fn core(kind: &str) -> Self {

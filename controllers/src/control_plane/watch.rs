@@ -121,13 +121,7 @@ pub fn is_credential(kind: Kind) -> bool {
 }
 
 pub fn resource(kind: Kind, version: &str) -> ApiResource {
-    let plural = match kind {
-        Kind::GatewayClass => "gatewayclasses".into(),
-        Kind::GatewayParameters => "gatewayparameters".into(),
-        policy if policy.name().ends_with("Policy") => policy.name().replace("Policy", "Policies").to_ascii_lowercase(),
-        regular => format!("{}s", regular.name().to_ascii_lowercase()),
-    };
-    api_resource(kind.group(), version, kind.name(), &plural)
+    api_resource(kind.group(), version, kind.name(), &served::plural(kind.name()))
 }
 
 pub fn start(runtime: &Runtime, updates: &mpsc::Sender<Update>) {

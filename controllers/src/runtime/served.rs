@@ -1,4 +1,4 @@
-//! The version at which the cluster serves a custom kind.
+//! The name and version under which the cluster serves a kind.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ApiResource, GetParams};
@@ -11,6 +11,17 @@ use super::apply;
 
 /// Most wanted first.
 pub const VERSIONS: [&str; 5] = ["v1", "v1beta1", "v1alpha3", "v1alpha2", "v1alpha1"];
+
+/// A kind's name in API paths.
+pub fn plural(kind: &str) -> String {
+    let singular = kind.to_ascii_lowercase();
+    match singular.strip_suffix('y').filter(|stem| !stem.ends_with('a')) {
+        Some(stem) => format!("{stem}ies"),
+        None if singular.ends_with("ss") => format!("{singular}es"),
+        None if singular.ends_with('s') => singular,
+        None => format!("{singular}s"),
+    }
+}
 
 /// The first of `wanted` that is served. It asks the CRD itself: only its absence, and never a failed list, may be
 /// taken to mean that there are no objects.
