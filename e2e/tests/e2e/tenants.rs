@@ -121,7 +121,9 @@ async fn a_tenant_takes_no_dns_name_and_gains_nothing_through_parameters() {
         assert!(as_tenant(&test, &forbidden).unwrap_err().contains("Forbidden"));
     }
 
-    let generation = async || test.get("Deployment", &format!("{own}-$CLASS")).await["metadata"]["generation"].take();
+    let proxies = format!("{own}-$CLASS");
+    test.wait_exists("Deployment", &proxies).await;
+    let generation = async || test.get("Deployment", &proxies).await["metadata"]["generation"].take();
     let before = generation().await;
     assert!(before.is_number());
     gateway["infrastructure"] =
