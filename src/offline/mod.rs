@@ -60,7 +60,13 @@ impl InputFlags {
 
     pub fn workspace(&self, manifests: Manifests) -> Workspace {
         let name = ASSUMED_CLASS.to_owned();
-        let metadata = Metadata { name, namespace: String::new(), generation: None, creation_timestamp: None };
+        let metadata = Metadata {
+            name,
+            namespace: String::new(),
+            generation: None,
+            creation_timestamp: None,
+            annotations: Default::default(),
+        };
         let controller_name = self.controller_names.first().cloned().unwrap_or_default();
         let spec = GatewayClassSpec { controller_name, parameters_ref: None, description: None };
         let assumed_class = Object::GatewayClass(Box::new(GatewayClass { metadata, spec }));

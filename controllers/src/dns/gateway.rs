@@ -12,7 +12,7 @@ use portico_routing::api::ListenerSet;
 use portico_routing::{GATEWAY_GROUP, Kind};
 use serde_json::json;
 
-use super::hostnames::{RouteHostnames, hostnames};
+use super::hostnames::{Hostname, RouteHostnames, hostnames};
 use super::objects::{DNS_RECORD, Record};
 use super::readiness::{DNS_READY, gateway_dns_ready, listener_dns_ready};
 use super::release::{interim_name, interim_wishes};
@@ -116,7 +116,7 @@ fn is_as_wanted(record: &Record, gateway: &Gateway, spec: &DNSRecordSpec) -> boo
     belongs(record, gateway) && record.api.spec == *spec && record.labelled_for.as_ref() == Some(&gateway.uid)
 }
 
-async fn find_hostnames(dns: &Dns, gateway: &Gateway, parameters: &DnsParameters) -> BTreeMap<String, bool> {
+async fn find_hostnames(dns: &Dns, gateway: &Gateway, parameters: &DnsParameters) -> BTreeMap<String, Hostname> {
     let context = &dns.context;
     let sets = context.listener_sets_of(gateway);
     let is_member = |name: &str| name == gateway.key.name || sets.iter().any(|set| set.metadata.name == name);
@@ -196,9 +196,9 @@ async fn ensure(dns: &Dns, gateway: &Gateway, name: &str, spec: &DNSRecordSpec) 
     Ok(true)
 }
 
-fn readiness(gateway: &Gateway, hostnames: &BTreeMap<String, bool>, records: &[Arc<Record>]) -> Condition {
+fn readiness(gateway: &Gateway, hostnames: &BTreeMap<String, Hostname>, records: &[Arc<Record>]) -> Condition {
     let mut by_hostname: BTreeMap<&str, Vec<&DNSRecord>> =
-        hostnames.iter().filter(|(_, is_served)| **is_served).map(|(name, _)| (name.as_str(), Vec::new())).collect();
+        hostnames.iter().filter(|(_, it)| it.is_served).map(|(name, _)| (name.as_str(), Vec::new())).collect();
     for record in records {
         by_hostname.entry(record.api.spec.dns_name.trim_end_matches('.')).or_default().push(&record.api);
     }

@@ -1,19 +1,32 @@
 //! The hostnames that a Gateway publishes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::api::DynamicObject;
 use portico_crds::DnsParameters;
-use portico_routing::api::{Gateway, Labels, Listener, ListenerSet, ParentReference};
+use portico_routing::api::{Annotations, Gateway, Labels, Listener, ListenerSet, ParentReference};
 use portico_routing::listeners::{self, Member, Protocol};
-use portico_routing::{Kind, hostname};
+use portico_routing::{Key, Kind, ObjectId, hostname};
 use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hostname {
+    /// Whether a valid listener serves it. A name that only a broken listener or a route that fails to attach names
+    /// gets no new record, but is not gone either.
+    pub is_served: bool,
+    /// The namespace that holds it, on a Gateway whose names are exclusive.
+    pub holder: Option<String>,
+    /// The Gateway, ListenerSets and routes that name it.
+    pub sources: BTreeSet<ObjectId>,
+}
 
 /// As much of a route as says where its hostnames go. Its rules play no part, so a mistake in them deletes no record.
 #[derive(Debug, PartialEq)]
 pub struct RouteHostnames {
     pub kind: Kind,
     pub namespace: Box<str>,
+    pub name: Box<str>,
+    pub annotations: Annotations,
     pub parents: Box<[ParentReference]>,
     pub hostnames: Box<[Box<str>]>,
 }
@@ -24,9 +37,15 @@ impl RouteHostnames {
         Some(Self {
             kind,
             namespace: object.metadata.namespace.as_deref()?.into(),
+            name: object.metadata.name.as_deref()?.into(),
+            annotations: Deserialize::deserialize(serde_json::json!(object.metadata.annotations)).unwrap_or_default(),
             parents: Deserialize::deserialize(&spec["parentRefs"]).ok()?,
             hostnames: Deserialize::deserialize(&spec["hostnames"]).ok()?,
         })
+    }
+
+    pub fn id(&self) -> ObjectId {
+        ObjectId::new(self.kind, Key::new(&self.namespace, &self.name))
     }
 
     fn parents_in(&self, member: &Member<'_>) -> impl Iterator<Item = &ParentReference> {
@@ -49,22 +68,24 @@ fn selects(parent: &ParentReference, listener: &Listener) -> bool {
         && parent.port.is_none_or(|port| port == listener.port)
 }
 
-/// Each hostname, and whether a valid listener serves it. One that only a broken listener or a route that fails to
-/// attach names gets no new record, but is not gone either.
 pub fn hostnames<'l>(
     gateway: &Gateway,
     sets: &[&ListenerSet],
     routes: &[&RouteHostnames],
     parameters: &DnsParameters,
     namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
-) -> BTreeMap<String, bool> {
-    let mut found = BTreeMap::new();
-    let mut note = |name: &str, is_served: bool| *found.entry(name.to_owned()).or_default() |= is_served;
+) -> BTreeMap<String, Hostname> {
+    let mut found: BTreeMap<String, Hostname> = BTreeMap::new();
+    let mut note = |name: &str, source: ObjectId, is_served: bool| {
+        let hostname = found.entry(name.to_owned()).or_default();
+        hostname.is_served |= is_served;
+        hostname.sources.insert(source);
+    };
     let routes = if parameters.route_hostnames == Some(true) { routes } else { &[] };
     let sets = if parameters.listener_set_hostnames == Some(true) { sets } else { &[] };
     for member in listeners::merge(gateway, sets.iter().copied(), &namespace_labels) {
         for (listener, verdict) in &member.listeners {
-            listener.hostname.iter().for_each(|name| note(name, verdict.is_ok()));
+            listener.hostname.iter().for_each(|name| note(name, member.id.clone(), verdict.is_ok()));
         }
         let admits = |listener: &Listener, route: &RouteHostnames| {
             let (policy, home) = (&listener.allowed_routes.namespaces, member.id.key.namespace());
@@ -79,8 +100,8 @@ pub fn hostnames<'l>(
                     let is_attached = !is_astray && verdict.as_ref().is_ok_and(|it| route.suits(listener, *it));
                     for name in &route.hostnames {
                         match hostname::intersect(listener.hostname_pattern(), name) {
-                            Some(shared) => note(shared, is_attached),
-                            None => note(name, false),
+                            Some(shared) => note(shared, route.id(), is_attached),
+                            None => note(name, route.id(), false),
                         }
                     }
                 }

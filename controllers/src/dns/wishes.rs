@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use portico_crds::{DEFAULT_RECORD_TTL, DNSRecordSpec, DNSRecordType, DnsParameters, ManagementPolicy, Visibility};
 use portico_dns::Name;
 
+use super::hostnames::Hostname;
 use super::objects::{Record, Zones};
 use crate::operator::objects::Address;
 use crate::runtime::names;
@@ -35,15 +36,15 @@ pub struct Situation<'a> {
 }
 
 impl Situation<'_> {
-    /// The records by name, in the order in which to write them. `hostnames` says of each whether it is served.
+    /// The records by name, in the order in which to write them.
     pub fn wishes(
         &self,
-        hostnames: &BTreeMap<String, bool>,
+        hostnames: &BTreeMap<String, Hostname>,
         parameters: &DnsParameters,
         visibilities: &[Visibility],
     ) -> Vec<(String, DNSRecordSpec)> {
         let mut wishes = Vec::new();
-        for (hostname, &is_served) in hostnames {
+        for (hostname, &Hostname { is_served, .. }) in hostnames {
             // Gateway API admits labels that are too long for DNS. The listener's status says so.
             let Ok(name) = Name::parse(hostname) else { continue };
             let is_shadowed = parameters.visibility.is_none()

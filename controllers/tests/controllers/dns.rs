@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use portico_controllers::dns::hostnames::{RouteHostnames, hostnames};
+use portico_controllers::dns::hostnames::{Hostname, RouteHostnames, hostnames};
 use portico_controllers::dns::listener_dns_ready;
 use portico_controllers::dns::objects::{Record, Zone, Zones};
 use portico_controllers::dns::visibility::visibilities;
@@ -102,8 +102,9 @@ spec:
         ))
     };
     let route = |kind, namespace: &str, parent: &str, names: &str| {
-        let object =
-            format!("{{metadata: {{namespace: {namespace}}}, spec: {{parentRefs: [{parent}], hostnames: [{names}]}}}}");
+        let object = format!(
+            "{{metadata: {{name: app, namespace: {namespace}}}, spec: {{parentRefs: [{parent}], hostnames: [{names}]}}}}"
+        );
         RouteHostnames::reduce(kind, &yaml(&object)).unwrap()
     };
     let routes = [
@@ -117,8 +118,8 @@ spec:
     let find = |parameters: &str| {
         let (routes, sets) = (routes.each_ref(), [&set("shop"), &set("guest")]);
         let found = hostnames(&gateway, &sets, &routes, &yaml(parameters), |_| None);
-        assert!(!found["broken.example.com"]);
-        found.into_iter().filter(|(_, is_served)| *is_served).map(|(name, _)| name).collect::<Vec<_>>()
+        assert!(!found["broken.example.com"].is_served);
+        found.into_iter().filter(|(_, it)| it.is_served).map(|(name, _)| name).collect::<Vec<_>>()
     };
     assert_eq!(find("{}"), ["*.apps.example.com"]);
     assert_eq!(find("{listenerSetHostnames: true}"), ["*.apps.example.com", "shop.example.com"]);
@@ -144,12 +145,12 @@ fn a_route_that_fails_to_attach_keeps_its_hostname_until_its_namespace_is_shut_o
              listeners: [{{name: http, protocol: HTTP, port: 80, {listener}}}]}}}}"
         ));
         let route = yaml(&format!(
-            "{{metadata: {{namespace: guest}}, \
+            "{{metadata: {{name: app, namespace: guest}}, \
              spec: {{parentRefs: [{{namespace: shop, {parent}}}], hostnames: [www.example.com]}}}}"
         ));
         let route = RouteHostnames::reduce(Kind::HttpRoute, &route).unwrap();
         let found = hostnames(&gateway, &[], &[&route], &yaml("{routeHostnames: true}"), |_| None);
-        assert_eq!(found.get("www.example.com").copied(), expected, "{listener} {parent}");
+        assert_eq!(found.get("www.example.com").map(|it| it.is_served), expected, "{listener} {parent}");
     }
 }
 
@@ -192,7 +193,7 @@ fn wishes(
         existing: &records.iter().map(|record| (record.key.name.as_str(), record)).collect(),
     };
     let Some(parameters) = parameters.map(yaml::<DnsParameters>) else { return situation.wishes_without_parameters() };
-    let hostnames = [("*.apps.example.com".to_owned(), is_served)].into();
+    let hostnames = [("*.apps.example.com".to_owned(), Hostname { is_served, ..Hostname::default() })].into();
     situation.wishes(&hostnames, &parameters, visibilities(&parameters, &Value::Null, &status))
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Text, defaults};
+use super::{Annotations, Text, defaults};
 use crate::key::{GATEWAY_GROUP, Key, Kind};
 
 pub type Labels = BTreeMap<String, String>;
@@ -26,6 +26,8 @@ pub struct Metadata {
     pub namespace: String,
     pub generation: Option<i64>,
     pub creation_timestamp: Option<Arc<str>>,
+    #[serde(default)]
+    pub annotations: Annotations,
 }
 
 impl Metadata {

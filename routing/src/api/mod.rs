@@ -4,6 +4,7 @@
 //! specs are complete for v1.6, experimental fields included, and apply the CRDs' defaults. Metadata and the core
 //! kinds hold only what routing needs.
 
+mod annotations;
 mod attached;
 mod backend;
 mod custom_filter;
@@ -16,6 +17,7 @@ mod policy;
 mod route;
 mod secret;
 
+pub use annotations::*;
 pub use attached::*;
 pub use backend::*;
 pub use custom_filter::*;
