@@ -3,7 +3,7 @@
 IMAGE ?= localhost/portico:latest
 ENGINE ?= $(firstword $(foreach engine,podman docker,$(shell command -v $(engine))))
 
-.PHONY: demo test lint tools cluster-up cluster-down conformance faults soak fuzz bench bench-dns generate bundle-check image
+.PHONY: demo test lint tools cluster-up cluster-down conformance faults soak upgrade-test record-release fuzz bench bench-dns generate bundle-check image
 .NOTPARALLEL:
 
 demo: tools
@@ -30,6 +30,9 @@ conformance: cluster-up
 
 faults soak: cluster-up
 	@e2e/faults $@
+
+upgrade-test record-release: cluster-up
+	@e2e/release/run $@
 
 fuzz:
 	PORTICO_FUZZ_SCALE=$(or $(SCALE),100) cargo test --workspace --no-fail-fast fuzz

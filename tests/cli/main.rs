@@ -6,6 +6,7 @@ mod backends;
 mod certificates;
 mod changes;
 mod check;
+mod compatibility;
 mod envoy_agrees;
 mod explain;
 mod extension_server;

@@ -7,6 +7,7 @@ mod api_errors;
 mod classes;
 mod clouds;
 mod commands;
+mod compatibility;
 mod control_plane;
 mod dns;
 mod doctor;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use crate::compatibility::metrics::assert_released_metrics_exist;
 use crate::harness::*;
 
 const SERVICE: &str = "portico-system/portico-ratelimit";
@@ -76,6 +77,7 @@ async fn two_proxies_share_a_budget_in_a_service_that_runs_only_while_it_is_need
     let refusal = test.expand(" 429 RL request_rate_limited httproute/$NS/scarce/rule/0 ");
     eventually("the access log", async || check(kubectl(&logs, "").unwrap(), |log| log.contains(&refusal))).await;
     assert_monitored_metrics_exist(&test).await;
+    assert_released_metrics_exist("ratelimit", &Installation::shared().pods(&test, "ratelimit").await[0]).await;
 
     test.delete("TrafficPolicy", "scarce").await;
     test.delete("TrafficPolicy", "ample").await;

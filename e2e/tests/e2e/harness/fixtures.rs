@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Test;
 
 impl Test {
-    pub(super) async fn create_class(&self, controller_name: &str) {
+    pub async fn create_class(&self, controller_name: &str) {
         self.defer("delete gatewayclass $CLASS --wait=false --ignore-not-found");
         self.apply(&format!(
             "

@@ -14,19 +14,31 @@ impl Installation {
         Self { namespace: "portico-system".to_owned(), controller_name: portico_crds::CONTROLLER_NAME.to_owned() }
     }
 
-    /// Installs what the cluster's own operator prints for another namespace and controller name.
+    /// The names of the test's own installation.
+    pub fn second(test: &Test) -> Self {
+        Self { namespace: test.expand("$NS-system"), controller_name: test.expand("example.com/$NS") }
+    }
+
+    pub fn manifest_arguments(&self) -> String {
+        format!("manifests --namespace {} --controller-name {} --replicas 1", self.namespace, self.controller_name)
+    }
+
+    /// What the cluster's own operator prints for this namespace and controller name.
+    pub fn manifests(&self) -> String {
+        let program = "exec --namespace portico-system deployment/portico-operator -- /usr/local/bin/portico";
+        kubectl(&format!("{program} {}", self.manifest_arguments()), "").unwrap()
+    }
+
     pub(super) async fn install(test: &Test) -> Self {
-        let own = Self { namespace: test.expand("$NS-system"), controller_name: test.expand("example.com/$NS") };
-        let manifests = kubectl(
-            &format!(
-                "exec --namespace portico-system deployment/portico-operator -- /usr/local/bin/portico manifests \
-                 --namespace {} --controller-name {} --replicas 1",
-                own.namespace, own.controller_name
-            ),
-            "",
-        );
+        let own = Self::second(test);
+        own.install_from(test, &own.manifests()).await;
+        own
+    }
+
+    /// Applies all but the CRDs, and removes them again when the test ends.
+    pub async fn install_from(&self, test: &Test, manifests: &str) {
         let mut cluster_wide = String::new();
-        for object in serde_saphyr::from_multiple::<Value>(&manifests.unwrap()).unwrap() {
+        for object in serde_saphyr::from_multiple::<Value>(manifests).unwrap() {
             let (kind, name) = (object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap());
             if kind == "CustomResourceDefinition" {
                 continue;
@@ -41,8 +53,7 @@ impl Installation {
         test.defer("wait --for=delete --timeout=60s deployment --namespace $NS-system --selector portico.dev/revision");
         test.defer("delete gateways,dnsrecords --all --namespace $NS --timeout=60s");
         test.defer("scale deployment/portico-operator --namespace $NS-system --replicas 1");
-        test.wait_rolled_out(&own.operator()).await;
-        own
+        test.wait_rolled_out(&self.operator()).await;
     }
 
     /// The operator's Deployment, as `namespace/name`. Its Lease has the same name.

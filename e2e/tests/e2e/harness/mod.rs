@@ -7,6 +7,8 @@ mod front;
 mod installation;
 mod load;
 mod pods;
+mod servers;
+mod tally;
 mod traffic;
 
 use std::fmt::Debug;
@@ -23,6 +25,8 @@ pub use front::{Call, Front, Rule, Verdict};
 pub use installation::Installation;
 pub use load::{Download, Load};
 pub use pods::*;
+pub use servers::*;
+pub use tally::*;
 pub use traffic::*;
 
 /// Generous, since the whole cluster may be sharing two cores with a build.
@@ -47,7 +51,11 @@ impl Test {
 
     /// For a test that disturbs the whole cluster: no other runs meanwhile.
     pub async fn start_alone(name: &str) -> Self {
-        Self::new(name, (None, Some(CLUSTER.write().await))).await.with_class().await
+        Self::start_alone_without_class(name).await.with_class().await
+    }
+
+    pub async fn start_alone_without_class(name: &str) -> Self {
+        Self::new(name, (None, Some(CLUSTER.write().await))).await
     }
 
     /// For a test that stops or removes Portico: its class is served by a second installation.
