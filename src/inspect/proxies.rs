@@ -73,9 +73,12 @@ impl Live {
     /// A summary, and what is wrong.
     pub fn check_proxies(&self, gateway: &Value, connections: &Connections) -> (String, Vec<Finding>) {
         let workloads = self.workloads.iter().filter(|workload| is_owned_by(workload, gateway));
+        // A workload that was taken back from an earlier Gateway selects its Pods by that Gateway's UID.
+        let selected =
+            workloads.clone().find_map(|it| it["spec"]["selector"]["matchLabels"][GATEWAY_UID_LABEL].as_str());
+        let uid = selected.unwrap_or(gateway.text("/metadata/uid"));
         let mut findings: Vec<_> = workloads.filter_map(|it| self.check_workload(it, "ProxiesNotReady")).collect();
-        let own =
-            self.pods.iter().flatten().filter(|pod| pod.label(GATEWAY_UID_LABEL) == gateway.text("/metadata/uid"));
+        let own = self.pods.iter().flatten().filter(|pod| pod.label(GATEWAY_UID_LABEL) == uid);
         let ready: Vec<&str> = own.filter(|pod| is_ready(pod)).map(Json::name).collect();
         let connections = match connections {
             Ok(connections) => connections,

@@ -1,6 +1,7 @@
 //! `portico operator`: one module per controller, around a shared [`Context`].
 
 pub mod address;
+pub mod adoption;
 mod certificates;
 mod class;
 mod context;

@@ -91,6 +91,16 @@ impl Live {
         self.owner.as_ref().is_some_and(|owner| owner.2 == uid)
     }
 
+    /// Whether it was generated for a Gateway of this name, and has no controlling owner any longer.
+    pub fn is_orphan_of(&self, gateway_name: &str) -> bool {
+        if self.owner.is_some() || self.gateway_uid.is_none() || self.deleting {
+            return false;
+        }
+        let metadata = &self.body()["metadata"];
+        metadata["labels"][names::GATEWAY_NAME_LABEL] == names::label_value(gateway_name)
+            && metadata["annotations"][APPLIED_HASH].is_string()
+    }
+
     /// For a Gateway's workload, the revision that its Pod template connects to.
     pub fn revision(&self) -> Option<&str> {
         self.revision.as_deref()

@@ -22,6 +22,7 @@ pub(super) use host::holds_host_ports;
 pub use service_update::replacing_change;
 
 use super::address::{PENDING, Plan, Reports};
+use super::adoption::{Orphan, adopt};
 use super::objects::{GATEWAY, Gateway};
 use super::owned::{self, Owned, Owner};
 use super::parameters::Resolved;
@@ -104,6 +105,12 @@ async fn reconcile(context: Arc<Context>, reports: Reports, key: Key) -> anyhow:
         reports.forget(&key);
         return Ok(None);
     }
+    let orphans = proxy.orphans();
+    if !orphans.is_empty() {
+        // Their new owner leads back here.
+        adopt(&context, &gateway, &orphans).await?;
+        return Ok(Some(WAIT_PERIOD));
+    }
     let ports = context.exposure(&gateway).ports;
     let (parameters, service) = match proxy.plan(&ports) {
         Ok(plan) => plan,
@@ -168,6 +175,32 @@ struct Proxy<'a> {
 }
 
 impl Proxy<'_> {
+    fn orphans(&self) -> Vec<Orphan<'_>> {
+        let mut orphans = Vec::new();
+        for kind in self.context.owned.all() {
+            for live in kind.cache.in_namespace(&self.key.namespace) {
+                if live.is_orphan_of(&self.gateway.key.name) {
+                    orphans.push(Orphan { resource: &kind.resource, key: live.key.clone(), uid: live.uid.clone() });
+                }
+            }
+        }
+        orphans
+    }
+
+    /// The labels that select the Gateway's Pods. A workload's selector is immutable, so one that was taken back from
+    /// an earlier Gateway goes on with that Gateway's UID.
+    fn selector(&self) -> Value {
+        let owned = &self.context.owned;
+        let mut workloads =
+            [&owned.deployments, &owned.daemon_sets].into_iter().filter_map(|it| it.cache.get(&self.key));
+        let workload =
+            workloads.find(|live| live.is_owned_by(self.owner.uid)).map(|live| live.body()).unwrap_or_default();
+        match workload["spec"]["selector"]["matchLabels"][names::GATEWAY_UID_LABEL].as_str() {
+            Some(uid) => json!({names::GATEWAY_UID_LABEL: uid}),
+            None => selector(self.gateway),
+        }
+    }
+
     /// The Gateway's settings and Service, or the mistake in it.
     fn plan(&self, ports: &BTreeSet<Port>) -> Result<(Resolved, WantedService), Problem> {
         let parameters = self.context.resolve_parameters(self.gateway);

@@ -3,7 +3,7 @@
 use portico_crds::{HostAccess, Spread};
 use serde_json::{Value, json};
 
-use super::{Proxy, metadata, selector};
+use super::{Proxy, metadata};
 use crate::operator::owned::{Error, Live, Owned};
 use crate::operator::parameters::{Resolved, Scaling};
 use crate::operator::pod;
@@ -42,7 +42,9 @@ impl Proxy<'_> {
 
     pub(super) fn workload(&self, parameters: &Resolved, pod: Value) -> Value {
         let gateway = self.gateway;
-        let spec = workload_spec(&selector(gateway), parameters, metadata(gateway), pod);
+        let (selector, mut of_pods) = (self.selector(), metadata(gateway));
+        of_pods["labels"][names::GATEWAY_UID_LABEL] = selector[names::GATEWAY_UID_LABEL].clone();
+        let spec = workload_spec(&selector, parameters, of_pods, pod);
         let mut workload = json!({"metadata": metadata(gateway), "spec": spec});
         workload["metadata"]["labels"][names::REVISION_LABEL] = json!(gateway.placement.revision);
         if let Scaling::Fixed(replicas) = parameters.scaling {
@@ -71,7 +73,7 @@ impl Proxy<'_> {
             kind.write(key, owner, live.as_deref(), workload).await?;
             owned.autoscalers.prune(&key.namespace, owner.uid).await?;
         }
-        match budget_spec(&selector(gateway), parameters) {
+        match budget_spec(&self.selector(), parameters) {
             Some(spec) => owned.budgets.ensure(key, owner, object(spec)).await?,
             None => owned.budgets.prune(&key.namespace, owner.uid).await?,
         }

@@ -20,6 +20,7 @@ impl Proxy<'_> {
     ) -> Result<Option<Problem>, Error> {
         let Self { context, gateway, owner, key } = self;
         let (services, mut object) = (&context.owned.services, wanted.object.clone());
+        object["spec"]["selector"] = self.selector();
         let live = services.find(key, owner).await?;
         if let Some(live) = &live {
             let body = live.body();
