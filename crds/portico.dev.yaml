@@ -831,8 +831,8 @@ spec:
                     type: string
                   listenerSetHostnames:
                     description: >-
-                      Also publishes the hostnames of attached ListenerSets, with the rights of the
-                      Gateway's namespace.
+                      Also publishes the hostnames of attached ListenerSets, with the same rights as
+                      `routeHostnames`.
                     nullable: true
                     type: boolean
                   managementPolicy:
@@ -844,9 +844,9 @@ spec:
                     nullable: true
                     type: string
                   routeHostnames:
-                    description: >-
-                      Also publishes the hostnames of attached routes, with the rights of the
-                      Gateway's namespace.
+                    description: |-
+                      Also publishes the hostnames of attached routes, with the rights of the Gateway's namespace, or with those of
+                      each name's holder under `hostnames.ownership: Exclusive`.
                     nullable: true
                     type: boolean
                   ttl:
@@ -2145,6 +2145,14 @@ spec:
                 x-kubernetes-validations:
                 - message: is immutable
                   rule: self == oldSelf
+              publishedFor:
+                description: |-
+                  The namespace that holds the name on the Gateway, if that is not the record's own. A DNSZone's rules apply to
+                  that namespace. Only the operator can set it.
+                maxLength: 63
+                minLength: 1
+                nullable: true
+                type: string
               recordTTL:
                 default: 30
                 description: >-
@@ -2239,6 +2247,12 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              publishedFor:
+                description: >-
+                  The operator's confirmation of `spec.publishedFor`. Nothing is published while
+                  the two differ.
+                nullable: true
+                type: string
               zones:
                 default: []
                 description: One entry for each zone that the record goes to.

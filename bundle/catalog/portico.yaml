@@ -505,6 +505,11 @@ properties:
           displayName: DNS Name
           path: dnsName
         - description: >-
+            The namespace that holds the name on the Gateway, if that is not the record's
+            own. A DNSZone's rules apply to that namespace. Only the operator can set it.
+          displayName: Published For
+          path: publishedFor
+        - description: >-
             The TTL in seconds; 0 means 30. A provider may round it to a value that it
             supports.
           displayName: Record TTL
@@ -527,6 +532,11 @@ properties:
         - description: The `metadata.generation` that this status describes.
           displayName: Observed Generation
           path: observedGeneration
+        - description: >-
+            The operator's confirmation of `spec.publishedFor`. Nothing is published while
+            the two differ.
+          displayName: Published For
+          path: publishedFor
         - description: One entry for each zone that the record goes to.
           displayName: Zones
           path: zones

@@ -80,6 +80,14 @@ spec:
                 x-kubernetes-validations:
                 - message: is immutable
                   rule: self == oldSelf
+              publishedFor:
+                description: |-
+                  The namespace that holds the name on the Gateway, if that is not the record's own. A DNSZone's rules apply to
+                  that namespace. Only the operator can set it.
+                maxLength: 63
+                minLength: 1
+                nullable: true
+                type: string
               recordTTL:
                 default: 30
                 description: >-
@@ -174,6 +182,12 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              publishedFor:
+                description: >-
+                  The operator's confirmation of `spec.publishedFor`. Nothing is published while
+                  the two differ.
+                nullable: true
+                type: string
               zones:
                 default: []
                 description: One entry for each zone that the record goes to.

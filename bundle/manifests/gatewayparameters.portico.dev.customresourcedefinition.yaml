@@ -109,8 +109,8 @@ spec:
                     type: string
                   listenerSetHostnames:
                     description: >-
-                      Also publishes the hostnames of attached ListenerSets, with the rights of the
-                      Gateway's namespace.
+                      Also publishes the hostnames of attached ListenerSets, with the same rights as
+                      `routeHostnames`.
                     nullable: true
                     type: boolean
                   managementPolicy:
@@ -122,9 +122,9 @@ spec:
                     nullable: true
                     type: string
                   routeHostnames:
-                    description: >-
-                      Also publishes the hostnames of attached routes, with the rights of the
-                      Gateway's namespace.
+                    description: |-
+                      Also publishes the hostnames of attached routes, with the rights of the Gateway's namespace, or with those of
+                      each name's holder under `hostnames.ownership: Exclusive`.
                     nullable: true
                     type: boolean
                   ttl:

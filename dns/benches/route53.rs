@@ -64,6 +64,7 @@ impl Bench {
         };
         let claim = |index: usize| Claim {
             namespace: format!("team-{}", index % 50),
+            via: None,
             claimant: format!("gateway-{index}"),
             id: format!("record-{index}"),
             created: 0,

@@ -48,13 +48,15 @@ pub struct Marker {
     pub owner: OwnerId,
     /// The tenant for whom the name is held.
     pub namespace: String,
+    /// The namespace that publishes the name on the tenant's behalf, if that is another.
+    pub via: Option<String>,
     pub name: Name,
     /// Sets of these types are ours, whatever they hold.
     pub types: BTreeSet<RecordType>,
     /// Sets that are being created or deleted in a separate call are ours only while they have these fingerprints.
     /// After a crash, somebody else's record in their place is thus not mistaken for ours.
     pub pending: BTreeSet<String>,
-    /// An administrator gave the name to `namespace`, so older claims from elsewhere do not displace it.
+    /// An administrator gave the name to `namespace`. Earlier releases let older claims displace any other name.
     pub granted: bool,
 }
 
@@ -72,11 +74,17 @@ impl Marker {
         Some(Self {
             owner: OwnerId::parse(fields.get("owner")?).ok()?,
             namespace: (*fields.get("namespace").filter(|namespace| is_word(namespace))?).to_owned(),
+            via: fields.get("via").filter(|via| is_word(via)).map(|via| (*via).to_owned()),
             name: Name::parse(fields.get("name")?).ok()?,
             types: list("types").map(RecordType::parse).collect(),
             pending: list("pending").map(str::to_owned).collect(),
             granted: fields.get("granted") == Some(&"true"),
         })
+    }
+
+    /// The namespace of the claim that wrote it.
+    pub fn publisher(&self) -> &str {
+        self.via.as_deref().unwrap_or(&self.namespace)
     }
 
     pub fn covers(&self, set: &RecordSet) -> bool {
@@ -99,6 +107,9 @@ impl fmt::Display for Marker {
         if !self.pending.is_empty() {
             let pending: Vec<&str> = self.pending.iter().map(String::as_str).collect();
             write!(formatter, ",pending={}", pending.join("+"))?;
+        }
+        if let Some(via) = &self.via {
+            write!(formatter, ",via={via}")?;
         }
         if self.granted {
             formatter.write_str(",granted=true")?;

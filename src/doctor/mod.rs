@@ -1,5 +1,6 @@
 //! Checks a cluster from its CRDs to its DNS records.
 
+mod dangling;
 mod gateways;
 mod installation;
 mod platform;
@@ -56,9 +57,14 @@ pub async fn examine(
     let mut unchecked = live.refusals.clone();
     unchecked.extend(names.as_ref().err().map(ToString::to_string));
     let doctor = Doctor { engine, live, scope, names: names.ok(), unchecked: unchecked.into() };
-    let (platform, installations, classes, zones) =
-        tokio::join!(doctor.platform(), doctor.installations(), doctor.classes(), doctor.zones());
-    let roots = [platform?].into_iter().chain(installations?).chain(classes).chain(zones).collect();
+    let (platform, installations, classes, zones, dangling) = tokio::join!(
+        doctor.platform(),
+        doctor.installations(),
+        doctor.classes(),
+        doctor.zones(),
+        doctor.dangling_names()
+    );
+    let roots = [platform?].into_iter().chain(installations?).chain(classes).chain(zones).chain(dangling?).collect();
     Ok(Report { roots, unchecked: doctor.unchecked.into_inner() })
 }
 

@@ -4,6 +4,7 @@ pub mod admin;
 mod catch_up;
 mod credentials;
 mod custom_filters;
+mod dns_status;
 mod gateways;
 mod lag;
 mod metrics;

@@ -2,8 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use portico_crds::DNSRecord;
-use portico_routing::api::{CustomFilter, Listener, Object, Policy, Route};
+use portico_routing::api::{CustomFilter, Object, Policy, Route};
 use portico_routing::status::{ListenersStatus, Status};
 use portico_routing::{Engine, Key, Kind, ObjectId};
 use portico_xds::extension::is_patch_rejection;
@@ -16,6 +15,7 @@ use super::admin::EngineRequests;
 use super::catch_up::CatchUp;
 use super::credentials::Credentials;
 use super::custom_filters::CustomFilters;
+use super::dns_status::DnsStatus;
 use super::gateways::Gateways;
 use super::metrics::Metrics;
 use super::ownership::Ownership;
@@ -25,8 +25,7 @@ use super::render::{Renderer, installed_rate_limit_service};
 use super::status_writer::{StatusWriter, has_status};
 use super::watch::{self as watches, Raw, Update, is_credential};
 use super::{Settings, scope};
-use crate::dns::{DNS_READY, listener_dns_ready};
-use crate::runtime::{Cache, NotReady, Runtime, Source, names};
+use crate::runtime::{NotReady, Runtime};
 
 /// Updates that wait are taken together, up to this many.
 const BATCH: usize = 256;
@@ -36,7 +35,7 @@ enum Notice {
     Rejections,
     ProxyHeader(Key),
     CustomFilter(ObjectId, Option<CustomFilter>),
-    DnsRecords { gateway_uid: String },
+    DnsRecord { hostname: String },
 }
 
 pub struct Pipeline {
@@ -50,7 +49,7 @@ pub struct Pipeline {
     peers: Peers,
     proxy_headers: ProxyHeaders,
     custom_filters: CustomFilters,
-    dns_records: Cache<DNSRecord>,
+    dns: DnsStatus,
     statuses: StatusWriter,
     metrics: Metrics,
 
@@ -65,10 +64,6 @@ pub struct Pipeline {
     starting: Option<NotReady>,
 }
 
-fn gateway_uid(record: &DNSRecord) -> Option<&String> {
-    record.metadata.labels.as_ref()?.get(names::GATEWAY_UID_LABEL)
-}
-
 impl Pipeline {
     pub fn start(
         runtime: &Runtime,
@@ -81,12 +76,9 @@ impl Pipeline {
         watches::start(runtime, &scope::limit(runtime, settings.watched_namespaces.as_ref(), update_sender));
 
         let (notify, notices) = mpsc::unbounded_channel();
-        let dns_records = Cache::watch(runtime, Source::of::<DNSRecord>().labels(names::GATEWAY_UID_LABEL));
         let notify_of_record = notify.clone();
-        dns_records.on_change(move |_, old, new| {
-            for uid in old.into_iter().chain(new).filter_map(gateway_uid) {
-                let _ = notify_of_record.send(Notice::DnsRecords { gateway_uid: uid.clone() });
-            }
+        let dns = DnsStatus::watch(runtime, move |hostname| {
+            let _ = notify_of_record.send(Notice::DnsRecord { hostname });
         });
         let notify_of_header = notify.clone();
         let proxy_headers =
@@ -107,7 +99,7 @@ impl Pipeline {
             ownership: Ownership::new(&settings.revision),
             peers: Peers::start(runtime, settings, &hub, move || drop(notify.send(Notice::Rejections))),
             proxy_headers,
-            dns_records,
+            dns,
             statuses: StatusWriter::new(runtime, &settings.controller_name, metrics.status_writes.clone()),
             metrics,
             hub,
@@ -121,7 +113,7 @@ impl Pipeline {
     }
 
     pub async fn run(mut self) -> anyhow::Result<()> {
-        self.dns_records.synced().await;
+        self.dns.synced().await;
         for gateway in self.proxy_headers.synced().await {
             self.take_notice(Notice::ProxyHeader(gateway));
         }
@@ -193,9 +185,9 @@ impl Pipeline {
         }
         self.engine.take_status_changes().into_iter().for_each(|id| self.statuses.touch(id));
         self.ownership.take_gained(&self.engine).into_iter().for_each(|id| self.statuses.touch(id));
-        let (engine, gateways, records, ownership) = (&self.engine, &self.gateways, &self.dns_records, &self.ownership);
+        let (engine, gateways, dns, ownership) = (&self.engine, &self.gateways, &self.dns, &self.ownership);
         self.statuses.flush(
-            |id| wanted_status(engine, gateways, records, id).filter(|_| !ownership.is_elsewhere(engine, id)),
+            |id| wanted_status(engine, gateways, dns, id).filter(|_| !ownership.is_elsewhere(engine, id)),
             |id, reference| ownership.leads_elsewhere(engine, id, reference),
         );
     }
@@ -220,9 +212,8 @@ impl Pipeline {
             }
             Notice::CustomFilter(_, Some(filter)) => self.engine.apply(Object::CustomFilter(Box::new(filter))),
             Notice::CustomFilter(id, None) => self.engine.remove(&id),
-            Notice::DnsRecords { gateway_uid } => {
-                let members = self.gateways.with_uid(&gateway_uid).into_iter().flat_map(|key| self.engine.members(key));
-                members.for_each(|id| self.statuses.touch(id.clone()));
+            Notice::DnsRecord { hostname } => {
+                self.dns.naming(&hostname).into_iter().for_each(|id| self.statuses.touch(id))
             }
         }
     }
@@ -274,6 +265,9 @@ impl Pipeline {
             Some(raw) if has_status(id.kind) => self.statuses.observe(&id, raw, listed),
             _ => self.statuses.forget(&id),
         }
+        for other in self.dns.observe(&id, self.engine.get(&id), object.as_ref()) {
+            self.statuses.touch(other);
+        }
         match object {
             Some(object) => self.engine.apply(object),
             None => self.engine.remove(&id),
@@ -295,34 +289,11 @@ fn read(id: &ObjectId, raw: &Raw) -> Option<Object> {
     Some(Object::Route(id.kind, Box::new(route)))
 }
 
-/// The engine's status, and as JSON with each listener's `DNSReady` added.
-fn wanted_status(
-    engine: &Engine,
-    gateways: &Gateways,
-    records: &Cache<DNSRecord>,
-    id: &ObjectId,
-) -> Option<(Status, Value)> {
+/// The engine's status, and as JSON with `DNSReady` added.
+fn wanted_status(engine: &Engine, gateways: &Gateways, dns: &DnsStatus, id: &ObjectId) -> Option<(Status, Value)> {
     let Some(status) = engine.status(id) else { return orphan_status(engine, id) };
     let mut wanted = json!(status);
-    let (listeners, generation): (&[Listener], _) = match engine.get(id)? {
-        Object::Gateway(gateway) => (&gateway.spec.listeners, gateway.metadata.generation()),
-        Object::ListenerSet(set) => (&set.spec.listeners, set.metadata.generation()),
-        _ => return Some((status, wanted)),
-    };
-    let gateway = engine.gateway_of(id)?;
-    let records = records.in_namespace(gateway.namespace());
-    let is_own = |record: &&DNSRecord| gateway_uid(record).map(String::as_str) == gateways.uid(gateway);
-    let records: Vec<&DNSRecord> = records.iter().map(|record| &**record).filter(is_own).collect();
-    for (spec, entry) in listeners.iter().zip(wanted["listeners"].as_array_mut()?) {
-        let Some(dns) = spec.hostname.as_ref().map(|hostname| listener_dns_ready(hostname, &records)) else { continue };
-        // A ListenerSet's hostnames are published only on request, so a missing record is no fault there.
-        if id.kind == Kind::Gateway || dns.reason != "RecordNotFound" {
-            entry["conditions"].as_array_mut()?.push(json!({
-                "type": DNS_READY, "status": dns.status, "reason": dns.reason, "message": dns.message,
-                "observedGeneration": generation,
-            }));
-        }
-    }
+    dns.add(engine, gateways, id, &status, &mut wanted);
     Some((status, wanted))
 }
 

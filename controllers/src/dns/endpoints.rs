@@ -63,7 +63,7 @@ pub fn restore(domain: &Name, endpoints: &Value, holders: &str) -> Document {
         {
             let types = document.records.at(&name).iter().map(|set| set.record_type.clone()).collect();
             let namespace = (*namespace).clone();
-            let marker = Marker { owner, namespace, name, types, pending: [].into(), granted: false };
+            let marker = Marker { owner, namespace, via: None, name, types, pending: [].into(), granted: false };
             document.records.insert(marker.to_record_set(domain, MARKER_TTL));
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use kube::api::{Patch, PatchParams};
 use portico_crds::{
     Condition, ConditionStatus, DNS_FINALIZER, DNSRecord, DNSRecordSpec, DnsParameters, ManagementPolicy,
 };
@@ -18,22 +19,31 @@ use super::readiness::{DNS_READY, gateway_dns_ready, listener_dns_ready};
 use super::release::{interim_name, interim_wishes};
 use super::visibility::visibilities;
 use super::wishes::Situation;
-use super::{Dns, reduce};
+use super::{Dns, handover, reduce, tenants};
 use crate::operator::address::has_written;
+use crate::operator::adoption::{Orphan, adopt};
 use crate::operator::objects::{GATEWAY, Gateway, GatewayStatus};
 use crate::runtime::{Cache, Key, Requeue, Source, api_resource, apply, conditions, names, reference};
 
 const NO_ADDRESS: &str = "NoAddress";
+const CACHE_LAG: Duration = Duration::from_secs(1);
+
+/// What a Gateway should have in DNS.
+pub(super) struct Desired {
+    pub hostnames: BTreeMap<String, Hostname>,
+    /// By name, in the order in which to write them.
+    pub records: Vec<(String, DNSRecordSpec)>,
+    /// False too while the Gateway's parameters are invalid.
+    pub is_managed: bool,
+}
 
 pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue> {
     dns.synced().await;
     let context = &dns.context;
     // The records of a deleted Gateway are left to the garbage collector, which goes by the API server, not a cache.
-    let mut all = dns.records.in_namespace(&key.namespace);
-    all.retain(|record| record.gateway.as_ref().is_some_and(|(name, _)| *name == key.name));
+    let all = records_of(&dns, &key);
     let Some(gateway) = context.gateways.get(&key).filter(|gateway| !gateway.deleting) else {
-        dns.release(&key, &all);
-        return Ok(None);
+        return Ok(handover::release(&dns, &key, &all, &BTreeSet::new()).await);
     };
     let own: Vec<_> = all.iter().filter(|record| belongs(record, &gateway)).cloned().collect();
     let records: Vec<_> = own.iter().filter(|record| !record.is_deleting()).cloned().collect();
@@ -47,39 +57,27 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         }
     }
     if is_withdrawn || !context.is_ours(&gateway) {
-        dns.release(&key, &all);
-        return Ok(None);
+        return Ok(handover::release(&dns, &key, &all, &BTreeSet::new()).await);
     }
 
-    let existing = records.iter().map(|record| (record.key.name.as_str(), &**record)).collect();
-    let resolved = context.resolve_parameters(&gateway).ok();
-    let service = match resolved.as_ref().map(|it| context.service_behind_addresses(&gateway, it)) {
-        // The Gateway's status is about to change, which leads back here.
-        Some(None) => return Ok(None),
-        known => known.flatten().unwrap_or_default(),
-    };
-    let parameters = resolved.map(|resolved| resolved.dns);
-    let hostnames = find_hostnames(&dns, &gateway, &parameters.clone().unwrap_or_default()).await;
-    let situation = Situation {
-        controller_name: context.controller_name(),
-        gateway_name: &key.name,
-        addresses: &gateway.status.addresses,
-        zones: &dns.zones(),
-        existing: &existing,
-    };
-    let mut wishes = match &parameters {
-        Some(parameters) => {
-            let visibilities = visibilities(parameters, &service, &gateway.status);
-            situation.wishes(&hostnames, parameters, visibilities)
-        }
-        None => situation.wishes_without_parameters(),
+    // Until it has an address, a restored Gateway may still lack the routes that its orphans are for.
+    let orphans = orphans(&dns, &gateway);
+    if !orphans.is_empty() && !gateway.status.addresses.is_empty() {
+        adopt(context, &gateway, &orphans).await?;
+        return Ok(Some(CACHE_LAG));
+    }
+
+    // The Gateway's status is about to change, which leads back here.
+    let Some(Desired { hostnames, records: mut wishes, .. }) = desired(&dns, &gateway, &all).await else {
+        return Ok(None);
     };
     wishes.extend(interim_wishes(&wishes, &own));
 
+    let existing: BTreeMap<_, _> = records.iter().map(|record| (record.key.name.as_str(), record)).collect();
     let mut failure = None;
     let mut has_changed = false;
     let is_stale = |(name, spec): &&(String, DNSRecordSpec)| {
-        situation.existing.get(name.as_str()).is_none_or(|record| !is_as_wanted(record, &gateway, spec))
+        existing.get(name.as_str()).is_none_or(|record| !is_as_wanted(record, &gateway, spec))
     };
     for (name, spec) in wishes.iter().filter(is_stale) {
         match ensure(&dns, &gateway, name, spec).await {
@@ -93,7 +91,9 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         let interim = dns.records.get(&Key::new(&key.namespace, interim_name(&record.key.name)));
         record.is_deleting() && interim.is_some_and(|interim| is_wanted(&interim))
     };
-    dns.release(&key, all.iter().filter(|record| !is_wanted(record) || has_interim(record)));
+    let unwanted: Vec<_> = all.iter().filter(|record| !is_wanted(record) || has_interim(record)).cloned().collect();
+    let staying = wishes.iter().map(|(_, spec)| spec.dns_name.trim_end_matches('.')).collect();
+    let requeue = handover::release(&dns, &key, &unwanted, &staying).await;
     for record in records.iter().filter(|record| !is_wanted(record)) {
         dns.writer.delete(&DNS_RECORD, &record.key, &record.uid).await?;
         has_changed = true;
@@ -101,19 +101,68 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     let ready = match &failure {
         Some(error) => Condition::new(DNS_READY, false, "RecordNotWritten", error.to_string()),
         // The cache does not have the new records yet, so a status from it could be green too early.
-        None if has_changed => return Ok(Some(Duration::from_secs(1))),
+        None if has_changed => return Ok(Some(CACHE_LAG)),
         None => readiness(&gateway, &hostnames, &records),
     };
     write_status(&dns, &gateway, ready, !records.is_empty()).await?;
-    failure.map_or(Ok(None), Err)
+    failure.map_or(Ok(requeue), Err)
+}
+
+/// The records of the Gateway, and of any earlier one of the same name.
+pub(super) fn records_of(dns: &Dns, gateway: &Key) -> Vec<Arc<Record>> {
+    let mut all = dns.records.in_namespace(&gateway.namespace);
+    all.retain(|record| record.gateway.as_ref().is_some_and(|(name, _)| *name == gateway.name));
+    all
+}
+
+fn orphans(dns: &Dns, gateway: &Gateway) -> Vec<Orphan<'static>> {
+    let label = names::label_value(&gateway.key.name);
+    let mut records = dns.records.in_namespace(&gateway.key.namespace);
+    records.retain(|record| record.orphan_of.as_ref() == Some(&label) && !record.is_deleting());
+    records.iter().map(|it| Orphan { resource: &DNS_RECORD, key: it.key.clone(), uid: it.uid.clone() }).collect()
+}
+
+/// `None` while the Gateway's addresses are about to change. `all` are its [records](records_of).
+pub(super) async fn desired(dns: &Dns, gateway: &Gateway, all: &[Arc<Record>]) -> Option<Desired> {
+    let context = &dns.context;
+    let resolved = context.resolve_parameters(gateway).ok();
+    let service = match &resolved {
+        Some(resolved) => context.service_behind_addresses(gateway, resolved)?,
+        None => serde_json::Value::Null,
+    };
+    let parameters = resolved.map(|resolved| resolved.dns);
+    let mut hostnames = find_hostnames(dns, gateway, &parameters.clone().unwrap_or_default()).await;
+    hostnames.retain(|name, hostname| !tenants::is_excluded(dns, gateway, name, hostname));
+
+    let own: Vec<_> = all.iter().filter(|record| belongs(record, gateway)).cloned().collect();
+    let existing = own.iter().filter(|it| !it.is_deleting()).map(|it| (it.key.name.as_str(), &**it)).collect();
+    let situation = Situation {
+        controller_name: context.controller_name(),
+        gateway_name: &gateway.key.name,
+        addresses: &gateway.status.addresses,
+        zones: &dns.zones(),
+        existing: &existing,
+    };
+    let mut records = match &parameters {
+        Some(parameters) => {
+            situation.wishes(&hostnames, parameters, visibilities(parameters, &service, &gateway.status))
+        }
+        None => situation.wishes_without_parameters(),
+    };
+    tenants::assign_holders(dns, gateway, &hostnames, &own, &mut records);
+    let is_managed = parameters.is_some_and(|it| it.management_policy != Some(ManagementPolicy::Unmanaged));
+    Some(Desired { hostnames, records, is_managed })
 }
 
 fn belongs(record: &Record, gateway: &Gateway) -> bool {
     record.gateway.as_ref().is_some_and(|(_, uid)| *uid == gateway.uid)
 }
 
-fn is_as_wanted(record: &Record, gateway: &Gateway, spec: &DNSRecordSpec) -> bool {
-    belongs(record, gateway) && record.api.spec == *spec && record.labelled_for.as_ref() == Some(&gateway.uid)
+pub(super) fn is_as_wanted(record: &Record, gateway: &Gateway, spec: &DNSRecordSpec) -> bool {
+    belongs(record, gateway)
+        && record.api.spec == *spec
+        && record.labelled_for.as_ref() == Some(&gateway.uid)
+        && record.is_tenant_confirmed()
 }
 
 async fn find_hostnames(dns: &Dns, gateway: &Gateway, parameters: &DnsParameters) -> BTreeMap<String, Hostname> {
@@ -158,7 +207,7 @@ fn watch_routes(dns: &Dns) -> [Cache<RouteHostnames>; 3] {
     )
 }
 
-/// Returns whether the record is now as wanted, and not waiting for its predecessor to go.
+/// Returns whether the record is now as wanted, and not waiting for its predecessor to go or to be taken back.
 async fn ensure(dns: &Dns, gateway: &Gateway, name: &str, spec: &DNSRecordSpec) -> anyhow::Result<bool> {
     let key = Key::new(&gateway.key.namespace, name);
     let failed = |error: kube::Error| anyhow!("cannot write DNSRecord {key}: {}", apply::describe(&error));
@@ -172,13 +221,12 @@ async fn ensure(dns: &Dns, gateway: &Gateway, name: &str, spec: &DNSRecordSpec) 
     };
     if let Some(live) = &live {
         let is_ours = belongs(live, gateway);
-        // One that we made and that has lost its owner, as in a restore from a backup, is taken back.
-        let is_stray = live.gateway.is_none() && live.labelled_for.is_some();
-        if live.is_deleting() || (!is_ours && live.gateway.as_ref().is_some_and(|(name, _)| *name == gateway.key.name))
-        {
+        let is_predecessors = !is_ours && live.gateway_key().as_ref() == Some(&gateway.key);
+        let is_orphan = live.orphan_of == Some(names::label_value(&gateway.key.name));
+        if live.is_deleting() || is_predecessors || is_orphan {
             return Ok(false);
         }
-        if !(is_ours || is_stray) {
+        if !is_ours {
             bail!("DNSRecord {key} already exists and does not belong to this Gateway");
         }
         if is_as_wanted(live, gateway, spec) {
@@ -193,6 +241,11 @@ async fn ensure(dns: &Dns, gateway: &Gateway, name: &str, spec: &DNSRecordSpec) 
         metadata["finalizers"] = json!([DNS_FINALIZER]);
     }
     dns.writer.apply(&DNS_RECORD, &key, json!({"metadata": metadata, "spec": spec})).await.map_err(failed)?;
+    if live.as_ref().and_then(|live| live.published_for()) != spec.published_for.as_deref() {
+        let confirmation = Patch::Merge(json!({"status": {"publishedFor": spec.published_for}}));
+        let api = dns.writer.api(&DNS_RECORD, &key);
+        api.patch_status(name, &PatchParams::default(), &confirmation).await.map_err(failed)?;
+    }
     Ok(true)
 }
 
@@ -200,7 +253,7 @@ fn readiness(gateway: &Gateway, hostnames: &BTreeMap<String, Hostname>, records:
     let mut by_hostname: BTreeMap<&str, Vec<&DNSRecord>> =
         hostnames.iter().filter(|(_, it)| it.is_served).map(|(name, _)| (name.as_str(), Vec::new())).collect();
     for record in records {
-        by_hostname.entry(record.api.spec.dns_name.trim_end_matches('.')).or_default().push(&record.api);
+        by_hostname.entry(record.hostname()).or_default().push(&record.api);
     }
     if gateway.status.addresses.is_empty() && !by_hostname.is_empty() {
         let message = match records {
@@ -209,8 +262,10 @@ fn readiness(gateway: &Gateway, hostnames: &BTreeMap<String, Hostname>, records:
         };
         return Condition::new(DNS_READY, false, NO_ADDRESS, message);
     }
-    let each: Vec<_> = by_hostname.iter().map(|(name, records)| (*name, listener_dns_ready(name, records))).collect();
-    gateway_dns_ready(&each)
+    let each = by_hostname.iter().map(|(name, records)| (*name, listener_dns_ready(name, records)));
+    let (of_tenants, own): (Vec<_>, Vec<_>) =
+        each.partition(|(name, _)| hostnames.get(*name).is_some_and(|it| tenants::is_tenants(gateway, it)));
+    gateway_dns_ready(&own, &of_tenants)
 }
 
 async fn write_status(dns: &Dns, gateway: &Gateway, ready: Condition, has_records: bool) -> anyhow::Result<()> {

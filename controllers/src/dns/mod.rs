@@ -6,11 +6,14 @@
 //! ```
 
 mod built_in;
+mod child_zones;
 mod connect;
 pub mod endpoints;
 mod external_dns;
 mod gateway;
+mod handover;
 pub mod hostnames;
+pub mod left_behind;
 mod metrics;
 pub mod objects;
 pub mod preview;
@@ -19,9 +22,12 @@ mod record;
 mod release;
 pub mod server;
 mod store;
+mod tenants;
+mod vanished;
 pub mod visibility;
 pub mod wishes;
 mod worker;
+mod zone_deletion;
 mod zone_status;
 mod zones;
 
@@ -36,13 +42,13 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tracing::warn;
 
-pub use readiness::{DNS_READY, Readiness, listener_dns_ready};
+pub use readiness::{DNS_READY, Readiness, listener_dns_ready, route_dns_ready};
 pub use store::ZONE_LABEL;
 
 use self::objects::{DNS_ZONE, Record, Zone, Zones};
 use crate::operator::Context;
 use crate::runtime::apply::Writer;
-use crate::runtime::{Cache, Key, Queue, Source};
+use crate::runtime::{Cache, Key, Queue, Source, lock};
 
 /// What the DNS controllers share.
 struct Dns {
@@ -54,11 +60,15 @@ struct Dns {
     routes: OnceLock<[Cache<hostnames::RouteHostnames>; 3]>,
     /// What the workers last found, by zone and record.
     findings: Mutex<BTreeMap<Key, BTreeMap<Key, worker::Finding>>>,
-    released: release::Released,
+    released: Mutex<release::Released>,
+    handovers: handover::Handovers,
+    vanished: vanished::Vanished,
+    zone_waits: zone_deletion::Waits,
     /// Wakes the workers.
     changes: watch::Sender<()>,
     gateway_queue: Queue<Key>,
     record_queue: Queue<Key>,
+    zone_queue: Queue<Key>,
     metrics: metrics::Metrics,
 }
 
@@ -72,14 +82,14 @@ impl Dns {
         Zones(self.zones.all())
     }
 
-    fn with_labels<T>(&self, record: &Record, then: impl FnOnce(Option<&Labels>) -> T) -> T {
-        let namespace = self.context.namespaces.get(&Key::cluster(&record.key.namespace));
+    fn with_labels<T>(&self, namespace: &str, then: impl FnOnce(Option<&Labels>) -> T) -> T {
+        let namespace = self.context.namespaces.get(&Key::cluster(namespace));
         then(namespace.as_ref().map(|namespace| &namespace.metadata.labels))
     }
 
-    fn claim(&self, zone: &Zone, record: &Record) -> Option<Claim> {
-        let claim = self.with_labels(record, |labels| zone.claim(record, labels))?;
-        Some(if self.only_holds(record) { Claim { intent: Intent::Unmanaged, ..claim } } else { claim })
+    fn claim(&self, zone: &Zone, record: &Record, released: &release::Released) -> Option<Claim> {
+        let claim = self.with_labels(record.tenant(), |labels| zone.claim(record, labels))?;
+        Some(if self.only_holds(record, released) { Claim { intent: Intent::Unmanaged, ..claim } } else { claim })
     }
 }
 
@@ -103,9 +113,13 @@ pub fn start(context: &Arc<Context>) {
         routes: OnceLock::new(),
         findings: Mutex::default(),
         released: Mutex::default(),
+        handovers: Mutex::default(),
+        vanished: vanished::Vanished::default(),
+        zone_waits: Mutex::default(),
         changes: watch::Sender::default(),
         gateway_queue: Queue::default(),
         record_queue: Queue::default(),
+        zone_queue: Queue::default(),
         metrics: metrics::Metrics::register(runtime),
     });
     subscribe(&dns);
@@ -119,7 +133,15 @@ pub fn start(context: &Arc<Context>) {
     );
     let shared = dns.clone();
     let reconcile = move |_, key| gateway::reconcile(shared.clone(), key);
-    context.control("gateway-dns", &dns.gateway_queue, |context| context.gateways.keys(), reconcile);
+    let records = dns.records.clone();
+    // The records of a deleted Gateway wait for its controller too.
+    let gateways = move |context: &Context| {
+        context.gateways.keys().into_iter().chain(records.all().iter().filter_map(|it| it.gateway_key())).collect()
+    };
+    context.control("gateway-dns", &dns.gateway_queue, gateways, reconcile);
+    let (shared, zones) = (dns.clone(), dns.zones.clone());
+    let reconcile = move |_, key| zone_deletion::reconcile(shared.clone(), key);
+    context.control("dns-zone", &dns.zone_queue, move |_| zones.keys(), reconcile);
     runtime.spawn("DNS zones", zones::run(dns));
 }
 
@@ -131,31 +153,48 @@ fn subscribe(shared: &Arc<Dns>) {
     let dns = shared.clone();
     shared.records.on_change(move |key, old, new| {
         dns.record_queue.push(key.clone());
-        let gateways = old.into_iter().chain(new).filter_map(|record| record.gateway.as_ref());
-        dns.gateway_queue.extend(gateways.map(|(name, _)| Key::new(&key.namespace, name)));
+        dns.gateway_queue.extend(old.into_iter().chain(new).filter_map(Record::gateway_key));
         let is_status_only = old.zip(new).is_some_and(|(old, new)| {
             (&old.uid, &old.gateway, old.has_finalizer, old.api.metadata.generation)
                 == (&new.uid, &new.gateway, new.has_finalizer, new.api.metadata.generation)
+                && old.published_for() == new.published_for()
         });
-        if !is_status_only {
-            dns.changes.send_replace(());
+        if is_status_only {
+            return;
         }
+        let zones = dns.zones();
+        if let Some(old) = old
+            && new.is_none_or(|new| new.uid != old.uid)
+            && *dns.context.active.borrow()
+        {
+            dns.vanished.note(old, &zones);
+        }
+        dns.changes.send_replace(());
+        dns.gateway_queue.extend(lock(&dns.handovers).keys().cloned());
+        dns.zone_queue.extend(old.into_iter().chain(new).flat_map(|it| zones.of(it)).map(|zone| zone.key.clone()));
     });
     let dns = shared.clone();
-    shared.zones.on_change(move |_, old, new| {
+    shared.zones.on_change(move |key, old, new| {
+        if old.map(|zone| zone.has_finalizer) != new.map(|zone| zone.has_finalizer) {
+            dns.zone_queue.push(key.clone());
+        }
         if old.map(Zone::version) != new.map(Zone::version) {
             dns.changes.send_replace(());
+            dns.zone_queue.extend(dns.zones.keys());
             dns.record_queue.extend(dns.records.keys());
             dns.gateway_queue.extend(dns.context.gateways.keys());
         }
     });
     let dns = shared.clone();
     context.namespaces.on_change(move |namespace, _, _| {
-        let records = dns.records.in_namespace(&namespace.name);
+        let records = dns.records.filter(|record| record.tenant() == namespace.name);
         if !records.is_empty() {
             dns.changes.send_replace(());
             dns.record_queue.extend(records.iter().map(|record| record.key.clone()));
         }
+        let sets = dns.context.listener_sets.in_namespace(&namespace.name);
+        let parents = sets.iter().filter_map(|set| set.gateway());
+        dns.gateway_queue.extend(parents.map(|gateway| Key::new(gateway.namespace(), gateway.name())));
         if dns.routes.get().is_some() {
             dns.gateway_queue.extend(dns.context.gateways.keys());
         }

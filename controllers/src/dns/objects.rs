@@ -21,6 +21,10 @@ fn created(metadata: &ObjectMeta) -> i64 {
     metadata.creation_timestamp.as_ref().map_or(i64::MAX, |time| time.0.as_second())
 }
 
+fn has_finalizer(metadata: &ObjectMeta) -> bool {
+    metadata.finalizers.iter().flatten().any(|finalizer| finalizer == DNS_FINALIZER)
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Record {
     pub key: Key,
@@ -31,6 +35,8 @@ pub struct Record {
     pub gateway: Option<(String, String)>,
     /// The Gateway UID among its labels, if it has all the labels of a generated record.
     pub labelled_for: Option<String>,
+    /// The Gateway name among the labels of a generated record that has no controlling owner.
+    pub orphan_of: Option<String>,
     pub has_finalizer: bool,
     /// The object, with only the metadata that status depends on.
     pub api: DNSRecord,
@@ -41,8 +47,9 @@ impl Record {
         let metadata = std::mem::take(&mut api.metadata);
         let label = |key: &str| metadata.labels.as_ref()?.get(key);
         let is_generated = label(names::MANAGED_BY_LABEL).is_some() && label(names::GATEWAY_NAME_LABEL).is_some();
-        let mut owners = metadata.owner_references.iter().flatten();
-        let gateway = owners.find(|owner| owner.controller == Some(true) && owner.kind == "Gateway");
+        let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+        let gateway = owner.filter(|owner| owner.kind == "Gateway");
+        let is_orphan = is_generated && owner.is_none() && label(names::GATEWAY_UID_LABEL).is_some();
         api.metadata.name = metadata.name.clone();
         api.metadata.generation = metadata.generation;
         api.metadata.deletion_timestamp = metadata.deletion_timestamp.clone();
@@ -53,13 +60,36 @@ impl Record {
             name: Name::parse(&api.spec.dns_name),
             gateway: gateway.map(|owner| (owner.name.clone(), owner.uid.clone())),
             labelled_for: label(names::GATEWAY_UID_LABEL).filter(|_| is_generated).cloned(),
-            has_finalizer: metadata.finalizers.iter().flatten().any(|finalizer| finalizer == DNS_FINALIZER),
+            orphan_of: if is_orphan { label(names::GATEWAY_NAME_LABEL).cloned() } else { None },
+            has_finalizer: has_finalizer(&metadata),
             api,
         }
     }
 
     pub fn is_deleting(&self) -> bool {
         self.api.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn gateway_key(&self) -> Option<Key> {
+        self.gateway.as_ref().map(|(name, _)| Key::new(&self.key.namespace, name))
+    }
+
+    pub fn hostname(&self) -> &str {
+        self.api.spec.dns_name.trim_end_matches('.')
+    }
+
+    /// The tenant, if that is another namespace. It comes from the status, which only the operator may write.
+    pub fn published_for(&self) -> Option<&str> {
+        self.api.status.as_ref()?.published_for.as_deref()
+    }
+
+    pub fn is_tenant_confirmed(&self) -> bool {
+        self.api.spec.published_for.as_deref() == self.published_for()
+    }
+
+    /// The namespace to which a zone's rules apply.
+    pub fn tenant(&self) -> &str {
+        self.published_for().unwrap_or(&self.key.namespace)
     }
 
     pub fn is_managed(&self) -> bool {
@@ -86,6 +116,8 @@ pub struct Zone {
     pub uid: String,
     pub generation: Option<i64>,
     created: i64,
+    pub is_deleting: bool,
+    pub has_finalizer: bool,
     pub domain: Name,
     /// The names at and below which it takes records.
     scopes: Vec<Name>,
@@ -112,6 +144,8 @@ impl Zone {
         Self {
             key: Key::of(&metadata),
             created: created(&metadata),
+            is_deleting: metadata.deletion_timestamp.is_some(),
+            has_finalizer: has_finalizer(&metadata),
             uid: metadata.uid.unwrap_or_default(),
             generation: metadata.generation,
             domain,
@@ -164,14 +198,19 @@ impl Zone {
             .then(|| (self.domain.as_str().len(), scope))
     }
 
-    /// `labels` are those of the record's namespace.
-    pub fn denial(&self, record: &Record, labels: Option<&Labels>) -> Option<Denial> {
-        let namespace = record.key.namespace.as_str();
+    /// Whether a namespace with these labels may publish here.
+    pub fn allows(&self, labels: Option<&Labels>) -> bool {
         let selects = |selector: &LabelSelector| {
             // An unknown namespace must not pass a selector that only excludes.
             labels.is_some_and(|labels| selector.matches(|key| labels.get(key).map(String::as_str)))
         };
-        if self.spec.allowed_namespaces.from != NamespacesFrom::All && !self.selector.as_ref().is_some_and(selects) {
+        self.spec.allowed_namespaces.from == NamespacesFrom::All || self.selector.as_ref().is_some_and(selects)
+    }
+
+    /// `labels` are those of the record's [tenant](Record::tenant).
+    pub fn denial(&self, record: &Record, labels: Option<&Labels>) -> Option<Denial> {
+        if !self.allows(labels) {
+            let namespace = record.tenant();
             let message = format!("spec.allowedNamespaces of DNSZone {} leaves out namespace {namespace}", self.key);
             return Some(Denial { reason: "NamespaceNotAllowed", message });
         }
@@ -194,11 +233,13 @@ impl Zone {
             _ if !record.is_managed() || !record.has_finalizer => Intent::Unmanaged,
             true if self.cleans_up(record) => Intent::Release,
             true => Intent::Unmanaged,
+            false if !record.is_tenant_confirmed() => Intent::Unmanaged,
             false if self.denial(record, labels).is_some() => Intent::Denied,
             false => Intent::Publish,
         };
         Some(Claim {
-            namespace: record.key.namespace.clone(),
+            namespace: record.tenant().to_owned(),
+            via: record.published_for().map(|_| record.key.namespace.clone()),
             claimant: record.gateway.as_ref().map(|(name, _)| name.clone()).unwrap_or_default(),
             id: record.key.name.clone(),
             created: record.created,
@@ -246,6 +287,15 @@ impl Zones {
 
     pub fn sends(&self, record: &Record, zone: &Zone) -> bool {
         self.of(record).iter().any(|selected| selected.key == zone.key)
+    }
+
+    /// Whether `zone` would get the record, were it not for a zone below it.
+    pub fn is_above(&self, record: &Record, zone: &Zone) -> bool {
+        let covers = record.name.as_ref().is_ok_and(|name| zone.fit(name, record.api.spec.visibility).is_some());
+        if !covers || self.of(record).iter().any(|selected| selected.domain == zone.domain) {
+            return false;
+        }
+        Self(self.0.iter().filter(|other| other.domain == zone.domain).cloned().collect()).sends(record, zone)
     }
 
     /// Whether `name`, though found in `zone`, is looked after by another DNSZone for the same domain.

@@ -61,7 +61,7 @@ pub async fn preview(
         let mut preview = Preview { zone: zone.key.name.clone(), domain, dry_run, ..Preview::default() };
         let mut claims = Vec::new();
         for record in records.iter().filter(|record| zones.sends(record, zone)) {
-            let labels = namespaces.get(&record.key.namespace).and_then(|metadata| metadata.labels.as_ref());
+            let labels = namespaces.get(record.tenant()).and_then(|metadata| metadata.labels.as_ref());
             let Some(claim) = zone.claim(record, labels) else { continue };
             let denial = zone.denial(record, labels).filter(|_| claim.intent == Intent::Denied);
             preview.refused.extend(denial.map(|denial| (record.key.to_string(), denial.message)));
@@ -74,7 +74,7 @@ pub async fn preview(
                 preview.orphans = orphans.map(|orphan| orphan.name.to_string()).collect();
                 for (claim, verdict) in claims.iter().zip(plan.verdicts) {
                     if let Verdict::Refused(refusal) = verdict {
-                        preview.refused.insert(format!("{}/{}", claim.namespace, claim.id), refusal.to_string());
+                        preview.refused.insert(format!("{}/{}", claim.publisher(), claim.id), refusal.to_string());
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! `DNSReady`, for a listener and for a Gateway.
+//! `DNSReady`, for a listener, a route and a Gateway.
 
 use portico_crds::{Condition, ConditionStatus, DNSRecord};
 use portico_dns::Name;
@@ -58,8 +58,16 @@ pub(super) fn is_published(record: &DNSRecord) -> bool {
     published(record).is_some_and(Condition::is_true)
 }
 
-/// The Gateway's condition, from that of each hostname.
-pub(super) fn gateway_dns_ready(hostnames: &[(&str, Readiness)]) -> Condition {
+/// A route's condition, from that of each hostname which has one.
+pub fn route_dns_ready(hostnames: &[(&str, Readiness)]) -> Option<Readiness> {
+    let (_, worst) = hostnames.iter().min_by_key(|(_, it)| (it.status != "False", it.status == "True"))?;
+    let alike = hostnames.iter().filter(|(_, it)| it.status == worst.status);
+    let lines: Vec<String> = alike.map(|(hostname, it)| format!("{hostname}: {}", it.message)).collect();
+    Some(Readiness { status: worst.status, reason: worst.reason, message: lines.join("\n") })
+}
+
+/// The Gateway's condition, from that of each hostname. Those of other namespaces are reported on their own objects.
+pub(super) fn gateway_dns_ready(hostnames: &[(&str, Readiness)], of_tenants: &[(&str, Readiness)]) -> Condition {
     for (text, status) in [("False", ConditionStatus::False), ("Unknown", ConditionStatus::Unknown)] {
         let unready: Vec<_> = hostnames.iter().filter(|(_, readiness)| readiness.status == text).collect();
         if unready.is_empty() {
@@ -74,7 +82,16 @@ pub(super) fn gateway_dns_ready(hostnames: &[(&str, Readiness)]) -> Condition {
         let reason = if is_unmanaged { UNMANAGED } else { "SomeListenersNotReady" };
         return Condition::new(DNS_READY, status, reason, lines.join("\n"));
     }
-    let message =
-        if hostnames.is_empty() { "There is no hostname to publish." } else { "Every hostname is published." };
+    let message = if !of_tenants.is_empty() {
+        let failed = of_tenants.iter().filter(|(_, readiness)| readiness.status == "False").count();
+        format!(
+            "Every hostname of this namespace is published. Hostnames of other namespaces that failed: {failed}; \
+             their ListenerSets and routes have a DNSReady of their own."
+        )
+    } else if hostnames.is_empty() {
+        "There is no hostname to publish.".to_owned()
+    } else {
+        "Every hostname is published.".to_owned()
+    };
     Condition::new(DNS_READY, true, "AllListenersReady", message)
 }

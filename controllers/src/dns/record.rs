@@ -19,6 +19,12 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     let all_zones = dns.zones();
     let mut zones = all_zones.of(&record);
     if record.is_deleting() {
+        // A parent zone may have the name from before its child was there. Most never had, so one that cannot be read
+        // holds nothing up.
+        zones.extend(all_zones.0.iter().filter(|zone| {
+            all_zones.is_above(&record, zone)
+                && !matches!(outcome(&dns, zone, &record, Intent::Release), Some(Outcome::Unread(_)))
+        }));
         zones.retain(|zone| {
             zone.cleans_up(&record)
                 && !zone.spec.dry_run
@@ -35,7 +41,8 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         return Ok(None);
     }
 
-    let stored = record.api.status.clone().unwrap_or_default();
+    // `publishedFor` has another writer.
+    let stored = DNSRecordStatus { published_for: None, ..record.api.status.clone().unwrap_or_default() };
     let generation = record.api.metadata.generation;
     let mut entries = Vec::new();
     for zone in zones {
@@ -48,7 +55,7 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     }
     let overall = overall(&record, &entries);
     let conditions = conditions::merge(&stored.conditions, [overall.clone()], generation);
-    let status = DNSRecordStatus { observed_generation: generation, conditions, zones: entries };
+    let status = DNSRecordStatus { observed_generation: generation, conditions, zones: entries, published_for: None };
     if status == stored {
         return Ok(None);
     }
@@ -63,7 +70,7 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     Ok(None)
 }
 
-fn outcome(dns: &Dns, zone: &Zone, record: &Record, intent: Intent) -> Option<Outcome> {
+pub(super) fn outcome(dns: &Dns, zone: &Zone, record: &Record, intent: Intent) -> Option<Outcome> {
     let findings = lock(&dns.findings);
     let finding = findings.get(&zone.key)?.get(&record.key)?;
     let is_current = finding.record_uid == record.uid && finding.generation == record.api.metadata.generation;
@@ -84,7 +91,11 @@ fn in_zone(dns: &Dns, zone: &Zone, record: &Record, earlier: &[Condition]) -> Op
         let way_out = "To give up and leave it there, set spec.deletionPolicy to Retain.";
         return Some(no("ProviderError", format!("Cannot delete the record. {}. {way_out}", failure(zone, &error))));
     }
-    if let Some(denial) = dns.with_labels(record, |labels| zone.denial(record, labels)) {
+    if !record.is_tenant_confirmed() {
+        let refusal = no("InvalidRecord", "spec.publishedFor: only the operator can set it".to_owned());
+        return record.gateway.is_none().then_some(refusal);
+    }
+    if let Some(denial) = dns.with_labels(record.tenant(), |labels| zone.denial(record, labels)) {
         return Some(no(denial.reason, denial.message));
     }
     let is_confirmed =

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use portico_crds::DNSRecordSpec;
 use portico_dns::{Claim, Intent, RecordType};
@@ -16,7 +16,7 @@ use crate::runtime::{Key, lock};
 const INTERIM: &str = "-interim";
 
 /// For each Gateway, the UIDs of the records that it has no more use for.
-pub(super) type Released = Mutex<BTreeMap<Key, BTreeSet<String>>>;
+pub(super) type Released = BTreeMap<Key, BTreeSet<String>>;
 
 pub(super) fn interim_name(name: &str) -> String {
     format!("{name}{INTERIM}")
@@ -34,17 +34,21 @@ pub(super) fn interim_wishes(wishes: &[(String, DNSRecordSpec)], own: &[Arc<Reco
 
 impl Dns {
     /// Whether the record's claim is only to keep what is published.
-    pub(super) fn only_holds(&self, record: &Record) -> bool {
+    pub(super) fn only_holds(&self, record: &Record, released: &Released) -> bool {
         let is_interim = record.gateway.is_some() && record.key.name.ends_with(INTERIM);
-        (is_interim && !record.is_deleting()) || self.awaits_release(record)
+        (is_interim && !record.is_deleting()) || self.awaits_release(record, released)
     }
 
-    /// Whether the record is being deleted, and its Gateway has yet to agree.
-    fn awaits_release(&self, record: &Record) -> bool {
+    /// Whether the record is being deleted, and its Gateway's controller has yet to agree.
+    fn awaits_release(&self, record: &Record, released: &Released) -> bool {
         let Some((name, uid)) = record.gateway.as_ref().filter(|_| record.is_deleting()) else { return false };
         let key = Key::new(&record.key.namespace, name);
-        self.context.gateways.get(&key).is_some_and(|gateway| gateway.uid == *uid && !gateway.deleting)
-            && !lock(&self.released).get(&key).is_some_and(|uids| uids.contains(&record.uid))
+        self.context.gateways.get(&key).is_none_or(|gateway| gateway.uid == *uid)
+            && !released.get(&key).is_some_and(|uids| uids.contains(&record.uid))
+    }
+
+    pub(super) fn is_released(&self, gateway: &Key, record: &Record) -> bool {
+        lock(&self.released).get(gateway).is_some_and(|uids| uids.contains(&record.uid))
     }
 
     pub(super) fn release<'a>(&self, gateway: &Key, records: impl IntoIterator<Item = &'a Arc<Record>>) {
@@ -62,17 +66,17 @@ impl Dns {
     /// These claims keep the place of each that a Gateway's addresses call for.
     pub(super) fn stand_ins(&self, claims: &[Claim]) -> Vec<Claim> {
         let present: BTreeSet<_> =
-            claims.iter().map(|it| (&it.namespace, &it.claimant, &it.name, &it.record_type)).collect();
+            claims.iter().map(|it| (it.publisher(), &it.claimant, &it.name, &it.record_type)).collect();
         let stand_in = |claim: &Claim| {
             let (record_type, is_ipv4) = match claim.record_type {
                 RecordType::A => (RecordType::Aaaa, false),
                 RecordType::Aaaa => (RecordType::A, true),
                 _ => return None,
             };
-            let gateway = self.context.gateways.get(&Key::new(&claim.namespace, &claim.claimant))?;
+            let gateway = self.context.gateways.get(&Key::new(claim.publisher(), &claim.claimant))?;
             let mut addresses = gateway.status.addresses.iter().filter_map(|it| it.value.parse::<IpAddr>().ok());
             let is_missing = addresses.any(|address| address.is_ipv4() == is_ipv4)
-                && !present.contains(&(&claim.namespace, &claim.claimant, &claim.name, &record_type));
+                && !present.contains(&(claim.publisher(), &claim.claimant, &claim.name, &record_type));
             is_missing.then(|| Claim { record_type, intent: Intent::Unmanaged, ..claim.clone() })
         };
         claims.iter().filter(|claim| claim.intent == Intent::Publish).filter_map(stand_in).collect()

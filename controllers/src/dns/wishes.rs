@@ -67,6 +67,7 @@ impl Situation<'_> {
                     dns_management_policy: if is_covered { policy } else { ManagementPolicy::Unmanaged },
                     visibility,
                     deletion_policy: Some(parameters.deletion_policy.unwrap_or_default()),
+                    published_for: None,
                 };
                 if is_served || self.existing.contains_key(self.record_names(&template)[0].as_str()) {
                     wishes.extend(self.aim(&template));

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
 use super::built_in::{self, Servers};
+use super::child_zones::ChildNames;
 use super::metrics::Standing;
 use super::objects::{DNS_ZONE, Record, Zone};
 use super::readiness::is_published;
@@ -46,12 +47,13 @@ pub(super) struct Worker {
     /// What was last written to the zone's status, and to the ConfigMap of a built-in zone.
     status: DNSZoneStatus,
     authority: Option<Authority>,
+    child_names: ChildNames,
 }
 
 impl Worker {
     pub fn new(dns: Arc<Dns>, zone: Arc<Zone>, default_owner: OwnerId) -> Self {
         let (changes, status) = (dns.changes.subscribe(), zone.status.clone());
-        Self { dns, zone, default_owner, changes, status, authority: None }
+        Self { dns, zone, default_owner, changes, status, authority: None, child_names: ChildNames::default() }
     }
 
     pub async fn run(&mut self, credentials: Result<Credentials, ProviderError>) -> Infallible {
@@ -81,8 +83,14 @@ impl Worker {
         let mut aside: Result<(), ProviderError> = Ok(());
         backoff.reset();
         loop {
-            let (records, claims) = self.claims();
+            // Read before the records, so that none is in both.
+            let vanished = self.dns.vanished.claims(&self.zone.key);
+            let (records, mut claims) = self.claims();
+            let first_vanished = claims.len();
+            claims.extend(vanished);
             let mut report = sync.sync(&claims).await;
+            self.dns.vanished.settle(&self.zone.key, report.outcomes.get(first_vanished..).unwrap_or_default());
+            self.child_names.learn_from(&report);
             let mut due = Instant::now() + report.retry_after;
             let touched = report.error.is_none() && report.calls.lists + report.calls.writes > 0;
             let servers = self.tend(touched || aside.is_err()).await;
@@ -118,9 +126,19 @@ impl Worker {
     fn claims(&mut self) -> (Vec<Arc<Record>>, Vec<Claim>) {
         self.changes.mark_unchanged();
         let zones = self.dns.zones();
-        let ours = self.dns.records.all().into_iter().filter(|record| zones.sends(record, &self.zone));
-        let (records, mut claims): (Vec<_>, Vec<_>) =
-            ours.filter_map(|record| self.dns.claim(&self.zone, &record).map(|claim| (record, claim))).unzip();
+        // Read before the records, so that whatever takes a released record's place is among them.
+        let released = lock(&self.dns.released).clone();
+        let with_claim = |record: Arc<Record>| self.dns.claim(&self.zone, &record, &released).map(|it| (record, it));
+        let (mut ours, mut below) = (Vec::new(), Vec::new());
+        for record in self.dns.records.all() {
+            if zones.sends(&record, &self.zone) {
+                ours.extend(with_claim(record));
+            } else if zones.is_above(&record, &self.zone) {
+                below.extend(with_claim(record));
+            }
+        }
+        ours.extend(self.child_names.claims(&self.zone, &zones, below));
+        let (records, mut claims): (Vec<_>, Vec<_>) = ours.into_iter().unzip();
         // They come last, where no record is paired with them.
         claims.extend(self.dns.stand_ins(&claims));
         (records, claims)

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Api;
 use kube::runtime::{WatchStreamExt, watcher};
+use portico_crds::DNSZoneSpec;
 use portico_dns::{Backoff, Credentials, ErrorKind, OwnerId, ProviderError};
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::warn;
@@ -19,6 +20,9 @@ use super::objects::Zone;
 use super::worker::Worker;
 use crate::runtime::{Key, lock};
 
+/// The credentials that a zone had last, and its spec at the time.
+type LastCredentials = Arc<Mutex<Option<(DNSZoneSpec, Credentials)>>>;
+
 pub(super) async fn run(dns: Arc<Dns>) -> anyhow::Result<()> {
     let mut active = dns.context.active.clone();
     while active.wait_for(|active| *active).await.is_ok() {
@@ -27,7 +31,11 @@ pub(super) async fn run(dns: Arc<Dns>) -> anyhow::Result<()> {
             _ = active.changed() => {}
             failure = supervise(&dns) => return failure.map(drop),
         }
-        std::mem::take(&mut *lock(&dns.findings)).keys().for_each(|zone| dns.metrics.forget(&zone.name));
+        let findings = std::mem::take(&mut *lock(&dns.findings));
+        for zone in findings.keys() {
+            dns.metrics.forget(&zone.name);
+            dns.vanished.forget(zone);
+        }
     }
     Ok(())
 }
@@ -39,6 +47,7 @@ async fn supervise(dns: &Arc<Dns>) -> anyhow::Result<Infallible> {
     let mut changes = dns.changes.subscribe();
     let mut tasks = JoinSet::new();
     let mut workers: BTreeMap<Key, (Arc<Zone>, Option<Key>, AbortHandle)> = BTreeMap::new();
+    let mut credentials: BTreeMap<String, LastCredentials> = BTreeMap::new();
     let mut http = dns.context.openshift.http();
     loop {
         let is_same_way_out = std::mem::replace(&mut http, dns.context.openshift.http()) == http;
@@ -54,9 +63,11 @@ async fn supervise(dns: &Arc<Dns>) -> anyhow::Result<Infallible> {
             }
             is_current
         });
+        credentials.retain(|uid, _| zones.0.iter().any(|zone| zone.uid == *uid));
         for zone in &zones.0 {
             let start = || {
-                let work = dns.context.runtime.fence().guard(work(dns.clone(), zone.clone(), owner.clone()));
+                let last = credentials.entry(zone.uid.clone()).or_default().clone();
+                let work = dns.context.runtime.fence().guard(work(dns.clone(), zone.clone(), owner.clone(), last));
                 (zone.clone(), zones.rival(zone).cloned(), tasks.spawn(work))
             };
             workers.entry(zone.key.clone()).or_insert_with(start);
@@ -81,7 +92,7 @@ async fn default_owner(dns: &Dns) -> OwnerId {
     }
 }
 
-async fn work(dns: Arc<Dns>, zone: Arc<Zone>, owner: OwnerId) -> Infallible {
+async fn work(dns: Arc<Dns>, zone: Arc<Zone>, owner: OwnerId, last: LastCredentials) -> Infallible {
     let mut worker = Worker::new(dns.clone(), zone.clone(), owner);
     let Some(key) = connect::secret_key(&zone, dns.context.runtime.namespace()) else {
         return worker.run(Ok(Credentials::default())).await;
@@ -93,7 +104,7 @@ async fn work(dns: Arc<Dns>, zone: Arc<Zone>, owner: OwnerId) -> Infallible {
         let rotation = async {
             while let Some(version) = versions.next().await {
                 let new = match version {
-                    Ok(secret) => connect::credentials(&key, secret),
+                    Ok(secret) => credentials_from(&zone, &key, secret, &last),
                     // The credentials in hand stay good while the API server is away.
                     Err(_) if current.is_some() => continue,
                     Err(_) => Err(ProviderError::new(ErrorKind::Retryable, format!("cannot read Secret {key}"))),
@@ -113,4 +124,24 @@ async fn work(dns: Arc<Dns>, zone: Arc<Zone>, owner: OwnerId) -> Infallible {
         };
         current = Some(new);
     }
+}
+
+/// A zone whose Secret is deleted along with it finishes its deletions with the credentials that it had.
+fn credentials_from(
+    zone: &Zone,
+    key: &Key,
+    secret: Option<Secret>,
+    last: &LastCredentials,
+) -> Result<Credentials, ProviderError> {
+    let mut last = lock(last);
+    if let Some((spec, credentials)) = &*last
+        && secret.is_none()
+        && zone.is_deleting
+        && *spec == zone.spec
+    {
+        return Ok(credentials.clone());
+    }
+    let credentials = connect::credentials(key, secret)?;
+    *last = Some((zone.spec.clone(), credentials.clone()));
+    Ok(credentials)
 }

@@ -83,6 +83,19 @@ fn only_a_deleted_managed_record_that_nobody_retains_is_released() {
 }
 
 #[test]
+fn a_record_is_published_for_another_namespace_only_once_its_status_confirms_that() {
+    for (changes, expected) in [
+        ("spec: {publishedFor: blog}", ("shop", Intent::Unmanaged)),
+        ("spec: {publishedFor: blog}\nstatus: {publishedFor: blog}", ("blog", Intent::Publish)),
+        ("spec: {publishedFor: news}\nstatus: {publishedFor: blog}", ("blog", Intent::Unmanaged)),
+    ] {
+        let claim = zone("zone", "{}").claim(&Record::new(record(changes)), None).unwrap();
+        assert_eq!((claim.namespace.as_str(), claim.intent), expected, "{changes}");
+        assert_eq!(claim.publisher(), "shop");
+    }
+}
+
+#[test]
 fn only_attached_routes_and_sets_add_hostnames_and_only_on_request() {
     let gateway = yaml(
         "

@@ -23,10 +23,11 @@ pub struct DnsParameters {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 604800))]
     pub ttl: Option<i32>,
-    /// Also publishes the hostnames of attached routes, with the rights of the Gateway's namespace.
+    /// Also publishes the hostnames of attached routes, with the rights of the Gateway's namespace, or with those of
+    /// each name's holder under `hostnames.ownership: Exclusive`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub route_hostnames: Option<bool>,
-    /// Also publishes the hostnames of attached ListenerSets, with the rights of the Gateway's namespace.
+    /// Also publishes the hostnames of attached ListenerSets, with the same rights as `routeHostnames`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub listener_set_hostnames: Option<bool>,
 }

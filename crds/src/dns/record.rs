@@ -64,6 +64,11 @@ pub struct DNSRecordSpec {
     /// for a provider. The default is `Delete`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
+    /// The namespace that holds the name on the Gateway, if that is not the record's own. A DNSZone's rules apply to
+    /// that namespace. Only the operator can set it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub published_for: Option<String>,
 }
 
 fn default_ttl() -> i64 {
@@ -113,6 +118,9 @@ pub struct DNSRecordStatus {
     /// One entry for each zone that the record goes to.
     #[serde(default)]
     pub zones: Vec<RecordZoneStatus>,
+    /// The operator's confirmation of `spec.publishedFor`. Nothing is published while the two differ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published_for: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use crate::{Name, Provider, RecordSet, RecordType, marker::MARKER_LABEL};
+use crate::{Marker, Name, Provider, RecordSet, RecordType, marker::MARKER_LABEL};
 
 /// The longest TTL that DNS can carry.
 const MAX_TTL: u32 = i32::MAX.unsigned_abs();
@@ -12,9 +12,11 @@ const MAX_TTL: u32 = i32::MAX.unsigned_abs();
 pub struct Claim {
     /// The tenant.
     pub namespace: String,
-    /// Who in the namespace wants the name. One claimant's A and AAAA claims are published together.
+    /// The namespace that makes the claim on the tenant's behalf, if that is another.
+    pub via: Option<String>,
+    /// Who in the [`publisher`](Self::publisher)'s namespace wants the name. One claimant's A and AAAA claims are published together.
     pub claimant: String,
-    /// The claim's own name, unique in the namespace.
+    /// The claim's own name, unique in that namespace.
     pub id: String,
     /// Seconds since the epoch.
     pub created: i64,
@@ -48,9 +50,24 @@ pub enum Refusal {
 }
 
 impl Claim {
+    /// The namespace that the claim is in.
+    pub fn publisher(&self) -> &str {
+        self.via.as_deref().unwrap_or(&self.namespace)
+    }
+
+    pub(super) fn has_claimant_of(&self, other: &Self) -> bool {
+        (self.publisher(), &self.claimant) == (other.publisher(), &other.claimant)
+    }
+
+    /// Whether what the marker stands for is the claim's to change. A publisher keeps its names when they pass from
+    /// one of its tenants to another, or to itself.
+    pub(super) fn answers_to(&self, marker: &Marker) -> bool {
+        self.namespace == marker.namespace || self.publisher() == marker.publisher()
+    }
+
     /// Of two claims the one with the lower rank wins.
     pub(super) fn rank(&self) -> (i64, &str, &str, &str) {
-        (self.created, &self.namespace, &self.claimant, &self.id)
+        (self.created, self.publisher(), &self.claimant, &self.id)
     }
 
     /// The sets that would publish the claim, exactly as `provider` stores them.

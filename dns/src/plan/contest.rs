@@ -11,7 +11,7 @@ use super::{
     steps::{Goal, steps, withdraw_from_tie},
     wildcard::existing_names,
 };
-use crate::{Listing, Name, Provider, RecordData, RecordSet, RecordType};
+use crate::{Listing, Marker, Name, Provider, RecordData, RecordSet, RecordType};
 
 /// A claim, and its place among the plan's verdicts.
 type Entry<'a> = (usize, &'a Claim);
@@ -42,7 +42,8 @@ impl<'a> Contest<'a> {
             }
         }
         let won = self.award(&site, &eligible, claims);
-        if let Some(wildcard) = eligible.first().and_then(|(_, winner)| self.covering_wildcard(winner, &site)) {
+        let covering = eligible.first().and_then(|(_, winner)| self.covering_wildcard(winner, &site, claims));
+        if let Some(wildcard) = covering {
             for &(index, _) in &eligible {
                 if self.plan.verdicts.get(index) == Some(&Verdict::Publish) {
                     self.rule(index, Verdict::Covered(wildcard.clone()));
@@ -55,8 +56,7 @@ impl<'a> Contest<'a> {
         }
 
         // A tenant can give up only what is held for it.
-        let marked_for = site.marker.as_ref().map(|marker| marker.namespace.as_str());
-        let holders = || claims.iter().filter(|(_, claim)| Some(claim.namespace.as_str()) == marked_for);
+        let holders = || claims.iter().filter(|(_, claim)| site.marker.as_ref().is_some_and(|it| claim.answers_to(it)));
         let mut released = Vec::new();
         for &(index, claim) in holders().filter(|(_, claim)| claim.intent == Intent::Release) {
             self.rule(index, Verdict::Release);
@@ -91,7 +91,7 @@ impl<'a> Contest<'a> {
             return Err(Refusal::InUse(cause));
         }
         match self.options.take_over.get(name) {
-            Some(namespace) if *namespace == claim.namespace => return Ok(()),
+            Some(namespace) if *namespace == claim.namespace || namespace == claim.publisher() => return Ok(()),
             Some(namespace) => return Err(Refusal::InUse(format!("the zone gives {name} to namespace {namespace}"))),
             None => {}
         }
@@ -99,18 +99,13 @@ impl<'a> Contest<'a> {
         if let Some(cause) = site.foreign_owner() {
             return Err(Refusal::InUse(format!("{cause}; {take_over}")));
         }
-        match site.holder() {
-            Some(holder) if holder == claim.namespace => return Ok(()),
-            Some(holder) => {
-                let has = |intent| claims.iter().any(|(_, it)| it.namespace == holder && it.intent == intent);
-                let granted = site.marker.as_ref().is_some_and(|marker| marker.granted);
-                let contestable =
-                    if has(Intent::Publish) { !granted } else { has(Intent::Release) || has(Intent::Denied) };
-                if !contestable && !site.owned.is_empty() {
-                    return Err(Refusal::InUse(format!("{name} is held for namespace {holder}; {take_over}")));
-                }
-            }
-            None => {}
+        if let Some(marker) = &site.marker
+            && is_kept_from(claim, marker, site, claims)
+        {
+            return Err(Refusal::InUse(format!("{name} is held for namespace {}; {take_over}", marker.namespace)));
+        }
+        if site.is_held_for(claim) {
+            return Ok(());
         }
         match self.wildcard_in_the_way(claim) {
             Some(wildcard) => Err(Refusal::UnderWildcard(format!(
@@ -131,10 +126,13 @@ impl<'a> Contest<'a> {
             let wildcard = ancestor.child("*");
             let is_published = self.listing.at(&wildcard).iter().any(|set| set.record_type.directs_traffic());
             let allowed = match self.wildcards.get(&wildcard) {
-                Some(winner) => winner.namespace == claim.namespace || (!is_published && claim.rank() < winner.rank()),
-                None if is_published => {
-                    Site::survey(&wildcard, self.listing, self.options).holder() == Some(&claim.namespace)
+                Some(winner) => {
+                    winner.namespace == claim.namespace
+                        || winner.namespace == claim.publisher()
+                        || winner.has_claimant_of(claim)
+                        || (!is_published && claim.rank() < winner.rank())
                 }
+                None if is_published => Site::survey(&wildcard, self.listing, self.options).is_held_for(claim),
                 // No wildcard answers for what lies below a name that exists.
                 None if !self.listing.at(&ancestor).is_empty() => true,
                 None => continue,
@@ -146,15 +144,20 @@ impl<'a> Contest<'a> {
 
     /// The claimant's own wildcard, if it answers for the claim's name from two or more labels up. All of a claimant's
     /// names have the same targets, though they may be changed one at a time; nameless claims have nothing in common.
-    fn covering_wildcard(&self, claim: &Claim, site: &Site<'_>) -> Option<Name> {
+    fn covering_wildcard(&self, claim: &Claim, site: &Site<'_>, claims: &[Entry<'_>]) -> Option<Name> {
         if claim.claimant.is_empty() || site.marker_set.is_some() || !self.options.is_listed_whole {
+            return None;
+        }
+        // Where wildcards are shared, only a marker keeps the name from an older claim that is not published yet.
+        let is_threat = |(_, other): &Entry<'_>| other.namespace != claim.namespace && other.rank() < claim.rank();
+        if self.options.share_wildcards && claims.iter().any(is_threat) {
             return None;
         }
         let mut branch = claim.name.clone();
         for ancestor in claim.name.ancestors() {
             let wildcard = ancestor.child("*");
             if let Some(holder) = self.wildcards.get(&wildcard) {
-                let is_own = (&holder.namespace, &holder.claimant) == (&claim.namespace, &claim.claimant);
+                let is_own = holder.has_claimant_of(claim);
                 let exists = || self.existing.get_or_init(|| existing_names(self.listing)).contains(&branch);
                 return (is_own && branch != claim.name && !exists()).then_some(wildcard);
             }
@@ -170,19 +173,19 @@ impl<'a> Contest<'a> {
     fn award(&mut self, site: &Site<'_>, eligible: &[Entry<'_>], all: &[Entry<'_>]) -> Option<Goal> {
         let &(_, winner) = eligible.first()?;
         let listed = self.options.take_over.contains_key(site.name);
-        let incumbent = site.holder() == Some(&winner.namespace);
+        let incumbent = site.is_held_for(winner);
         let seize = listed && (!incumbent || site.foreign_traffic().next().is_some());
         let mut sets: Vec<RecordSet> = Vec::new();
         let mut taken: Vec<&Claim> = Vec::new();
         let mut failed: Vec<&Claim> = Vec::new();
         for &(index, claim) in eligible {
-            let older = if (&claim.namespace, &claim.claimant) == (&winner.namespace, &winner.claimant) {
+            let older = if claim.has_claimant_of(winner) {
                 taken.iter().copied().find(|other| other.record_type.excludes(&claim.record_type))
             } else {
                 Some(winner)
             };
-            if let Some(Claim { namespace, id, .. }) = older {
-                let cause = format!("{} belongs to the older DNSRecord {namespace}/{id}", site.name);
+            if let Some(older) = older {
+                let cause = format!("{} belongs to the older DNSRecord {}/{}", site.name, older.publisher(), older.id);
                 self.rule(index, Verdict::Refused(Refusal::InUse(cause)));
                 continue;
             }
@@ -206,20 +209,37 @@ impl<'a> Contest<'a> {
             // A mistake in a claim must not delete what it published while it was right.
             let kept = site.owned.iter().filter(|set| failed.iter().any(|claim| stands_for(claim, set)));
             sets.extend(kept.map(|&set| set.clone()));
-            // Nor does one address family take the other's place while that is unmanaged.
+            // Nor does one address family take the other's place while that is unmanaged or denied.
             let is_left_alone = |set: &RecordSet| {
-                let mut own =
-                    all.iter().filter(|(_, it)| (&it.namespace, &it.claimant) == (&winner.namespace, &winner.claimant));
-                own.any(|(_, claim)| claim.intent == Intent::Unmanaged && stands_for(claim, set))
-                    && !sets.iter().any(|new| new.record_type.excludes(&set.record_type))
+                let mut own = all.iter().filter(|(_, it)| it.has_claimant_of(winner));
+                own.any(|(_, claim)| {
+                    matches!(claim.intent, Intent::Unmanaged | Intent::Denied) && stands_for(claim, set)
+                }) && !sets.iter().any(|new| new.record_type.excludes(&set.record_type))
             };
             let kept: Vec<RecordSet> =
                 site.owned.iter().filter(|set| is_left_alone(set)).map(|&set| set.clone()).collect();
             sets.extend(kept);
         }
         let granted = listed || (incumbent && site.marker.as_ref().is_some_and(|marker| marker.granted));
-        Some(Goal { namespace: winner.namespace.clone(), sets, granted, seize })
+        Some(Goal { namespace: winner.namespace.clone(), via: winner.via.clone(), sets, granted, seize })
     }
+}
+
+/// Whether the marker keeps its name from `claim`. Age decides only among those that it lets through.
+fn is_kept_from(claim: &Claim, marker: &Marker, site: &Site<'_>, claims: &[Entry<'_>]) -> bool {
+    if claim.namespace == marker.namespace {
+        return false;
+    }
+    if claim.answers_to(marker) {
+        // The publisher has another tenant for the name, but the marker's may have taken it to a different Gateway.
+        let has_moved = |(_, other): &Entry<'_>| {
+            other.namespace == marker.namespace && other.intent == Intent::Publish && !other.has_claimant_of(claim)
+        };
+        return marker.via.is_some() && claims.iter().any(has_moved);
+    }
+    let has = |intent| claims.iter().any(|(_, other)| other.answers_to(marker) && other.intent == intent);
+    let is_given_up = !has(Intent::Unmanaged) && (has(Intent::Release) || has(Intent::Denied));
+    has(Intent::Publish) || (!is_given_up && !site.owned.is_empty())
 }
 
 /// What a name that nobody has won keeps, given the claims of the namespace for which it is marked.
@@ -231,7 +251,7 @@ fn remainder(site: &Site<'_>, released: &[&Claim], staying: &[&Claim]) -> Option
     let is_released = |set: &RecordSet| {
         released.iter().any(|gone| {
             // A claim that had lost to an older one published nothing.
-            let keeps = |claim: &&Claim| match claim.claimant == gone.claimant {
+            let keeps = |claim: &&Claim| match claim.has_claimant_of(gone) {
                 true => stands_for(claim, set),
                 false => claim.rank() < gone.rank(),
             };
@@ -239,7 +259,13 @@ fn remainder(site: &Site<'_>, released: &[&Claim], staying: &[&Claim]) -> Option
         })
     };
     let sets = site.owned.iter().filter(|set| !is_released(set)).map(|&set| set.clone()).collect();
-    Some(Goal { namespace: marker.namespace.clone(), sets, granted: marker.granted, seize: false })
+    Some(Goal {
+        namespace: marker.namespace.clone(),
+        via: marker.via.clone(),
+        sets,
+        granted: marker.granted,
+        seize: false,
+    })
 }
 
 fn stands_for(claim: &Claim, set: &RecordSet) -> bool {

@@ -1,6 +1,6 @@
 //! What a zone holds at one name, and whose it is.
 
-use crate::{Listing, Marker, Name, RecordData, RecordSet, RecordType, ZoneOptions};
+use crate::{Claim, Listing, Marker, Name, RecordData, RecordSet, RecordType, ZoneOptions};
 
 const EXTERNAL_DNS_HERITAGE: &str = "heritage=external-dns";
 
@@ -30,6 +30,11 @@ impl<'a> Site<'a> {
     pub fn holder(&self) -> Option<&str> {
         let marker = self.marker.as_ref().filter(|marker| !marker.types.is_empty() || !self.owned.is_empty());
         marker.map(|marker| marker.namespace.as_str())
+    }
+
+    /// Whether this installation has records here that are the claim's to change.
+    pub fn is_held_for(&self, claim: &Claim) -> bool {
+        self.holder().is_some() && self.marker.as_ref().is_some_and(|marker| claim.answers_to(marker))
     }
 
     pub fn foreign_traffic(&self) -> impl Iterator<Item = &'a RecordSet> {

@@ -8,6 +8,7 @@ use crate::{Batching, Change, MARKER_TTL, Marker, Provider, RecordSet, ZoneOptio
 /// What a name should hold, and for whom.
 pub(super) struct Goal {
     pub namespace: String,
+    pub via: Option<String>,
     pub sets: Vec<RecordSet>,
     pub granted: bool,
     /// Replace other owners' records and markers.
@@ -35,6 +36,7 @@ pub(super) fn steps(site: &Site<'_>, goal: &Goal, options: &ZoneOptions, provide
     let settled = Marker {
         owner: options.owner.clone(),
         namespace: goal.namespace.clone(),
+        via: goal.via.clone(),
         name: site.name.clone(),
         types: goal.sets.iter().map(|set| set.record_type.clone()).collect(),
         pending: BTreeSet::new(),

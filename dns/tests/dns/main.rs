@@ -11,4 +11,5 @@ mod ownership;
 mod rfc2136;
 mod server;
 mod sync;
+mod tenants;
 mod wildcards;

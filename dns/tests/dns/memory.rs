@@ -28,6 +28,7 @@ pub fn claim(by: &str, created: i64, wanted: &str) -> Claim {
     let wanted = set(wanted);
     Claim {
         namespace: namespace.into(),
+        via: None,
         claimant: claimant.into(),
         id: claimant.into(),
         created,

@@ -262,7 +262,7 @@ fn is_a_persons(set: &RecordSet) -> bool {
     set.values().all(|value| ["198.51.100.", "2001:db8:f:", "person", "v=spf1"].iter().any(|it| value.starts_with(it)))
 }
 
-/// Each claimed name holds exactly the oldest claim of one installation, unless a person's record is in the way.
+/// Each claimed name holds exactly the oldest claim of one namespace of one installation, unless a person's record is in the way.
 fn check_every_name_is_served(listing: &Listing, reports: &[(Report, Vec<Claim>)]) {
     for name in NAMES.map(name) {
         let sets: Vec<&RecordSet> = listing.at(&name).iter().filter(|set| set.record_type.directs_traffic()).collect();
@@ -273,7 +273,8 @@ fn check_every_name_is_served(listing: &Listing, reports: &[(Report, Vec<Claim>)
             for (rank, (claim, _)) in rivals.iter().enumerate().filter(|(_, it)| *it.1 == Outcome::Published) {
                 winners += 1;
                 let wanted = RecordSet::new(name.clone(), claim.record_type.clone(), 30, &claim.targets);
-                assert_eq!(rank, 0, "a younger claim won {name}");
+                let is_neighbour = |(older, _): &(&Claim, _)| older.namespace == claim.namespace;
+                assert!(!rivals[..rank].iter().any(is_neighbour), "a younger claim won {name}");
                 assert!(
                     sets.contains(&&wanted) && sets.iter().all(|it| **it == wanted || is_a_persons(it)),
                     "{sets:?}"

@@ -54,7 +54,7 @@ async fn the_oldest_claim_wins_then_the_first_by_name_and_the_next_is_promoted()
         let first = claim("b/one", 1, "x.example.com A 192.0.2.3");
         portico.pass(std::slice::from_ref(&second)).await;
         let outcomes = portico.pass(&[late.clone(), second.clone(), first.clone()]).await;
-        assert_refused(&outcomes[0], "b/one");
+        assert_refused(&outcomes[0], "held for namespace b");
         assert_refused(&outcomes[1], "b/one");
         assert_eq!(zone.records(), ["x.example.com A 192.0.2.3"]);
 
@@ -66,6 +66,46 @@ async fn the_oldest_claim_wins_then_the_first_by_name_and_the_next_is_promoted()
         assert_eq!(zone.records(), ["x.example.com A 192.0.2.1"]);
         assert_eq!(zone.markers()[0].namespace, "a");
     }
+}
+
+#[tokio::test]
+async fn age_decides_a_name_that_nobody_holds() {
+    for (zone, mut portico) in zones(&[]) {
+        let claims = [claim("a/g", 2, "x.example.com A 192.0.2.1"), claim("b/g", 1, "x.example.com A 192.0.2.2")];
+        assert_eq!(portico.pass(&claims).await[1], Published);
+        assert_eq!(zone.records(), ["x.example.com A 192.0.2.2"]);
+    }
+}
+
+#[tokio::test]
+async fn an_older_claim_that_wakes_up_does_not_take_a_name_that_its_holder_still_claims() {
+    let holder = claim("a/g", 5, "pay.example.com A 192.0.2.1");
+    let six = claim("a/g", 5, "pay.example.com AAAA ::1");
+    let sleeper = claim("b/g", 1, "pay.example.com A 192.0.2.2");
+    for asleep in [Unmanaged, Denied] {
+        for held_by in [vec![holder.clone()], vec![with(Unmanaged, &holder), with(Release, &six)]] {
+            for (zone, mut portico) in zones(&[]) {
+                portico.pass(&[with(asleep, &sleeper), holder.clone()]).await;
+                let outcomes = portico.pass(&[std::slice::from_ref(&sleeper), &held_by].concat()).await;
+                assert_refused(&outcomes[0], "held for namespace a");
+                assert_eq!(zone.records(), ["pay.example.com A 192.0.2.1"]);
+
+                zone.state().listing.remove(&name("pay.example.com"), &RecordType::A);
+                assert_eq!(portico.pass(&[sleeper.clone(), holder.clone()]).await[1], Published, "after drift");
+                assert_eq!(portico.pass(&[sleeper.clone(), with(Release, &holder)]).await, [Published, Absent]);
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_name_is_not_left_to_its_wildcard_while_an_older_claim_lies_in_wait() {
+    let zone = Memory::new(ATOMIC, &[]);
+    let mut portico = Installation::new(zone.clone(), ZoneOptions { share_wildcards: true, ..options("one") });
+    let sleeper = claim("b/g", 1, "pay.eu.example.com A 192.0.2.2");
+    let own = [claim("a/g", 5, "*.example.com A 192.0.2.1"), claim("a/g", 5, "pay.eu.example.com A 192.0.2.1")];
+    portico.pass(&[&[with(Unmanaged, &sleeper)][..], &own].concat()).await;
+    assert_refused(&portico.pass(&[&[sleeper][..], &own].concat()).await[0], "held for namespace a");
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod addresses;
+mod adoption;
 mod api_errors;
 mod classes;
 mod clouds;

@@ -14,6 +14,7 @@ use super::subject::{Subject, name, set};
 pub fn claim(label: &str, record_type: &str, targets: &[&str]) -> Claim {
     Claim {
         namespace: "shop".into(),
+        via: None,
         claimant: "gateway".into(),
         id: format!("{label}-{record_type}"),
         created: 0,

@@ -1,10 +1,15 @@
 //! From Gateways to records in BIND, in moto, in the built-in server and for external-dns.
 
 mod built_in;
+mod deletion;
 mod external_dns;
+mod moves;
 mod openshift;
 mod publishing;
 mod safety;
+mod tenants;
+
+use std::process::Command;
 
 use portico_e2e::load_balancer::ADDRESSES;
 use serde_json::{Value, json};
@@ -92,6 +97,15 @@ impl Test {
 
     fn lookup(&self, name: &str, record_type: &str) -> Vec<String> {
         dig(&self.expand(name), record_type)
+    }
+
+    /// The records and markers in the cluster's BIND that mention the test's namespace.
+    fn bind_records(&self) -> Vec<String> {
+        let key = std::env::var("DEV_CLUSTER_TSIG_KEY").unwrap();
+        let transfer = Command::new("dig").args(["-k", &key, "example.com", "AXFR"]).output().unwrap().stdout;
+        let transfer = String::from_utf8(transfer).unwrap();
+        assert!(transfer.contains("SOA"), "{transfer}");
+        transfer.lines().filter(|line| line.contains(&self.namespace)).map(str::to_owned).collect()
     }
 
     async fn wait_lookup(&self, name: &str, record_type: &str, wanted: &[&str]) {

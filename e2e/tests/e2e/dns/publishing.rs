@@ -1,7 +1,5 @@
 //! What is published for a Gateway, and when it goes.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use super::*;
@@ -164,10 +162,7 @@ async fn a_record_is_deleted_by_an_operator_that_never_saw_its_load_balancer() {
     assert_eq!(test.lookup("a.apps.$NS.example.com", "CNAME").len(), 1);
     portico.scale(&test, "operator", 1).await;
     test.wait_no_records().await;
-    let key = std::env::var("DEV_CLUSTER_TSIG_KEY").unwrap();
-    let transfer = Command::new("dig").args(["-k", &key, "example.com", "AXFR"]).output().unwrap().stdout;
-    let transfer = String::from_utf8(transfer).unwrap();
-    assert!(transfer.contains("SOA") && !transfer.contains(&test.namespace), "{transfer}");
+    assert_eq!(test.bind_records(), NOTHING);
 }
 
 #[tokio::test]

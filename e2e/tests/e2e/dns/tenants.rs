@@ -1,0 +1,146 @@
+//! The names of several namespaces on one Gateway.
+
+use super::*;
+
+const ROUTE: &str = "/status/parents/0";
+const LISTENER: &str = "/status/listeners/0";
+
+/// The Gateway `shared`, which is open to the namespaces `$NS-shop` and `$NS-blog`.
+async fn share(test: &Test) {
+    for tenant in ["shop", "blog"] {
+        test.defer(&format!("delete namespace $NS-{tenant} --wait=false"));
+        test.apply(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: $NS-{tenant}}}}}")).await;
+    }
+    let dns = json!({"routeHostnames": true, "listenerSetHostnames": true});
+    let mut infrastructure = test.parameters("shared", json!({"dns": dns})).await;
+    infrastructure["annotations"] = json!({ADDRESSES: "192.0.2.1"});
+    let all = json!({"namespaces": {"from": "All"}});
+    let listeners = json!([
+        {"name": "any", "protocol": "HTTP", "port": 80, "allowedRoutes": all},
+        {"name": "apps", "protocol": "HTTP", "port": 80, "hostname": "*.apps.$NS.example.com", "allowedRoutes": all},
+    ]);
+    test.gateway("shared", json!({"listeners": listeners, "infrastructure": infrastructure, "allowedListeners": all}))
+        .await;
+}
+
+/// The HTTPRoute `name` of a tenant, with hostnames separated by commas.
+async fn route(test: &Test, tenant: &str, name: &str, hostnames: &str) {
+    test.apply(&format!(
+        "
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {{name: {name}, namespace: $NS-{tenant}}}
+spec: {{parentRefs: [{{name: shared, namespace: $NS}}], hostnames: [{hostnames}]}}
+"
+    ))
+    .await;
+}
+
+async fn listener_set(test: &Test, tenant: &str, hostname: &str) {
+    test.apply(&format!(
+        "
+apiVersion: gateway.networking.k8s.io/v1
+kind: ListenerSet
+metadata: {{name: set, namespace: $NS-{tenant}}}
+spec:
+  parentRef: {{name: shared, namespace: $NS}}
+  listeners: [{{name: own, protocol: HTTP, port: 80, hostname: {hostname}}}]
+"
+    ))
+    .await;
+}
+
+async fn exclude(test: &Test, kind: &str, name: &str, hostnames: &str) {
+    test.annotate(kind, name, "portico.dev/dns-exclude", Some(&test.expand(hostnames))).await;
+}
+
+/// Waits until the Gateway has records for exactly these names, beside its wildcard.
+async fn wait_names(test: &Test, wanted: &[&str]) {
+    let mut wanted: Vec<String> = wanted.iter().map(|name| test.expand(&format!("{name}."))).collect();
+    wanted.push(test.expand("*.apps.$NS.example.com."));
+    wanted.sort();
+    let names = async || {
+        let records = test.list("DNSRecord", "").await;
+        let mut names: Vec<_> = records.iter().map(|it| it["spec"]["dnsName"].as_str().unwrap().to_owned()).collect();
+        names.sort();
+        check(names, |names| *names == wanted)
+    };
+    eventually(&format!("records for {wanted:?}"), names).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_tenants_trouble_shows_on_its_own_object_and_not_on_the_gateway() {
+    let test = start("trouble").await;
+    let (taken, also_taken) = ("taken.$NS.example.com", "also.$NS.example.com");
+    for name in [taken, also_taken] {
+        nsupdate(&test.expand(&format!("update add {name} 30 A 198.51.100.1")));
+    }
+    share(&test).await;
+    route(&test, "shop", "www", "shop.$NS.example.com").await;
+    route(&test, "blog", "www", &format!("blog.$NS.example.com, {taken}")).await;
+    route(&test, "blog", "long", &format!("{}.$NS.example.com", "a".repeat(64))).await;
+    listener_set(&test, "blog", also_taken).await;
+
+    test.wait_condition_at("HTTPRoute", "$NS-shop/www", ROUTE, "DNSReady=True/NoFailedZones").await;
+    let message = test.wait_condition_at("HTTPRoute", "$NS-blog/www", ROUTE, "DNSReady=False/FailedZones").await;
+    assert!(message.contains("DomainAlreadyInUse") && message.contains(&test.expand(taken)), "{message}");
+    let message = test.wait_condition_at("HTTPRoute", "$NS-blog/long", ROUTE, "DNSReady=False").await;
+    assert!(message.contains("longer than 63"), "{message}");
+    test.wait_condition_at("ListenerSet", "$NS-blog/set", LISTENER, "DNSReady=False/FailedZones").await;
+    let is_ready_but_for_tenants = |it: &Value| {
+        let ready = condition(&it["status"], "DNSReady");
+        ready["status"] == "True" && ready["message"].to_string().contains("other namespaces that failed: 3")
+    };
+    test.wait("Gateway", "shared", "to be ready", is_ready_but_for_tenants).await;
+
+    test.bind_zone(json!({"takeOver": [{"name": taken, "namespace": "$NS"}]})).await;
+    test.wait_condition_at("HTTPRoute", "$NS-blog/www", ROUTE, "DNSReady=True").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_hostname_is_left_out_of_dns_by_its_own_namespace_or_by_the_gateway() {
+    let test = start("optout").await;
+    let (shop, customer, set) = ("shop.$NS.example.com", "www.$NS.example.net", "set.$NS.example.com");
+    share(&test).await;
+    route(&test, "shop", "www", &format!("{shop}, {customer}")).await;
+    listener_set(&test, "shop", set).await;
+    test.wait_condition_at("HTTPRoute", "$NS-shop/www", ROUTE, "DNSReady=Unknown/UnmanagedDNS").await;
+
+    // Its own name, which goes too, shows that the operator has read the annotation.
+    let blog = "blog.$NS.example.com";
+    route(&test, "blog", "www", &format!("{blog}, {shop}, '*.apps.$NS.example.com'")).await;
+    wait_names(&test, &[shop, customer, set, blog]).await;
+    exclude(&test, "HTTPRoute", "$NS-blog/www", &format!("{blog},{shop},{set},*.apps.$NS.example.com")).await;
+    wait_names(&test, &[shop, customer, set]).await;
+
+    exclude(&test, "HTTPRoute", "$NS-shop/www", customer).await;
+    exclude(&test, "ListenerSet", "$NS-shop/set", set).await;
+    wait_names(&test, &[shop]).await;
+    test.wait_condition_at("HTTPRoute", "$NS-shop/www", ROUTE, "DNSReady=True").await;
+    assert_eq!(test.lookup(set, "A"), NOTHING);
+
+    exclude(&test, "Gateway", "shared", &format!("{shop} *.apps.$NS.example.com")).await;
+    test.wait_no_records().await;
+    test.wait_condition("Gateway", "shared", "DNSReady=True").await;
+    let says_nothing = |it: &Value| condition(&it["status"]["listeners"][1], "DNSReady").is_null();
+    test.wait("Gateway", "shared", "to say nothing of the listener's name", says_nothing).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_hand_written_record_cannot_speak_for_another_namespace() {
+    let test = start("speak").await;
+    test.apply(
+        "
+apiVersion: portico.dev/v1
+kind: DNSRecord
+metadata: {name: www}
+spec: {dnsName: www.$NS.example.com, recordType: A, targets: [192.0.2.1], publishedFor: shop}
+",
+    )
+    .await;
+    assert!(test.wait_condition("DNSRecord", "www", "Published=False/InvalidRecord").await.contains("publishedFor"));
+    assert_eq!(test.bind_records(), NOTHING);
+}
