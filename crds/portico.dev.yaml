@@ -1114,9 +1114,9 @@ spec:
                     nullable: true
                     type: integer
                   resources:
-                    description: >-
-                      Compute resources of the Envoy container. The default requests 100m of CPU and
-                      128Mi of memory.
+                    description: |-
+                      Compute resources of the Envoy container. The default requests 100m of CPU and 128Mi of memory.
+                      A proxy sheds load as it nears its memory limit, or without one 2Gi or twice its request, whichever is more.
                     nullable: true
                     properties:
                       limits:
@@ -2523,9 +2523,9 @@ spec:
                     type: array
                   responseHeaders:
                     default: []
-                    description: >-
-                      Over HTTP, the headers of an approval to copy to the request. By default all
-                      are.
+                    description: |-
+                      Over HTTP, the headers of an approval to copy to the request. A client's own values of them are removed.
+                      By default all are copied and none is removed.
                     items:
                       type: string
                     maxItems: 64
@@ -2683,7 +2683,9 @@ spec:
                           description: The keys that sign tokens. Set exactly one source.
                           properties:
                             cacheDuration:
-                              description: How long a fetched key set is kept. The default is 10m.
+                              description: >-
+                                How long a fetched key set is kept. The default is 10m. Less than 1s counts as
+                                1s.
                               nullable: true
                               pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                               type: string
@@ -3169,7 +3171,7 @@ spec:
                         nullable: true
                         type: string
                       interval:
-                        description: The default is 5s.
+                        description: The default is 5s. Less than 1s counts as 1s.
                         nullable: true
                         pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                         type: string
@@ -3270,7 +3272,9 @@ spec:
                         description: Switches it off.
                         type: boolean
                       ejectionTime:
-                        description: For how long, the first time; repeats take longer. The default is 30s.
+                        description: >-
+                          For how long, the first time; repeats take longer. The default is 30s. Less
+                          than 1s counts as 1s.
                         nullable: true
                         pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                         type: string
@@ -4113,7 +4117,9 @@ spec:
                     nullable: true
                     type: integer
                   streamWindowBytes:
-                    description: The default is 1 MiB.
+                    description: >-
+                      Also what a proxy holds for a stream that the client does not read. The default
+                      is 256 KiB.
                     format: int32
                     minimum: 65535.0
                     nullable: true
@@ -4153,6 +4159,17 @@ spec:
                     description: Whether repeated slashes become one. The default is true.
                     nullable: true
                     type: boolean
+                  parameters:
+                    description: |-
+                      What happens to a path with a `;`. Servlet containers read `/admin;x` as `/admin`, which rules do not, so set it
+                      before such backends. `Redirect` leads to the path without its parameters. The default is `Keep`.
+                    enum:
+                    - Keep
+                    - Reject
+                    - Redirect
+                    - null
+                    nullable: true
+                    type: string
                 type: object
               proxyProtocol:
                 description: >-

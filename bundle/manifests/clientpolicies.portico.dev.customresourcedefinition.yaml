@@ -142,7 +142,9 @@ spec:
                     nullable: true
                     type: integer
                   streamWindowBytes:
-                    description: The default is 1 MiB.
+                    description: >-
+                      Also what a proxy holds for a stream that the client does not read. The default
+                      is 256 KiB.
                     format: int32
                     minimum: 65535.0
                     nullable: true
@@ -182,6 +184,17 @@ spec:
                     description: Whether repeated slashes become one. The default is true.
                     nullable: true
                     type: boolean
+                  parameters:
+                    description: |-
+                      What happens to a path with a `;`. Servlet containers read `/admin;x` as `/admin`, which rules do not, so set it
+                      before such backends. `Redirect` leads to the path without its parameters. The default is `Keep`.
+                    enum:
+                    - Keep
+                    - Reject
+                    - Redirect
+                    - null
+                    nullable: true
+                    type: string
                 type: object
               proxyProtocol:
                 description: >-

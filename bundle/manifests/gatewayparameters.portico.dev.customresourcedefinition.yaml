@@ -392,9 +392,9 @@ spec:
                     nullable: true
                     type: integer
                   resources:
-                    description: >-
-                      Compute resources of the Envoy container. The default requests 100m of CPU and
-                      128Mi of memory.
+                    description: |-
+                      Compute resources of the Envoy container. The default requests 100m of CPU and 128Mi of memory.
+                      A proxy sheds load as it nears its memory limit, or without one 2Gi or twice its request, whichever is more.
                     nullable: true
                     properties:
                       limits:

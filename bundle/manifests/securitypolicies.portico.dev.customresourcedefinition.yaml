@@ -199,9 +199,9 @@ spec:
                     type: array
                   responseHeaders:
                     default: []
-                    description: >-
-                      Over HTTP, the headers of an approval to copy to the request. By default all
-                      are.
+                    description: |-
+                      Over HTTP, the headers of an approval to copy to the request. A client's own values of them are removed.
+                      By default all are copied and none is removed.
                     items:
                       type: string
                     maxItems: 64
@@ -359,7 +359,9 @@ spec:
                           description: The keys that sign tokens. Set exactly one source.
                           properties:
                             cacheDuration:
-                              description: How long a fetched key set is kept. The default is 10m.
+                              description: >-
+                                How long a fetched key set is kept. The default is 10m. Less than 1s counts as
+                                1s.
                               nullable: true
                               pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                               type: string

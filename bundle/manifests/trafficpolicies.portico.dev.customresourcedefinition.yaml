@@ -94,7 +94,7 @@ spec:
                         nullable: true
                         type: string
                       interval:
-                        description: The default is 5s.
+                        description: The default is 5s. Less than 1s counts as 1s.
                         nullable: true
                         pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                         type: string
@@ -195,7 +195,9 @@ spec:
                         description: Switches it off.
                         type: boolean
                       ejectionTime:
-                        description: For how long, the first time; repeats take longer. The default is 30s.
+                        description: >-
+                          For how long, the first time; repeats take longer. The default is 30s. Less
+                          than 1s counts as 1s.
                         nullable: true
                         pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                         type: string

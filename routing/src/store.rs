@@ -17,6 +17,8 @@ pub(crate) enum Dependency {
     Parent(ObjectId),
     /// The ReferenceGrants of a namespace.
     Grants(Key),
+    /// About how many endpoints a backend has.
+    EndpointCount(ObjectId),
     DefaultGateways,
 }
 

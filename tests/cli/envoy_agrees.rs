@@ -48,7 +48,7 @@ async fn random_regular_expressions_get_the_same_verdict() {
 
 #[tokio::test]
 async fn the_largest_regular_expressions_that_we_accept_load() {
-    let pieces = [r"\pL", r"(?i:\P{Po})", r"(?i:[^k-s])", r"\W", ".", "(ab|)?", "(?i:é)"];
+    let pieces = [r"\pL", r"(?i:\P{Po})", r"(?i:[^k-s])", r"\W", ".", "(ab|cd)", "(?i:é)"];
     let rules = pieces.map(|piece| {
         let growing = (1..).map(|copies| format!("/(?:{}){{0,1000}}", piece.repeat(copies)));
         regex_rule(&growing.take_while(|pattern| regex::validate(pattern).is_ok()).last().unwrap(), "app")

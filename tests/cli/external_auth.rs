@@ -43,8 +43,9 @@ fn guard(protocol: &str, server: &str, settings: Value) -> Value {
 const HOSTS: [&str; 5] = ["exact.test", "EXACT.test:80", "any.wild.test", "falls.wild.test", "other.example"];
 
 async fn assert_guarded(protocol: &str, server: Value, asked: Log) {
-    let guarded = |prefix, server| with(rule(prefix, "app"), "filters", [guard(protocol, server, json!({}))]);
-    let on_backend = json!({"name": "app", "port": 80, "filters": [guard(protocol, "auth", json!({}))]});
+    let settings = || if protocol == "HTTP" { json!({"allowedResponseHeaders": ["X-User"]}) } else { json!({}) };
+    let guarded = |prefix, server| with(rule(prefix, "app"), "filters", [guard(protocol, server, settings())]);
+    let on_backend = json!({"name": "app", "port": 80, "filters": [guard(protocol, "auth", settings())]});
     let rules = [
         guarded("/private", "auth"),
         with(rule("/on-backend", "app"), "backendRefs", [on_backend]),

@@ -4,6 +4,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::overload;
+pub use crate::overload::DEFAULT_MEMORY_BYTES;
+
 /// By default, serves [`READINESS_PATH`] and [`METRICS_PATH`] in a proxy Pod.
 pub const STATUS_PORT: u16 = 19001;
 pub const READINESS_PATH: &str = "/ready";
@@ -17,7 +20,6 @@ pub(crate) const CERTIFICATE_SECRET: &str = "xds-certificate";
 pub(crate) const TRUST_SECRET: &str = "xds-trust";
 /// Regular expressions are checked before they are sent; Envoy's own limit of 100 would refuse ordinary ones.
 const MAX_REGEX_PROGRAM_SIZE: u32 = 1_000_000;
-const MAX_DOWNSTREAM_CONNECTIONS: u32 = 100_000;
 
 /// A proxy in a Pod. Its `node.id` comes from Envoy's `--service-node`.
 pub struct Pod<'a> {
@@ -32,6 +34,8 @@ pub struct Pod<'a> {
     /// The address of the status listener.
     pub status_address: &'a str,
     pub status_port: u16,
+    /// Bounds on its memory in bytes, of which the least counts. They are text, so that the kubelet can fill one in.
+    pub memory_bounds: &'a [String],
 }
 
 pub fn for_pod(pod: &Pod<'_>) -> Value {
@@ -67,7 +71,7 @@ pub fn for_pod(pod: &Pod<'_>) -> Value {
 
     // The socket's volume is private to the Pod, whose containers may run as different users.
     let shared_socket = json!({"path": pod.admin_socket, "mode": 0o666});
-    let mut bootstrap = common(json!({"cluster": pod.gateway}), shared_socket);
+    let mut bootstrap = common(json!({"cluster": pod.gateway}), shared_socket, pod.memory_bounds);
     bootstrap["static_resources"] =
         json!({"clusters": [xds, admin], "listeners": [status_listener(pod.status_address, pod.status_port)]});
     bootstrap
@@ -94,13 +98,14 @@ pub fn sds_files(tls_dir: &str) -> [(String, String); 2] {
 /// A proxy beside its control plane: plain ADS over a Unix socket, and no TCP port of its own.
 pub fn for_local(gateway: &str, node_id: &str, xds_socket: &Path, admin_socket: &Path) -> Value {
     let private_socket = json!({"path": admin_socket.to_string_lossy(), "mode": 0o600});
-    let mut bootstrap = common(json!({"cluster": gateway, "id": node_id}), private_socket);
+    let mut bootstrap =
+        common(json!({"cluster": gateway, "id": node_id}), private_socket, &[DEFAULT_MEMORY_BYTES.to_string()]);
     let xds = xds_cluster("STATIC", json!({"pipe": {"path": xds_socket.to_string_lossy()}}));
     bootstrap["static_resources"] = json!({"clusters": [xds]});
     bootstrap
 }
 
-fn common(node: Value, admin_socket: Value) -> Value {
+fn common(node: Value, admin_socket: Value, memory_bounds: &[String]) -> Value {
     // Without a timeout Envoy waits for its configuration, where by default it would start empty after 15 s.
     let from_ads = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
     json!({
@@ -126,13 +131,7 @@ fn common(node: Value, admin_socket: Value) -> Value {
             "re2.max_program_size.error_level": MAX_REGEX_PROGRAM_SIZE,
             "re2.max_program_size.warn_level": MAX_REGEX_PROGRAM_SIZE,
         }}]},
-        "overload_manager": {"resource_monitors": [{
-            "name": "envoy.resource_monitors.global_downstream_max_connections",
-            "typed_config": {
-                "@type": "type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
-                "max_active_downstream_connections": MAX_DOWNSTREAM_CONNECTIONS,
-            },
-        }]},
+        "overload_manager": overload::manager(memory_bounds),
     })
 }
 
@@ -213,6 +212,7 @@ fn status_listener(address: &str, port: u16) -> Value {
         "stat_prefix": STATUS_STAT_PREFIX,
         "address": {"socket_address": {"address": address, "port_value": port}},
         "ignore_global_conn_limit": true,
+        "bypass_overload_manager": true,
         "filter_chains": [{"filters": [{"name": "envoy.filters.network.http_connection_manager", "typed_config": manager}]}],
     })
 }

@@ -5,6 +5,7 @@ pub mod dump;
 pub mod extension;
 mod feature_use;
 pub mod json;
+mod overload;
 mod resources;
 pub mod server;
 pub mod settings;

@@ -117,7 +117,7 @@ fn quantity_text(quantity: &Value) -> String {
     quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned)
 }
 
-fn amount(quantity: &Value) -> Option<f64> {
+pub fn amount(quantity: &Value) -> Option<f64> {
     let text = quantity_text(quantity);
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let suffix = &text[number.len()..];

@@ -23,6 +23,7 @@ pub struct ProxyParameters {
     /// Scaling by CPU use. This is the default.
     pub autoscaling: Option<Autoscaling>,
     /// Compute resources of the Envoy container. The default requests 100m of CPU and 128Mi of memory.
+    /// A proxy sheds load as it nears its memory limit, or without one 2Gi or twice its request, whichever is more.
     pub resources: Option<Resources>,
     /// How a terminating Pod lets go of its traffic.
     pub drain: Option<Drain>,

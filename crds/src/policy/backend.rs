@@ -89,7 +89,7 @@ pub struct HealthCheck {
     /// The `Host` header. The default is the Service's DNS name.
     #[schemars(length(min = 1, max = 253))]
     pub hostname: Option<String>,
-    /// The default is 5s.
+    /// The default is 5s. Less than 1s counts as 1s.
     #[schemars(regex(pattern = super::DURATION))]
     pub interval: Option<String>,
     /// The default is 1s.
@@ -119,7 +119,7 @@ pub struct OutlierDetection {
     /// Failed connections or 5xx responses in a row that take a Pod out. The default is 5.
     #[schemars(range(min = 1, max = 1000000))]
     pub consecutive_failures: Option<i32>,
-    /// For how long, the first time; repeats take longer. The default is 30s.
+    /// For how long, the first time; repeats take longer. The default is 30s. Less than 1s counts as 1s.
     #[schemars(regex(pattern = super::DURATION))]
     pub ejection_time: Option<String>,
     /// The share of Pods that may be out at once. The default is 50.

@@ -129,7 +129,7 @@ pub struct Http2 {
     /// The default is 256.
     #[schemars(range(min = 1))]
     pub max_concurrent_streams: Option<i32>,
-    /// The default is 1 MiB.
+    /// Also what a proxy holds for a stream that the client does not read. The default is 256 KiB.
     #[schemars(range(min = 65535))]
     pub stream_window_bytes: Option<i32>,
     /// The default is 4 MiB.
@@ -164,6 +164,16 @@ pub struct PathHandling {
     pub merge_slashes: Option<bool>,
     /// What happens to `%2F` and `%5C`. The default is `Keep`.
     pub escaped_slashes: Option<EscapedSlashes>,
+    /// What happens to a path with a `;`. Servlet containers read `/admin;x` as `/admin`, which rules do not, so set it
+    /// before such backends. `Redirect` leads to the path without its parameters. The default is `Keep`.
+    pub parameters: Option<PathParameters>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PathParameters {
+    Keep,
+    Reject,
+    Redirect,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

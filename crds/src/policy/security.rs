@@ -195,7 +195,7 @@ pub struct Jwks {
     pub value_ref: Option<DataRef>,
     /// Where the proxies fetch the key set.
     pub remote: Option<RemoteEndpoint>,
-    /// How long a fetched key set is kept. The default is 10m.
+    /// How long a fetched key set is kept. The default is 10m. Less than 1s counts as 1s.
     #[schemars(regex(pattern = super::DURATION))]
     pub cache_duration: Option<String>,
 }
@@ -256,7 +256,8 @@ pub struct ExternalAuth {
     #[serde(default)]
     #[schemars(length(max = 64))]
     pub request_headers: Vec<String>,
-    /// Over HTTP, the headers of an approval to copy to the request. By default all are.
+    /// Over HTTP, the headers of an approval to copy to the request. A client's own values of them are removed.
+    /// By default all are copied and none is removed.
     #[serde(default)]
     #[schemars(length(max = 64))]
     pub response_headers: Vec<String>,

@@ -7,12 +7,14 @@ use super::text;
 use crate::api::{self, CustomFilter, Object};
 use crate::key::Kind;
 use crate::model::{
-    AuthProtocol, Cors, ExternalAuth, Filters, HeaderChanges, HeaderWrite, Mirror, PathRewrite, Redirect, Scheme,
-    TextMatch,
+    AuthProtocol, CopiedHeaders, Cors, ExternalAuth, Filters, HeaderChanges, HeaderWrite, Mirror, PathRewrite,
+    Redirect, Scheme, TextMatch,
 };
 use crate::status::Problem;
 
 const MILLION: u64 = 1_000_000;
+/// A proxy holds the whole body while the authorization server decides.
+const LARGEST_FORWARDED_BODY: u32 = 16 << 20;
 
 /// What the filters seen so far do to a request.
 #[derive(Clone, Default)]
@@ -239,9 +241,11 @@ fn external_auth(
     let (protocol, traffic, request_headers) = match spec.protocol.as_str() {
         "GRPC" => (AuthProtocol::Grpc, Traffic::Grpc, names(&spec.grpc.allowed_headers, "grpc.allowedHeaders")?),
         "HTTP" => {
+            let listed = &spec.http.allowed_response_headers;
+            let listed = text::each(listed, "http.allowedResponseHeaders", |name| text::copied_header(name))?;
             let protocol = AuthProtocol::Http {
                 path_prefix: text::encode_path(&spec.http.path, b"").trim_end_matches('/').to_owned(),
-                response_headers: names(&spec.http.allowed_response_headers, "http.allowedResponseHeaders")?,
+                response_headers: CopiedHeaders::Listed(listed),
             };
             (protocol, Traffic::Http, names(&spec.http.allowed_headers, "http.allowedHeaders")?)
         }
@@ -253,7 +257,7 @@ fn external_auth(
         authority: format!("{}.{}.svc", server.name(), server.namespace()),
         protocol,
         request_headers,
-        max_body_bytes: spec.forward_body.max_size,
+        max_body_bytes: spec.forward_body.max_size.min(LARGEST_FORWARDED_BODY),
     }))
 }
 

@@ -1,9 +1,10 @@
 //! The conditions of HTTP and gRPC rules.
 
-use super::text;
+use super::{closed, text};
 use crate::api::{self, GrpcMethod, MethodMatch, ValueMatch};
 use crate::key::Kind;
 use crate::model::{Match, PathMatch, PathSpecificity, TextMatch};
+use crate::regex;
 use crate::status::Problem;
 
 const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
@@ -19,8 +20,7 @@ pub fn compile(kind: Kind, spec: &api::Match) -> Result<Match, Problem> {
         }
         (Kind::GrpcRoute, Some(MethodMatch::Grpc(grpc))) => {
             path = grpc_path(grpc).map_err(|problem| problem.at("method"))?;
-            let length = |part: &Option<String>| part.as_ref().map_or(0, String::len);
-            specificity = PathSpecificity::GrpcMethod { service: length(&grpc.service), method: length(&grpc.method) };
+            specificity = grpc_specificity(grpc);
         }
         _ => return Err(Problem::unsupported(format!("method: this form is not that of a {kind}"))),
     }
@@ -31,7 +31,31 @@ pub fn compile(kind: Kind, spec: &api::Match) -> Result<Match, Problem> {
     }
     let query_name = |name: &str| text::token(name).map(str::to_owned);
     let query = values(&spec.query_params, "queryParams", query_name, text::query_value)?;
-    Ok(Match { path, method, headers: headers.into(), query: query.into(), specificity })
+    Ok(Match { path, method, headers: headers.into(), query: query.into(), specificity, is_widened: false })
+}
+
+/// A match for all the requests that `spec`, which cannot be compiled, may have been meant for.
+pub fn stand_in(spec: &api::Match) -> Match {
+    let written = &spec.path.value;
+    let (path, mut specificity) = path(&spec.path).unwrap_or_else(|_| {
+        (closed::starting_with(closed::pattern_start(written)), PathSpecificity::Regex(written.len()))
+    });
+    if let Some(MethodMatch::Grpc(grpc)) = spec.method.as_deref() {
+        specificity = grpc_specificity(grpc);
+    }
+    closed::widened(path, specificity)
+}
+
+/// Whether the path is a pattern that is refused only for its cost, and that begins with more than a slash.
+pub fn has_narrow_costly_path(spec: &api::Match) -> bool {
+    spec.path.r#type.as_str() == "RegularExpression"
+        && regex::is_past_a_limit(&spec.path.value)
+        && closed::pattern_start(&spec.path.value).len() > 1
+}
+
+fn grpc_specificity(spec: &GrpcMethod) -> PathSpecificity {
+    let length = |part: &Option<String>| part.as_ref().map_or(0, String::len);
+    PathSpecificity::GrpcMethod { service: length(&spec.service), method: length(&spec.method) }
 }
 
 fn path(spec: &api::PathMatch) -> Result<(PathMatch, PathSpecificity), Problem> {

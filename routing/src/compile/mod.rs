@@ -3,6 +3,7 @@
 pub(crate) mod attachment;
 pub(crate) mod backend;
 pub(crate) mod backend_tls;
+pub(crate) mod closed;
 pub(crate) mod endpoints;
 mod filters;
 pub(crate) mod gateway;

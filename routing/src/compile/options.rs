@@ -8,6 +8,8 @@ use crate::model::{Policies, Retry, RuleOptions, Session};
 use crate::status::Problem;
 
 pub const DEFAULT_RETRIES: u32 = 2;
+/// Gateway API has no limit, and one request would keep a proxy busy for as long as its backend fails.
+pub const MOST_RETRIES: u32 = 100;
 
 pub fn compile(
     route: &ObjectId,
@@ -81,7 +83,7 @@ fn retry(spec: &api::Retry) -> Result<Retry, Problem> {
         known.ok_or_else(|| Problem::unsupported(format!("{code} is not an error status")))
     })?;
     let attempts = spec.attempts.map_or(Ok(DEFAULT_RETRIES), u32::try_from);
-    let attempts = attempts.map_err(|_| Problem::unsupported("attempts: out of range"))?;
+    let attempts = attempts.map_err(|_| Problem::unsupported("attempts: out of range"))?.min(MOST_RETRIES);
     Ok(Retry { codes, attempts, backoff: text::duration(spec.backoff.as_deref(), "backoff")?, max_backoff: None })
 }
 

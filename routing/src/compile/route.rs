@@ -97,10 +97,16 @@ fn request_rule(
     let everything = [api::Match::default()];
     let match_specs = if spec.matches.is_empty() { &everything } else { &*spec.matches };
     let (mut matches, mut bad_match) = (Vec::with_capacity(match_specs.len()), None);
+    let is_protected = is_protected(spec, policies);
     for (position, spec) in match_specs.iter().enumerate() {
         match matches::compile(backends.route.kind, spec) {
             Ok(compiled) => matches.push(compiled),
-            Err(problem) => bad_match = bad_match.or(Some(problem.at(format_args!("matches[{position}]")))),
+            Err(problem) => {
+                bad_match = bad_match.or(Some(problem.at(format_args!("matches[{position}]"))));
+                if is_protected || matches::has_narrow_costly_path(spec) {
+                    matches.push(matches::stand_in(spec));
+                }
+            }
         }
     }
     let single_prefix = matches!(&*matches, [only] if matches!(only.path, PathMatch::Prefix(_)));
@@ -129,7 +135,17 @@ fn request_rule(
     )
 }
 
-fn failure(weight: u32) -> Branch {
+/// Whether a broader rule might serve the rule's requests with fewer checks.
+fn is_protected(spec: &api::Rule, policies: Option<&Effective>) -> bool {
+    let mut filters = spec.filters.iter().chain(spec.backend_refs.iter().flat_map(|backend| &backend.filters));
+    let restricts = |effective: &Effective| {
+        let is_set = |feature: &(Kind, &str)| feature.0 == Kind::SecurityPolicy && effective.policies.has(*feature);
+        effective.broken.is_some() || effective.deciders.keys().any(is_set)
+    };
+    filters.any(|filter| filter.r#type == "ExternalAuth") || policies.is_some_and(restricts)
+}
+
+pub(super) fn failure(weight: u32) -> Branch {
     Branch { weight, filters: None, target: Target::Failure }
 }
 

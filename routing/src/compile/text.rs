@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use crate::model::TextMatch;
+use crate::model::{CONTROL_HEADERS, TextMatch};
 use crate::status::Problem;
 
 /// Gateway API's limit on a header value, in characters.
@@ -22,6 +22,15 @@ pub fn header_name(name: &str) -> Result<String, Problem> {
     token(name).map(str::to_ascii_lowercase)
 }
 
+/// The name of a header that an authorization server may give to the request.
+pub fn copied_header(name: &str) -> Result<String, Problem> {
+    let lower = name.to_ascii_lowercase();
+    if CONTROL_HEADERS.contains(&lower.as_str()) || lower.starts_with("x-portico-") {
+        return Err(Problem::unsupported(format!("{name} controls how the request is sent, and cannot be copied")));
+    }
+    header_name(name)
+}
+
 pub fn header_value(value: &str) -> Result<String, Problem> {
     if value.chars().count() > HEADER_VALUE_LIMIT {
         return Err(Problem::unsupported(format!("the value is longer than {HEADER_VALUE_LIMIT} characters")));
@@ -37,6 +46,7 @@ pub fn regex(pattern: &str) -> Result<String, Problem> {
         return Err(Problem::unsupported("the regular expression is empty"));
     }
     crate::regex::validate(pattern)
+        .and_then(|()| crate::regex::validate_speed(pattern))
         .map_err(|cause| Problem::unsupported(format!("invalid regular expression: {cause}")))?;
     Ok(pattern.to_owned())
 }

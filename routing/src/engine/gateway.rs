@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::{replace, take};
 use std::sync::Arc;
 
+use super::inheritance::Wildcards;
 use super::{BackendUsers, RouteState, tables};
 use crate::compile::attachment::Attachment;
 use crate::compile::backend::Upstream;
@@ -23,6 +24,7 @@ pub(super) struct GatewayState {
     /// [`Attachment::narrowed_by`].
     pub placements: Index<(Port, Hostname), (ListenerId, ObjectId, usize)>,
     pub attached_routes: HashMap<ListenerId, usize>,
+    pub wildcards: Wildcards,
     clusters: HashMap<ClusterId, SharedCluster>,
     /// Those of policies, each with the number of its uses.
     secrets: HashMap<SecretId, (usize, Secret)>,
@@ -175,6 +177,10 @@ impl GatewayState {
             }
             if hostname::is_wildcard(pattern) {
                 self.outdated.inherited.insert(key.clone());
+                if self.wildcards.count(id.key.namespace(), &key, placed) {
+                    let ports = self.compiled.http_ports.iter();
+                    self.outdated.inherited.extend(ports.map(|port| (*port, hostname::ANY.into())));
+                }
             }
             self.outdated.tables.insert(key);
         }
@@ -287,9 +293,10 @@ impl<'a> Presence<'a> {
     fn of(route: Option<&'a RouteState>, gateway: &Key) -> Self {
         let Some(route) = route else { return Self::default() };
         let counted = route.compiled.is_valid();
-        // The rules of an invalid HTTP route stay in place, to fail their requests.
-        let present =
-            |attachment: &&Attachment| attachment.gateway == *gateway && (counted || attachment.protocol.is_http());
+        // A closed route and the rules of an invalid HTTP route stay in place, to fail their traffic.
+        let present = |attachment: &&Attachment| {
+            attachment.gateway == *gateway && (counted || route.is_closed || attachment.protocol.is_http())
+        };
         let attachments: Vec<_> = route.binding.attachments.iter().filter(present).collect();
         let (mut clusters, mut secrets) = (Vec::new(), Vec::new());
         if route.governed.is_none() && !attachments.is_empty() {

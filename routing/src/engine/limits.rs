@@ -1,119 +1,339 @@
 //! Bounds on what one route, and one namespace, can put on the control plane and on proxies that others share.
+//!
+//! A route past a limit stays attached in its [closed form](closed), which has bounds of its own.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem::take;
+use std::sync::Arc;
 
 use super::{Engine, RouteState};
-use crate::compile::weight;
-use crate::key::ObjectId;
+use crate::compile::closed::{self, Detail};
+use crate::compile::policy::routes::Variant;
+use crate::compile::route::CompiledRoute;
+use crate::compile::weight::{self, Weight};
+use crate::hostname::Hostname;
+use crate::key::{Key, ObjectId};
+use crate::model::ClusterId;
 use crate::status::Problem;
+use crate::store::{Dependency, Reader};
 
 const MIB: u64 = 1 << 20;
 const ROUTE_BYTES: u64 = 32 * MIB;
 const NAMESPACE_BYTES: u64 = 256 * MIB;
 const NAMESPACE_ROUTES: usize = 20_000;
+/// For the patterns of one namespace under one hostname, all of which one request may meet.
+const HOSTNAME_PASSES: u64 = 1024;
+/// This many closed routes of a namespace, the oldest, may take [`DETAILED_BYTES`] each.
+const DETAILED_ROUTES: usize = 32;
+const DETAILED_BYTES: u64 = MIB;
+/// What the closed form of any other route may take under each hostname.
+const BRIEF_BYTES: u64 = 2 * weight::HOSTNAME_BYTES;
 
 #[derive(Default)]
 pub(super) struct Budgets {
     /// What the routes of each namespace ask for, whether or not they get it.
-    demands: HashMap<Box<str>, Demand>,
-    /// The routes that their namespace has no room for.
-    left_out: HashSet<ObjectId>,
-    /// Namespaces that are over a limit, or were before an edit, and whose demand has changed.
+    totals: HashMap<Box<str>, Total>,
+    /// The closed routes of the namespaces that were reviewed.
+    refusals: HashMap<ObjectId, Refusal>,
+    /// Namespaces that may be over a limit, or were before an edit, and whose demand has changed.
     to_review: BTreeSet<Box<str>>,
+    /// The sizes by which backends were last weighed.
+    endpoint_counts: HashMap<ObjectId, u64>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Demand {
+#[derive(Default, PartialEq)]
+pub(super) enum RouteDemand {
+    /// It is attached nowhere.
+    #[default]
+    Nothing,
+    /// It is past the limits of one route.
+    TooMuch,
+    Room(Room),
+}
+
+#[derive(PartialEq)]
+pub(super) struct Room {
+    bytes: u64,
+    /// Under any one of its hostnames.
+    passes: u64,
+    /// Heavy clusters, which count once for all the routes of a namespace.
+    clusters: Box<[(ClusterId, u64)]>,
+}
+
+impl Room {
+    fn of(reader: &Reader<'_>, route: &RouteState) -> Self {
+        let Weight { mut bytes, passes } = weigh_rules(route, weight::of);
+        let mut upstreams = BTreeMap::new();
+        for compiled in forms(route) {
+            upstreams.extend(compiled.clusters.iter().map(|(id, upstream)| (id, upstream)));
+        }
+        bytes += weight::CLUSTER_BYTES * upstreams.len() as u64;
+        for (attachment, variant) in route.variants().filter(|(attachment, _)| !attachment.protocol.is_http()) {
+            bytes += attachment.hostnames.len() as u64 * variant.ip_filter.as_deref().map_or(0, weight::of_ranges);
+        }
+        let clusters =
+            upstreams.into_iter().map(|(id, upstream)| (id.clone(), weight::of_cluster(reader, id, upstream)));
+        Self { bytes, passes, clusters: clusters.filter(|(_, bytes)| *bytes > 0).collect() }
+    }
+
+    fn all_bytes(&self) -> u64 {
+        self.bytes + self.clusters.iter().map(|(_, bytes)| bytes).sum::<u64>()
+    }
+
+    /// Why no route may have this much.
+    fn excess(&self) -> Option<String> {
+        if self.all_bytes() > ROUTE_BYTES {
+            let (size, limit) = (self.all_bytes().div_ceil(MIB), ROUTE_BYTES / MIB);
+            return Some(format!(
+                "its matches, patterns, filters, policies and pooled endpoints come to {size} MiB of configuration over \
+                 all its hostnames, and the limit is {limit} MiB"
+            ));
+        }
+        let passes = self.passes;
+        (passes > HOSTNAME_PASSES).then(|| {
+            format!("its patterns may take {passes} passes over a request, and the limit is {HOSTNAME_PASSES}")
+        })
+    }
+}
+
+/// Sums as if the routes shared all their hostnames and none of their clusters. While they fit, nothing needs a review.
+#[derive(Default, PartialEq)]
+struct Total {
+    routes: usize,
+    too_large: usize,
+    bytes: u64,
+    passes: u64,
+}
+
+impl Total {
+    fn add(&mut self, demand: &RouteDemand) {
+        match demand {
+            RouteDemand::Nothing => {}
+            RouteDemand::TooMuch => self.too_large += 1,
+            RouteDemand::Room(room) => {
+                self.routes += 1;
+                self.bytes += room.all_bytes();
+                self.passes += room.passes;
+            }
+        }
+    }
+
+    fn remove(&mut self, demand: &RouteDemand) {
+        match demand {
+            RouteDemand::Nothing => {}
+            RouteDemand::TooMuch => self.too_large -= 1,
+            RouteDemand::Room(room) => {
+                self.routes -= 1;
+                self.bytes -= room.all_bytes();
+                self.passes -= room.passes;
+            }
+        }
+    }
+
+    fn fits(&self) -> bool {
+        self.routes <= NAMESPACE_ROUTES
+            && self.too_large <= DETAILED_ROUTES
+            && self.bytes <= NAMESPACE_BYTES
+            && self.passes <= HOSTNAME_PASSES
+    }
+}
+
+#[derive(Clone, PartialEq)]
+struct Refusal {
+    /// `None` for a route that is too large by itself.
+    shortage: Option<Shortage>,
+    is_brief: bool,
+}
+
+#[derive(Clone, PartialEq)]
+enum Shortage {
+    Configuration,
+    Passes(Hostname),
+}
+
+impl Shortage {
+    fn describe(&self, namespace: &str) -> String {
+        let limit = match self {
+            Self::Configuration => {
+                format!("{NAMESPACE_ROUTES} routes or {} MiB of configuration", NAMESPACE_BYTES / MIB)
+            }
+            Self::Passes(hostname) => format!("{HOSTNAME_PASSES} passes for the patterns under {hostname}"),
+        };
+        format!("older routes of namespace {namespace} use up its limit of {limit}")
+    }
+}
+
+/// What a review has given out so far.
+#[derive(Default)]
+struct Granted<'a> {
     routes: usize,
     bytes: u64,
+    clusters: HashSet<&'a ClusterId>,
+    passes: HashMap<(&'a Key, &'a Hostname), u64>,
 }
 
-impl Demand {
-    fn with(self, bytes: u32) -> Self {
-        Self { routes: self.routes + usize::from(bytes > 0), bytes: self.bytes + u64::from(bytes) }
-    }
-
-    fn without(self, bytes: u32) -> Self {
-        Self { routes: self.routes - usize::from(bytes > 0), bytes: self.bytes - u64::from(bytes) }
-    }
-
-    fn fits(self) -> bool {
-        self.routes <= NAMESPACE_ROUTES && self.bytes <= NAMESPACE_BYTES
+impl<'a> Granted<'a> {
+    fn grant(&mut self, route: &'a RouteState, room: &'a Room) -> Result<(), Shortage> {
+        let new_clusters = room.clusters.iter().filter(|(id, _)| !self.clusters.contains(id));
+        let bytes = self.bytes + room.bytes + new_clusters.map(|(_, bytes)| bytes).sum::<u64>();
+        if self.routes == NAMESPACE_ROUTES || bytes > NAMESPACE_BYTES {
+            return Err(Shortage::Configuration);
+        }
+        if room.passes > 0 {
+            let mut places = BTreeSet::new();
+            for attachment in &route.binding.attachments {
+                places.extend(attachment.hostnames.iter().map(|hostname| (&attachment.gateway, hostname)));
+            }
+            for place @ (_, hostname) in &places {
+                if self.passes.get(place).unwrap_or(&0) + room.passes > HOSTNAME_PASSES {
+                    return Err(Shortage::Passes((*hostname).clone()));
+                }
+            }
+            for place in places {
+                *self.passes.entry(place).or_default() += room.passes;
+            }
+        }
+        self.routes += 1;
+        self.bytes = bytes;
+        self.clusters.extend(room.clusters.iter().map(|(id, _)| id));
+        Ok(())
     }
 }
 
 impl Budgets {
-    /// Weighs a newly compiled route, and detaches it if there is no room.
-    pub fn admit(&self, id: &ObjectId, route: &mut RouteState) {
-        let bytes = weigh(route);
-        if bytes > ROUTE_BYTES {
-            let (size, limit) = (bytes.div_ceil(MIB), ROUTE_BYTES / MIB);
-            let cause = format!(
-                "its matches, patterns, filters and policies come to {size} MiB of configuration over all its \
-                 hostnames, and the limit is {limit} MiB"
-            );
-            return refuse(route, cause);
+    /// Weighs a newly compiled route, and closes it if there is no room.
+    pub fn admit(&self, reader: &Reader<'_>, id: &ObjectId, route: &mut RouteState) {
+        if route.binding.attachments.is_empty() {
+            return;
         }
-        route.weight = u32::try_from(bytes).unwrap_or(u32::MAX);
-        if self.left_out.contains(id) {
-            let (namespace, limit) = (id.key.namespace(), NAMESPACE_BYTES / MIB);
-            let cause = format!(
-                "older routes of namespace {namespace} use up its limit of {NAMESPACE_ROUTES} routes or {limit} MiB of \
-                 configuration"
-            );
-            refuse(route, cause);
+        let room = Room::of(reader, route);
+        let excess = room.excess();
+        route.demand = if excess.is_some() { RouteDemand::TooMuch } else { RouteDemand::Room(room) };
+        let refusal = self.refusals.get(id);
+        let shortage = refusal.and_then(|refusal| refusal.shortage.as_ref());
+        if let Some(cause) = excess.or_else(|| shortage.map(|shortage| shortage.describe(id.key.namespace()))) {
+            close(route, &Problem::new("LimitExceeded", cause), refusal.is_some_and(|refusal| refusal.is_brief));
         }
     }
 
-    /// Notes a route's change of weight. Zero stands for a route that is absent or attached nowhere.
-    pub fn replace(&mut self, id: &ObjectId, old: u32, new: u32) {
+    /// Notes a change of a route. `None` stands for one that is absent.
+    pub fn replace(&mut self, id: &ObjectId, old: Option<&RouteDemand>, new: Option<&RouteDemand>) {
         let namespace = id.key.namespace();
-        let before = self.demands.remove(namespace).unwrap_or_default();
-        let after = before.without(old).with(new);
-        if after.routes > 0 {
-            self.demands.insert(namespace.into(), after);
-        }
-        if !before.fits() || !after.fits() {
+        let mut total = self.totals.remove(namespace).unwrap_or_default();
+        let did_fit = total.fits();
+        total.remove(old.unwrap_or(&RouteDemand::Nothing));
+        total.add(new.unwrap_or(&RouteDemand::Nothing));
+        if !did_fit || !total.fits() {
             self.to_review.insert(namespace.into());
         }
+        if total != Total::default() {
+            self.totals.insert(namespace.into(), total);
+        }
     }
 }
 
-fn weigh(route: &RouteState) -> u64 {
-    let plain = weight::of(&route.compiled);
-    let mut variants = route.variants().map(|(_, variant)| weight::of(&variant.compiled));
-    // A connection route has no rules, and still counts.
-    let attachments = route.binding.attachments.iter();
-    attachments.map(|attachment| attachment.hostnames.len() as u64 * variants.next().unwrap_or(plain).max(1)).sum()
+/// The route as it is served on each of its attachments.
+fn forms(route: &RouteState) -> impl Iterator<Item = &CompiledRoute> {
+    let mut variants = route.variants().map(|(_, variant)| &variant.compiled);
+    route.binding.attachments.iter().map(move |_| variants.next().unwrap_or(&route.compiled))
 }
 
-fn refuse(route: &mut RouteState, cause: String) {
-    for outcome in &mut route.binding.outcomes {
-        outcome.refused.get_or_insert_with(|| Box::new(Problem::new("LimitExceeded", &cause)));
+/// The bytes over all hostnames, and the passes under any one.
+fn weigh_rules(route: &RouteState, weigh: impl Fn(&CompiledRoute) -> Weight) -> Weight {
+    // Attachments mostly share one form.
+    let mut known: HashMap<*const CompiledRoute, Weight> = HashMap::new();
+    let mut total = Weight::default();
+    for (attachment, form) in route.binding.attachments.iter().zip(forms(route)) {
+        let each = known.entry(std::ptr::from_ref(form)).or_insert_with(|| weigh(form));
+        total.bytes += attachment.hostnames.len() as u64 * (weight::HOSTNAME_BYTES + each.bytes);
+        total.passes = total.passes.max(each.passes);
     }
-    (route.binding.attachments, route.compiled.rules, route.governed) = Default::default();
+    total
+}
+
+/// Replaces the route by the most exact closed form that there is room for.
+fn close(route: &mut RouteState, refusal: &Problem, is_brief: bool) {
+    let hostnames: usize = route.binding.attachments.iter().map(|attachment| attachment.hostnames.len()).sum();
+    let room = if is_brief { BRIEF_BYTES * hostnames as u64 } else { DETAILED_BYTES };
+    let fits = |detail: &Detail| {
+        let weight = weigh_rules(route, |open| weight::of(&closed::route(open, *detail, refusal)));
+        weight.bytes <= room && weight.passes == 0
+    };
+    let detail = [Detail::Matches, Detail::Paths].into_iter().find(fits).unwrap_or(Detail::CommonStart);
+
+    route.is_closed = true;
+    route.compiled = closed::route(&route.compiled, detail, refusal);
+    let mut known: HashMap<*const Variant, Arc<Variant>> = HashMap::new();
+    if let Some(governed) = &mut route.governed {
+        let close_variant = |open: &Arc<Variant>| {
+            let closed = known.entry(Arc::as_ptr(open)).or_insert_with(|| {
+                let compiled = closed::route(&open.compiled, detail, refusal);
+                Arc::new(Variant { compiled, secrets: Vec::new(), broken: None, ip_filter: None })
+            });
+            closed.clone()
+        };
+        governed.variants = governed.variants.iter().map(close_variant).collect();
+    }
 }
 
 impl Engine {
+    /// The bytes that a route counts for against the limits. `None` if it is attached nowhere, or too large by itself.
+    pub fn route_bytes(&self, id: &ObjectId) -> Option<u64> {
+        match &self.routes.get(id)?.demand {
+            RouteDemand::Room(room) => Some(room.all_bytes()),
+            RouteDemand::Nothing | RouteDemand::TooMuch => None,
+        }
+    }
+
+    /// Has the routes that repeat a backend's endpoints weighed again, if their number has changed much.
+    pub(super) fn recount_endpoints(&mut self, backend: &ObjectId) {
+        let dependency = Dependency::EndpointCount(backend.clone());
+        if !self.read_by.contains(&dependency) {
+            self.budgets.endpoint_counts.remove(backend);
+            return;
+        }
+        let count = weight::endpoint_count(&self.store, backend);
+        if self.budgets.endpoint_counts.insert(backend.clone(), count) != Some(count) {
+            self.invalidate(&dependency);
+        }
+    }
+
     /// Gives each crowded namespace's room to its oldest routes.
     pub(super) fn review_budgets(&mut self) {
         for namespace in take(&mut self.budgets.to_review) {
-            let is_here = |id: &&ObjectId| id.key.namespace() == &*namespace;
-            let mut routes: Vec<_> = self.routes.iter().filter(|(id, route)| is_here(id) && route.weight > 0).collect();
-            routes.sort_by_key(|(id, route)| (&route.age, &id.key, id.kind));
-            let (mut granted, mut left_out) = (Demand::default(), HashSet::new());
-            for (id, route) in routes {
-                match granted.with(route.weight) {
-                    more if more.fits() => granted = more,
-                    _ => drop(left_out.insert(id.clone())),
-                }
+            let after = self.refusals_in(&namespace);
+            let before: HashMap<_, _> =
+                self.budgets.refusals.extract_if(|id, _| id.key.namespace() == &*namespace).collect();
+            let concerned = before.keys().chain(after.keys());
+            let changed: BTreeSet<_> = concerned.filter(|id| before.get(*id) != after.get(*id)).cloned().collect();
+            self.budgets.refusals.extend(after);
+            for id in changed {
+                self.refresh_route(id);
             }
-            let before: HashSet<_> = self.budgets.left_out.extract_if(|id| is_here(&id)).collect();
-            self.budgets.left_out.extend(left_out.iter().cloned());
-            before.symmetric_difference(&left_out).for_each(|id| self.refresh_route(id.clone()));
         }
-        // That changed no weight.
+        // That changed no demand.
         self.budgets.to_review.clear();
+    }
+
+    fn refusals_in(&self, namespace: &str) -> HashMap<ObjectId, Refusal> {
+        let mut routes: Vec<_> = self.routes.iter().filter(|(id, _)| id.key.namespace() == namespace).collect();
+        routes.sort_by_key(|(id, route)| (&route.age, &id.key, id.kind));
+        let (mut granted, mut closed, mut refusals) = (Granted::default(), 0, HashMap::new());
+        for (id, route) in routes {
+            let shortage = match &route.demand {
+                RouteDemand::Nothing => continue,
+                RouteDemand::TooMuch => None,
+                RouteDemand::Room(room) => match granted.grant(route, room) {
+                    Ok(()) => continue,
+                    Err(shortage) => Some(shortage),
+                },
+            };
+            closed += 1;
+            let is_brief = closed > DETAILED_ROUTES;
+            if shortage.is_some() || is_brief {
+                refusals.insert(id.clone(), Refusal { shortage, is_brief });
+            }
+        }
+        refusals
     }
 }

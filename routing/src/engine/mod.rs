@@ -2,6 +2,7 @@
 
 mod gateway;
 mod health;
+mod inheritance;
 mod limits;
 mod patches;
 mod policies;
@@ -72,8 +73,10 @@ struct RouteState {
     /// As it would be without policies.
     compiled: CompiledRoute,
     governed: Option<Box<Governed>>,
-    /// What it asks of its namespace's budget, in bytes.
-    weight: u32,
+    /// What it asks of its namespace's budget.
+    demand: limits::RouteDemand,
+    /// It is past a limit, and fails the traffic that it would have served.
+    is_closed: bool,
 }
 
 impl Engine {
@@ -207,6 +210,7 @@ impl Engine {
     }
 
     fn endpoints_changed(&mut self, backend: &ObjectId) {
+        self.recount_endpoints(backend);
         for (gateway, cluster) in self.backend_users.get(backend) {
             if let Some(state) = self.gateways.get_mut(gateway) {
                 state.endpoints_changed(cluster);
@@ -345,15 +349,16 @@ impl Engine {
                 let backends = || Backends::new(&id, &reader, &self.policies);
                 let compiled = compile::route::compile(route, &binding.attachments, &[], backends());
                 let governed = policy::routes::govern(&self.attached, &self.parents, (&id, route), &binding, backends);
-                let fresh = RouteState { age: route.metadata.age(), binding, compiled, governed, weight: 0 };
-                self.budgets.admit(&id, state.insert(fresh));
+                let (age, demand) = (route.metadata.age(), limits::RouteDemand::default());
+                let fresh = RouteState { age, binding, compiled, governed, demand, is_closed: false };
+                self.budgets.admit(&reader, &id, state.insert(fresh));
             }
         }
         self.record_reads(&id, reader.finish());
 
         if self.routes.get(&id) != state.as_ref() {
             let previous = self.routes.remove(&id);
-            let [old, new] = [&previous, &state].map(|route| route.as_ref().map_or(0, |route| route.weight));
+            let [old, new] = [&previous, &state].map(|route| route.as_ref().map(|route| &route.demand));
             self.budgets.replace(&id, old, new);
             let [old, new] = [&previous, &state].map(|route| route.as_ref().map_or(&[][..], RouteState::standings));
             self.standings.replace(old, new, &mut self.changed_statuses);

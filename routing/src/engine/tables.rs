@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::RouteState;
 use super::gateway::GatewayState;
+use super::{RouteState, inheritance};
 use crate::compile::gateway::Claim;
 use crate::compile::policy::routes::Variant;
 use crate::hostname::{self, Hostname};
@@ -55,6 +55,7 @@ pub(super) fn table(
     let levels = hostname::covering(pattern).take(if is_wildcard || is_reserved { usize::MAX } else { 1 });
 
     let (mut entries, mut seen) = (Vec::new(), HashSet::new());
+    let mut own_entries = 0;
     for (depth, level) in levels.enumerate().filter(|_| owner.protocol.is_http()) {
         let mut placed = placed(gateway, routes, &(port, level.into()), (owner_pattern, owner));
         placed
@@ -68,14 +69,21 @@ pub(super) fn table(
             }
             // The sort is stable, so ties stay with the older route and the earlier rule.
             entries[start..].sort_by_key(|entry| {
-                let Match { specificity, method, headers, query, .. } = entry.condition();
-                Reverse((*specificity, method.is_some(), headers.len(), query.len()))
+                let Match { specificity, is_widened, method, headers, query, .. } = entry.condition();
+                Reverse((*specificity, *is_widened, method.is_some(), headers.len(), query.len()))
             });
         }
         if depth == 0 && entries.is_empty() && owner_pattern != pattern && !is_reserved {
             return None;
         }
+        if depth == 0 {
+            own_entries = entries.len();
+        }
     }
+    let inherited = entries.split_off(own_entries);
+    let namespace = entries.first().map_or("", |entry| entry.rule.route.key.namespace());
+    let allowance = gateway.wildcards.allowance(namespace);
+    entries.extend(inheritance::bound(&inherited, allowance));
     (owner.protocol.is_http() || owner_pattern == pattern).then(|| Table {
         tls_listener: owner.protocol.is_tls().then(|| owner.listener.clone()),
         falls_through: !is_wildcard && !is_reserved && owner_pattern != pattern,
@@ -108,7 +116,11 @@ pub(super) fn chains(own: &Key, gateway: &GatewayState, routes: &Routes, port: P
         let mut candidates = levels.flat_map(|level| placed(gateway, routes, &(port, level.into()), claim));
         if let Some((_, oldest, route)) = candidates.find(|(_, id, _)| reservations.allows(pattern, id.key.namespace()))
         {
-            chains.insert(pattern, forward(pattern, owner, oldest, variant(route, own, owner)));
+            let refusal = route.is_closed.then(|| chain(pattern, owner, Handler::Refuse));
+            chains.insert(
+                pattern,
+                refusal.unwrap_or_else(|| forward(pattern, owner, oldest, variant(route, own, owner))),
+            );
         } else if is_reserved {
             chains.insert(pattern, chain(pattern, owner, Handler::Refuse));
         }

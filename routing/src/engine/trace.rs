@@ -131,6 +131,7 @@ impl Place<'_> {
         let causes = [
             (won_level != lost_level, "its route's hostname is less specific"),
             (won.specificity != lost.specificity, "its path is less specific"),
+            (won.is_widened != lost.is_widened, "a rule that cannot be served covers its path"),
             (won.method.is_some() != lost.method.is_some(), "it names no method"),
             (won.headers.len() != lost.headers.len(), "it matches fewer headers"),
             (won.query.len() != lost.query.len(), "it matches fewer query parameters"),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{AddressRange, EscapedSlashes, TlsVersion, UnderscoreHeaders};
+use super::{AddressRange, EscapedSlashes, PathParameters, TlsVersion, UnderscoreHeaders};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum ForwardedFor {
@@ -58,6 +58,7 @@ pub struct ClientTimeouts {
 pub struct PathHandling {
     pub merge_slashes: Option<bool>,
     pub escaped_slashes: Option<EscapedSlashes>,
+    pub parameters: Option<PathParameters>,
 }
 
 #[derive(Debug, PartialEq, Eq)]

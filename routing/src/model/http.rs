@@ -88,6 +88,9 @@ pub struct Match {
     pub headers: Box<[(String, TextMatch)]>,
     pub query: Box<[(String, TextMatch)]>,
     pub specificity: PathSpecificity,
+    /// It stands for a match that cannot be served, without some of that one's conditions. It comes first among
+    /// matches of its specificity, as the original might have.
+    pub is_widened: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -228,12 +231,36 @@ pub struct ExternalAuth {
 #[derive(Clone, Debug, PartialEq)]
 pub enum AuthProtocol {
     Grpc,
-    /// Empty `response_headers` copies all of them to the request.
-    Http {
-        path_prefix: String,
-        response_headers: Vec<String>,
-    },
+    Http { path_prefix: String, response_headers: CopiedHeaders },
 }
+
+/// The headers of an approval that the request gets.
+#[derive(Clone, Debug, PartialEq)]
+pub enum CopiedHeaders {
+    /// But for the [`CONTROL_HEADERS`] and those that describe the approval's body.
+    All,
+    /// A client's own values of these are removed.
+    Listed(Vec<String>),
+}
+
+/// Gateway API forbids copying these from an approval, since that could smuggle a request.
+pub const CONTROL_HEADERS: [&str; 15] = [
+    ":authority",
+    "authority",
+    "connection",
+    "content-length",
+    "expect",
+    "host",
+    "http2-settings",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RuleOptions {

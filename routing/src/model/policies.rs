@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 pub use portico_crds::policy::{
-    BalancingAlgorithm, CompressionAlgorithm, CredentialPlace, EscapedSlashes, ProbeProtocol, ProcessedPart,
-    ProxyProtocol, RateLimitUnit, TlsVersion, UnderscoreHeaders,
+    BalancingAlgorithm, CompressionAlgorithm, CredentialPlace, EscapedSlashes, PathParameters, ProbeProtocol,
+    ProcessedPart, ProxyProtocol, RateLimitUnit, TlsVersion, UnderscoreHeaders,
 };
 
 use super::*;

@@ -9,7 +9,7 @@ pub(super) const CHARACTER_SIZE: u64 = 3;
 const RANGE_SIZE: u64 = 6;
 
 /// Two instructions for each range of bytes; no named class has as many as 32 ranges within Latin-1.
-pub(super) const NAMED_CLASS_SIZE: u64 = 64;
+const NAMED_CLASS_SIZE: u64 = 64;
 
 const POSIX_CLASSES: [&str; 14] = [
     "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "word",
@@ -19,6 +19,21 @@ const POSIX_CLASSES: [&str; 14] = [
 pub(super) enum Escape {
     Character(u32),
     Class,
+}
+
+pub(super) struct Class {
+    pub size: u64,
+    /// `None` where that is not worked out.
+    pub has_slash: Option<bool>,
+}
+
+/// The class that a backslash before `name` stands for.
+pub(super) fn named(name: &str) -> Class {
+    Class { size: NAMED_CLASS_SIZE, has_slash: matches!(name, "d" | "s" | "w").then_some(false) }
+}
+
+fn range(low: u32, high: u32) -> Class {
+    Class { size: RANGE_SIZE, has_slash: Some((low..=high).contains(&'/'.into())) }
 }
 
 /// Reads what follows a backslash.
@@ -75,17 +90,19 @@ fn unicode_class(rest: &mut &str) -> Result<Escape, String> {
     })
 }
 
-/// Reads what follows a `[`, and gives the size of the class.
-pub(super) fn bracketed(rest: &mut &str) -> Result<u64, String> {
-    let mut size = if eat(rest, "^") { RANGE_SIZE } else { 0 };
+/// Reads what follows a `[`.
+pub(super) fn bracketed(rest: &mut &str) -> Result<Class, String> {
+    let is_negated = eat(rest, "^");
+    let (mut size, mut has_slash) = (if is_negated { RANGE_SIZE } else { 0 }, Some(false));
     // A `]` in first place is a member.
     loop {
-        size += match posix_class(rest)? {
-            true => NAMED_CLASS_SIZE,
-            false => member(rest)?,
-        };
+        let member = if posix_class(rest)? { Class { size: NAMED_CLASS_SIZE, has_slash: None } } else { member(rest)? };
+        size += member.size;
+        if has_slash != Some(true) && member.has_slash != Some(false) {
+            has_slash = member.has_slash;
+        }
         if eat(rest, "]") {
-            return Ok(size);
+            return Ok(Class { size, has_slash: has_slash.map(|listed| listed != is_negated) });
         }
     }
 }
@@ -103,7 +120,7 @@ fn posix_class(rest: &mut &str) -> Result<bool, String> {
 }
 
 /// Reads one character, range or escaped class.
-fn member(rest: &mut &str) -> Result<u64, String> {
+fn member(rest: &mut &str) -> Result<Class, String> {
     let start = *rest;
     let item = |rest: &mut &str| match next(rest) {
         None => Err("a `[` is never closed".to_owned()),
@@ -112,13 +129,13 @@ fn member(rest: &mut &str) -> Result<u64, String> {
     };
     let low = match item(rest)? {
         Escape::Character(code) => code,
-        Escape::Class => return Ok(NAMED_CLASS_SIZE),
+        Escape::Class => return Ok(named(consumed(start, rest).trim_start_matches('\\'))),
     };
     if rest.starts_with("-]") || !eat(rest, "-") {
-        return Ok(RANGE_SIZE);
+        return Ok(range(low, low));
     }
     match item(rest)? {
-        Escape::Character(high) if high >= low => Ok(RANGE_SIZE),
+        Escape::Character(high) if high >= low => Ok(range(low, high)),
         Escape::Character(_) => Err(format!("the range `{}` runs backwards", consumed(start, rest))),
         Escape::Class => Err(format!("the range `{}` ends in a class", consumed(start, rest))),
     }

@@ -2,20 +2,26 @@
 //!
 //! Envoy uses RE2, whose syntax differs from that of Rust's `regex` crate in both directions, and one refused pattern
 //! makes it refuse a whole route table. So this module recognises RE2's grammar itself. It builds no tree: all that it
-//! keeps of each piece is how large a program the piece compiles to and how often it repeats.
+//! keeps of each piece is how large a program it compiles to, how often it repeats, and how much work it is to run.
 //!
 //! Envoy runs RE2 in its Latin-1 mode, where each byte of the pattern is one character.
 
 mod class;
 mod matcher;
 mod unicode;
+mod work;
 
-use class::{CHARACTER_SIZE, Escape, NAMED_CLASS_SIZE, escape};
+use class::{CHARACTER_SIZE, Escape, escape};
 pub use matcher::is_match;
+use work::Work;
 
 /// The most instructions that a pattern may need, by an estimate that is never below RE2's own count. RE2's memory
 /// budget ends near 699,000.
 pub const MAX_PROGRAM_SIZE: u64 = 400_000;
+
+/// The most times over that a pattern may read a request's text. Each takes about a millisecond for the longest text,
+/// during which a proxy's worker serves nobody else.
+pub const MAX_PASSES: u64 = 256;
 
 /// RE2's bound on a repeat count, and on the product of nested counts.
 const MAX_REPEAT: u64 = 1000;
@@ -27,22 +33,62 @@ pub fn validate(pattern: &str) -> Result<(), String> {
     if pattern.is_empty() {
         return Err("the expression is empty".into());
     }
-    parse(&latin1(pattern)).map(drop).map_err(|cause| {
+    parse(&latin1(pattern)).and_then(Demand::check_size).map_err(|cause| {
         let bytes: Vec<u8> = cause.chars().flat_map(u8::try_from).collect();
         String::from_utf8_lossy(&bytes).into_owned()
     })
 }
 
-/// An upper bound on the instructions of a valid pattern.
-pub(crate) fn program_size(pattern: &str) -> u64 {
-    parse(&latin1(pattern)).unwrap_or(MAX_PROGRAM_SIZE)
+/// Checks that no request can keep a proxy long in a valid pattern.
+pub fn validate_speed(pattern: &str) -> Result<(), String> {
+    Demand::of(pattern).map_or(Ok(()), Demand::check_speed)
+}
+
+/// Whether the syntax is RE2's, and the pattern is too large or too slow.
+pub(crate) fn is_past_a_limit(pattern: &str) -> bool {
+    Demand::of(pattern).is_some_and(|demand| demand.check_size().is_err() || demand.check_speed().is_err())
+}
+
+/// What a pattern asks of a proxy. Both numbers are upper bounds.
+#[derive(Clone, Copy)]
+pub(crate) struct Demand {
+    pub instructions: u64,
+    pub passes: u64,
+}
+
+impl Demand {
+    /// `None` if the syntax is not RE2's.
+    pub fn of(pattern: &str) -> Option<Self> {
+        parse(&latin1(pattern)).ok()
+    }
+
+    fn check_size(self) -> Result<(), String> {
+        if self.instructions > MAX_PROGRAM_SIZE {
+            return Err(format!(
+                "the expression is too large: its repeats and classes expand to more than {MAX_PROGRAM_SIZE} \
+                 instructions"
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_speed(self) -> Result<(), String> {
+        if self.passes > MAX_PASSES {
+            return Err(format!(
+                "the expression is too slow: it may take {} passes over a request, and the limit is {MAX_PASSES}; put \
+                 fewer repeats and alternatives after a part of varying length, such as `.*`",
+                self.passes
+            ));
+        }
+        Ok(())
+    }
 }
 
 fn latin1(pattern: &str) -> String {
     pattern.bytes().map(char::from).collect()
 }
 
-fn parse(pattern: &str) -> Result<u64, String> {
+fn parse(pattern: &str) -> Result<Demand, String> {
     let mut parser = Parser { rest: pattern, group: Group::default(), outer: Vec::new() };
     let mut after_repeat = false;
     while !parser.rest.is_empty() {
@@ -51,13 +97,8 @@ fn parse(pattern: &str) -> Result<u64, String> {
     if !parser.outer.is_empty() {
         return Err("a `(` is never closed".into());
     }
-    let size = parser.group.total().size;
-    if size > MAX_PROGRAM_SIZE {
-        return Err(format!(
-            "the expression is too large: its repeats and classes expand to more than {MAX_PROGRAM_SIZE} instructions"
-        ));
-    }
-    Ok(size)
+    let whole = parser.group.finish();
+    Ok(Demand { instructions: whole.size, passes: whole.work.passes() })
 }
 
 #[derive(Clone, Copy, Default)]
@@ -66,28 +107,56 @@ struct Cost {
     size: u64,
     /// The largest product of nested repeat counts.
     repeats: u64,
+    work: Work,
 }
 
 #[derive(Default)]
 struct Group {
+    /// Its work is that of the current alternative alone.
     earlier: Cost,
     /// What a repeat operator would apply to.
     last: Option<Cost>,
+    other_alternatives: Option<Work>,
+    /// The first of the plain characters that the group ends with.
+    first_of_run: Option<char>,
 }
 
 impl Group {
     fn total(&self) -> Cost {
-        let last = self.last.unwrap_or_default();
-        Cost { size: self.earlier.size.saturating_add(last.size), repeats: self.earlier.repeats.max(last.repeats) }
+        let (earlier, last) = (self.earlier, self.last.unwrap_or_default());
+        Cost {
+            size: earlier.size.saturating_add(last.size),
+            repeats: earlier.repeats.max(last.repeats),
+            work: earlier.work.then(last.work),
+        }
+    }
+
+    fn finish(&self) -> Cost {
+        let total = self.total();
+        Cost { work: self.other_alternatives.map_or(total.work, |others| others.or(total.work)), ..total }
     }
 
     fn push(&mut self, cost: Cost) {
         self.earlier = self.total();
         self.last = Some(cost);
+        self.first_of_run = None;
     }
 
-    fn push_atom(&mut self, size: u64) {
-        self.push(Cost { size, repeats: 1 });
+    fn push_atom(&mut self, size: u64, work: Work) {
+        self.push(Cost { size, repeats: 1, work });
+    }
+
+    fn push_character(&mut self, character: char) {
+        let first = self.first_of_run;
+        self.push_atom(CHARACTER_SIZE, Work::character(character, first));
+        self.first_of_run = first.or(Some(character));
+    }
+
+    fn start_alternative(&mut self) {
+        self.push_atom(2, Work::default());
+        let so_far = self.finish();
+        let earlier = Cost { work: Work::default(), ..so_far };
+        *self = Self { earlier, other_alternatives: Some(so_far.work), ..Self::default() };
     }
 }
 
@@ -114,20 +183,19 @@ impl Parser<'_> {
             Some('(') => self.open(start)?,
             Some(')') => {
                 let outer = self.outer.pop().ok_or("a `)` closes no group")?;
-                let inner = std::mem::replace(&mut self.group, outer).total();
-                self.group.push(Cost { size: inner.size.saturating_add(3), repeats: inner.repeats.max(1) });
+                let inner = std::mem::replace(&mut self.group, outer).finish();
+                let work = Work::marker().then(inner.work);
+                self.group.push(Cost { size: inner.size.saturating_add(3), repeats: inner.repeats.max(1), work });
             }
-            Some('|') => {
-                self.group.push_atom(2);
-                self.group.earlier = self.group.total();
-                self.group.last = None;
-            }
+            Some('|') => self.group.start_alternative(),
             Some('[') => {
-                let size = class::bracketed(&mut self.rest)?;
-                self.group.push_atom(size);
+                let class = class::bracketed(&mut self.rest)?;
+                self.group.push_atom(class.size, Work::class(class.has_slash != Some(false)));
             }
             Some('\\') => self.backslash()?,
-            Some(_) => self.group.push_atom(CHARACTER_SIZE),
+            Some('.') => self.group.push_atom(CHARACTER_SIZE, Work::class(true)),
+            Some('^' | '$') => self.group.push_atom(CHARACTER_SIZE, Work::marker()),
+            Some(character) => self.group.push_character(character),
             None => {}
         }
         Ok(false)
@@ -147,6 +215,8 @@ impl Parser<'_> {
         if last.repeats > MAX_REPEAT {
             return Err(format!("`{operator}` times the repeats inside it is above RE2's limit of {MAX_REPEAT}"));
         }
+        last.work = last.work.repeated(min, max);
+        self.group.first_of_run = None;
         Ok(())
     }
 
@@ -181,16 +251,22 @@ impl Parser<'_> {
     }
 
     fn backslash(&mut self) -> Result<(), String> {
-        if ["A", "z", "b", "B", "C"].iter().any(|letter| eat(&mut self.rest, letter)) {
-            self.group.push_atom(1);
+        let start = self.rest;
+        if ["A", "z", "b", "B"].iter().any(|letter| eat(&mut self.rest, letter)) {
+            self.group.push_atom(1, Work::marker());
+        } else if eat(&mut self.rest, "C") {
+            self.group.push_atom(1, Work::class(true));
         } else if eat(&mut self.rest, "Q") {
             let (quoted, rest) = self.rest.split_once("\\E").unwrap_or((self.rest, ""));
-            quoted.chars().for_each(|_| self.group.push_atom(CHARACTER_SIZE));
+            quoted.chars().for_each(|character| self.group.push_character(character));
             self.rest = rest;
         } else {
             match escape(&mut self.rest)? {
-                Escape::Character(_) => self.group.push_atom(CHARACTER_SIZE),
-                Escape::Class => self.group.push_atom(NAMED_CLASS_SIZE),
+                Escape::Character(code) => self.group.push_character(char::from_u32(code).unwrap_or_default()),
+                Escape::Class => {
+                    let class = class::named(consumed(start, self.rest));
+                    self.group.push_atom(class.size, Work::class(class.has_slash != Some(false)));
+                }
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! A request as the proxy sees it, and whether it meets a rule's conditions.
 
-use crate::model::{Entry, EscapedSlashes, Match, PathMatch, Policies, TextMatch, UnderscoreHeaders};
+use crate::model::{Entry, EscapedSlashes, Match, PathMatch, PathParameters, Policies, TextMatch, UnderscoreHeaders};
 use crate::{path_pattern, regex};
 
 #[derive(Clone, Debug, Default)]
@@ -30,7 +30,7 @@ impl Request {
         let (paths, headers) =
             (policies.and_then(|it| it.paths.as_deref()), policies.and_then(|it| it.headers.as_deref()));
         let (path, query) = self.target.split_at(self.target.find('?').unwrap_or(self.target.len()));
-        if !path.is_ascii() {
+        if !path.is_ascii() || self.authority.contains([',', '@']) {
             return Err(400);
         }
         let unescaped = decode(path, |byte| matches!(byte, b'/' | b'\\'));
@@ -41,7 +41,13 @@ impl Request {
             Some(EscapedSlashes::Redirect) => return Err(307),
         };
         let merges = paths.and_then(|paths| paths.merge_slashes).unwrap_or(true);
-        let mut request = Self { target: normalized(path, merges) + query, ..self.clone() };
+        let path = normalized(path, merges);
+        match paths.and_then(|paths| paths.parameters) {
+            Some(PathParameters::Reject) if path.contains(';') => return Err(400),
+            Some(PathParameters::Redirect) if path.contains(';') => return Err(307),
+            _ => {}
+        }
+        let mut request = Self { target: path + query, ..self.clone() };
         let has_underscore = |(name, _): &(String, String)| name.contains('_');
         match headers.and_then(|headers| headers.underscores) {
             Some(UnderscoreHeaders::Reject) if request.headers.iter().any(has_underscore) => return Err(400),

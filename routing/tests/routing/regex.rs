@@ -1,6 +1,6 @@
 //! Where RE2 differs from other engines, and what the messages say. `tests/cli` compares verdicts with real Envoy.
 
-use portico_routing::regex::validate;
+use portico_routing::regex::{validate, validate_speed};
 
 #[test]
 fn syntax_that_only_re2_has_is_accepted() {
@@ -12,7 +12,38 @@ fn syntax_that_only_re2_has_is_accepted() {
 #[test]
 fn ordinary_large_patterns_are_accepted() {
     for pattern in ["/item/[0-9a-f]{128}", "[^/]{1,1000}", r"(?i)[\pL\d]{1,64}", "(a{10}){100}"] {
-        assert_eq!(validate(pattern), Ok(()), "{pattern}");
+        assert_eq!((validate(pattern), validate_speed(pattern)), (Ok(()), Ok(())), "{pattern}");
+    }
+}
+
+#[test]
+fn a_pattern_is_refused_for_the_work_that_one_request_can_make_of_it() {
+    let agents: Vec<_> = (0..100).map(|index| format!("bot-number-{index}")).collect();
+    let quick = [
+        "/users/[^/]+/orders/[^/]+/[a-z]{1000}".to_owned(),
+        r"/v\d+/[\w.-]+/[^/]{1,1000}".to_owned(),
+        r".*/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.(jpg|png|webp)".to_owned(),
+        format!("(?i).*(?:{}).*", agents.join("|")),
+    ];
+    for pattern in quick {
+        assert_eq!((validate(&pattern), validate_speed(&pattern)), (Ok(()), Ok(())), "{pattern}");
+    }
+    let slow = [
+        format!("/(?:{}){{1000}}", ".*a".repeat(40)),
+        ".*a".repeat(300),
+        ".*a.{1000}".to_owned(),
+        "[^/]*a[^/]{1000}".to_owned(),
+        "[^/]+/.*/.{1000}".to_owned(),
+        "[^a]+/.{1000}".to_owned(),
+        "[^/]+/?.{1000}".to_owned(),
+        "x|.*ab{1000}".to_owned(),
+        format!(".*{}", "a".repeat(1000)),
+        format!("(?:{})*", "a...|".repeat(100)),
+        "(?:a?){1000}".repeat(10),
+        ".*(?:()()){500}".to_owned(),
+    ];
+    for pattern in slow {
+        assert!(validate_speed(&pattern).is_err_and(|cause| cause.contains("too slow")), "{pattern}");
     }
 }
 

@@ -1,5 +1,7 @@
 //! SecurityPolicy, TrafficPolicy and ClientPolicy.
 
+mod ambiguity;
+mod approvals;
 mod attachment;
 mod backends;
 mod changes;
@@ -7,6 +9,8 @@ mod clients;
 mod extension;
 mod invalid;
 pub mod jwt;
+mod limits;
+mod memory;
 mod oidc;
 mod rate_limits;
 mod responses;

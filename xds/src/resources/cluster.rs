@@ -10,7 +10,7 @@ use portico_routing::model::{self, BackendSettings, ClusterId, ClusterSettings, 
 use prost::{Message, Name};
 
 use super::policy::{circuit_breaker, health_check, load_balancing, outlier_detection, remote_host};
-use super::{endpoints, proto, tls};
+use super::{buffers, endpoints, proto, tls};
 use crate::Options;
 
 const CONNECT_TIMEOUT_SECONDS: u64 = 5;
@@ -23,6 +23,7 @@ pub fn encode(id: &ClusterId, spec: &model::Cluster, options: &Options) -> Vec<u
         name: id.to_string(),
         connect_timeout: settings.connect_timeout.and_then(proto::duration).or(proto::seconds(CONNECT_TIMEOUT_SECONDS)),
         circuit_breakers: Some(circuit_breaker::build(&settings.circuit_breaker)),
+        per_connection_buffer_limit_bytes: proto::number(buffers::CONNECTION_BYTES),
         ..Default::default()
     };
     if let Some(protocol) = http_options(spec.protocol, settings) {
@@ -66,7 +67,11 @@ pub fn encode(id: &ClusterId, spec: &model::Cluster, options: &Options) -> Vec<u
 fn http_options(protocol: UpstreamProtocol, settings: &BackendSettings) -> Option<HttpProtocolOptions> {
     let idle_timeout = settings.idle_timeout.and_then(proto::duration);
     let config = match protocol {
-        UpstreamProtocol::Http2 => ProtocolConfig::Http2ProtocolOptions(Default::default()),
+        UpstreamProtocol::Http2 => ProtocolConfig::Http2ProtocolOptions(core::Http2ProtocolOptions {
+            initial_stream_window_size: proto::number(buffers::STREAM_BYTES),
+            initial_connection_window_size: proto::number(buffers::BACKEND_WINDOW_BYTES),
+            ..Default::default()
+        }),
         UpstreamProtocol::Http1 if idle_timeout.is_some() => ProtocolConfig::HttpProtocolOptions(Default::default()),
         _ => return None,
     };

@@ -18,8 +18,10 @@ use portico_routing::listeners::{Port, Transport};
 use portico_routing::model::{Chain, ClusterId, Handler, ListenerId, Policies};
 use prost::{Message, Name};
 
-use super::policy::{client_address, client_limits, client_tls, hsts, http3, ip_filter, request_handling};
-use super::{http, proto, tls};
+use super::policy::{
+    client_address, client_limits, client_tls, hsts, http3, ip_filter, path_parameters, request_handling,
+};
+use super::{buffers, http, proto, tls};
 use crate::{Options, ProxyHeader};
 
 const HANDSHAKE_TIMEOUT_SECONDS: u64 = 15;
@@ -33,6 +35,7 @@ pub fn encode(port: Port, chains: &[Chain], options: &Options, header: Option<Pr
     let mut listener = Listener { name: port.to_string(), ..Default::default() };
     match port.transport {
         Transport::Tcp => {
+            listener.per_connection_buffer_limit_bytes = proto::number(buffers::CONNECTION_BYTES);
             listener.filter_chains = chains.iter().map(|chain| filter_chain(port, chain, options)).collect();
             listener.listener_filters.extend(client_address::proxy_header(chains).or(header).map(proxy_protocol));
             if chains.iter().any(|chain| chain.server_name.is_some()) {
@@ -108,6 +111,7 @@ fn manager(port: Port, tls_listener: Option<&ListenerId>, chain: &Chain, policie
     client_address::apply(&mut manager, policies);
     client_limits::apply(&mut manager, policies);
     request_handling::apply(&mut manager, policies);
+    path_parameters::apply(&mut manager, policies);
     if tls_listener.is_some() {
         hsts::apply(&mut manager, policies);
         http3::advertise(&mut manager, port.number, policies);

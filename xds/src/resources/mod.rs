@@ -3,6 +3,7 @@
 //! Equal parts must give equal bytes. Protobuf maps are hash maps here, so no message is encoded with more than one
 //! entry in a map; see [`http::route`] for how a route gets several.
 
+mod buffers;
 pub mod cluster;
 pub mod endpoints;
 pub mod http;

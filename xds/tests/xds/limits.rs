@@ -34,8 +34,102 @@ fn accepted(world: &World, namespace: &str, name: &str) -> Value {
     status["parents"][0]["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Accepted").unwrap().clone()
 }
 
+fn table(world: &World, hostname: &str) -> String {
+    let snapshot = world.snapshot();
+    let table = snapshot.resources(Routes).find(|(name, _)| name.ends_with(hostname));
+    table.map(|(_, table)| String::from_utf8_lossy(&table.value).into_owned()).unwrap_or_default()
+}
+
+/// Whether the hostname's table has the patterns of a [`heavy_route`].
 fn is_served(world: &World, hostname: &str) -> bool {
-    world.snapshot().resources(Routes).any(|(name, _)| name.ends_with(hostname))
+    table(world, hostname).contains("{1000}")
+}
+
+/// Each pattern is small, and takes about 200 passes.
+fn slow_route(name: &str, hostname: &str, patterns: usize) -> Object {
+    let matches = vec![json!({"path": {"type": "RegularExpression", "value": "/.*a.{200}"}}); patterns];
+    let spec = json!({"parentRefs": [{"name": "edge", "namespace": "default"}], "hostnames": [hostname], "rules": [{"matches": matches}]});
+    object(Kind::HttpRoute, name, spec)
+}
+
+#[test]
+fn one_request_meets_only_so_many_slow_patterns_of_a_namespace() {
+    let mut world = shared_gateway();
+    let routes =
+        [("red/a", "one", 3), ("red/b", "one", 3), ("red/c", "two", 3), ("red/d", "three", 6), ("blue/e", "one", 3)];
+    world.apply(routes.map(|(name, hostname, patterns)| slow_route(name, hostname, patterns)));
+
+    let reasons = routes.map(|(name, ..)| {
+        let (namespace, name) = name.split_once('/').unwrap();
+        accepted(&world, namespace, name)["reason"].clone()
+    });
+    assert_eq!(reasons, ["Accepted", "LimitExceeded", "Accepted", "LimitExceeded", "Accepted"]);
+    assert!(accepted(&world, "red", "b")["message"].as_str().unwrap().ends_with("passes for the patterns under one"));
+    let snapshot = world.snapshot();
+    let kept =
+        snapshot.resources(Routes).map(|(_, table)| String::from_utf8_lossy(&table.value).matches("{200}").count());
+    assert_eq!(kept.sum::<usize>(), 9);
+}
+
+#[test]
+fn only_the_oldest_closed_routes_of_a_namespace_keep_all_their_paths() {
+    let closed = |number: usize| {
+        let path = |index| json!({"path": {"value": format!("/shop/{index}/{}", "x".repeat(900))}});
+        let slow = json!({"path": {"type": "RegularExpression", "value": "/shop/.*a.{200}"}});
+        let matches: Vec<_> = (0..50).map(path).chain(vec![slow; 6]).collect();
+        let hostnames = [format!("r{number:02}.example.com")];
+        let spec = json!({"parentRefs": [{"name": "edge"}], "hostnames": hostnames, "rules": [{"matches": matches}]});
+        object(Kind::HttpRoute, &format!("r{number:02}"), spec)
+    };
+    let mut world = shared_gateway();
+    for number in (0..40).rev() {
+        world.apply([closed(number)]);
+    }
+    let is_brief = |world: &World, number: usize| table(world, &format!("r{number:02}.example.com")).len() < 1000;
+
+    assert_eq!(Vec::from_iter((0..40).filter(|number| is_brief(&world, *number))), Vec::from_iter(32..40));
+    world.engine.remove(&ObjectId::new(Kind::HttpRoute, Key::new("default", "r00")));
+    world.apply([]);
+    assert_eq!([is_brief(&world, 32), is_brief(&world, 33)], [false, true]);
+}
+
+#[test]
+fn a_large_route_is_not_repeated_under_ever_more_wildcard_hostnames() {
+    let routed = |name: &str, hostnames: Vec<String>, matches: Value| {
+        let parents = json!([{"name": "edge", "namespace": "default"}]);
+        object(
+            Kind::HttpRoute,
+            name,
+            json!({"parentRefs": parents, "hostnames": hostnames, "rules": [{"matches": matches}]}),
+        )
+    };
+    let large =
+        json!([{"path": {"type": "RegularExpression", "value": format!("/large/{}", "[a-z]{1000}".repeat(40))}}]);
+    let wildcards = |namespace: &str, number: usize| {
+        let hostnames = (0..16).map(|index| format!("*.{index}.{number}.{namespace}.example.com")).collect();
+        routed(&format!("{namespace}/r{number}"), hostnames, json!([{"path": {"value": "/own"}}]))
+    };
+    let mut world = shared_gateway();
+    world.apply([
+        routed("red/large", vec![], large),
+        routed("gray/small", vec![], json!([{"path": {"value": "/small"}}])),
+    ]);
+    world.apply([wildcards("green", 0), wildcards("blue", 0)]);
+    let copies =
+        |world: &World| ["{1000}", r"/large/\C*", "gray/small"].map(|text| table(world, "/*").matches(text).count());
+    let [patterns, closed, _] = copies(&world);
+    assert_eq!([patterns / 40, closed], [33, 0]);
+
+    world.apply((1..8).map(|number| wildcards("blue", number)));
+    let [patterns, closed, small] = copies(&world);
+    assert_eq!([patterns / 40, closed], [17, 128], "only the namespace with many wildcards goes without");
+    assert_eq!(small, 145);
+
+    for number in 1..8 {
+        world.engine.remove(&ObjectId::new(Kind::HttpRoute, Key::new("blue", &format!("r{number}"))));
+    }
+    world.apply([]);
+    assert_eq!(copies(&world)[1], 0);
 }
 
 #[test]

@@ -12,4 +12,5 @@ mod proxy;
 mod readiness;
 mod support;
 mod unreadable;
+mod weights;
 mod work;

@@ -1,6 +1,7 @@
 //! Each Gateway's Pods, Service, ServiceAccount and certificate.
 
 mod host;
+mod memory;
 mod platform;
 mod scaling;
 pub mod service;

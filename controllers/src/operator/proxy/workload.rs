@@ -7,6 +7,7 @@ use portico_routing::listeners::Port;
 use portico_xds::bootstrap;
 use serde_json::{Value, json};
 
+use super::memory;
 use super::service::protocol;
 use crate::drain;
 use crate::operator::certificates::TLS_DIR;
@@ -96,6 +97,7 @@ impl Pod<'_> {
     }
 
     fn envoy(&self) -> Value {
+        let proxy = &self.parameters.proxy;
         // The kubelet fills in $(…). Probes go to the Pod's first address, whichever family that is.
         let bootstrap = bootstrap::for_pod(&bootstrap::Pod {
             gateway: &self.gateway.key.to_string(),
@@ -105,8 +107,8 @@ impl Pod<'_> {
             admin_socket: ADMIN_SOCKET,
             status_address: "$(POD_IP)",
             status_port: self.parameters.status_port,
+            memory_bounds: &memory::bounds(proxy.resources.as_ref()),
         });
-        let proxy = &self.parameters.proxy;
         let mut args = vec![
             json!("--service-node"),
             json!("$(POD_NAME)"),
@@ -123,12 +125,18 @@ impl Pod<'_> {
             json!(bootstrap.to_string()),
         ];
         args.extend(proxy.concurrency.iter().flat_map(|threads| [json!("--concurrency"), json!(threads.to_string())]));
+        let variables = [
+            pod::field_variable("POD_NAME", "metadata.name"),
+            pod::field_variable("POD_IP", "status.podIP"),
+            pod::field_variable("POD_ZONE", "metadata.labels['topology.kubernetes.io/zone']"),
+            json!(memory::limit_variable()),
+        ];
         json!({
             "name": "envoy",
             "image": proxy.image.as_deref().unwrap_or(self.envoy_image),
             "imagePullPolicy": self.installation.image_pull_policy,
             "args": args,
-            "env": [pod::field_variable("POD_NAME", "metadata.name"), pod::field_variable("POD_IP", "status.podIP"), pod::field_variable("POD_ZONE", "metadata.labels['topology.kubernetes.io/zone']")],
+            "env": variables,
             "ports": self.envoy_ports(),
             "readinessProbe": {
                 "httpGet": {"path": bootstrap::READINESS_PATH, "port": self.parameters.status_port},

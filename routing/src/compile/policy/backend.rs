@@ -84,14 +84,14 @@ fn health_check(spec: &spec::HealthCheck) -> Result<HealthCheck, Problem> {
     if check.interval < SHORTEST_INTERVAL {
         return Err(Problem::unsupported(format!("interval: must not be shorter than {SHORTEST_INTERVAL:?}")));
     }
-    Ok(check)
+    Ok(HealthCheck { interval: values::paced(check.interval), ..check })
 }
 
 fn outlier_detection(spec: &spec::OutlierDetection) -> Result<OutlierDetection, Problem> {
     Ok(OutlierDetection {
         disabled: spec.disabled,
         consecutive_failures: number(spec.consecutive_failures, 1..=1_000_000, "consecutiveFailures")?,
-        ejection_time: period(&spec.ejection_time, "ejectionTime")?,
+        ejection_time: period(&spec.ejection_time, "ejectionTime")?.map(values::paced),
         max_ejection_percent: number(spec.max_ejection_percent, 1..=100, "maxEjectionPercent")?,
     })
 }

@@ -28,7 +28,11 @@ pub fn compile(spec: &ClientPolicySpec) -> Result<Policies, Problem> {
         max_connections: feature(&spec.max_connections, "maxConnections", |most| values::between(*most, 1..=ANY))?,
         client_timeouts: feature(&spec.timeouts, "timeouts", timeouts)?,
         paths: feature(&spec.paths, "paths", |spec| {
-            Ok(PathHandling { merge_slashes: spec.merge_slashes, escaped_slashes: spec.escaped_slashes })
+            Ok(PathHandling {
+                merge_slashes: spec.merge_slashes,
+                escaped_slashes: spec.escaped_slashes,
+                parameters: spec.parameters,
+            })
         })?,
         headers: feature(&spec.headers, "headers", headers)?,
         ..Policies::default()

@@ -54,7 +54,7 @@ fn keys(spec: &spec::Jwks, provider: &str, references: &mut References<'_>) -> R
         }
         (None, None, Some(remote)) => Ok(KeySet::Remote {
             endpoint: references.remote(remote, &format!("jwks/{provider}")).map_err(|problem| problem.at("remote"))?,
-            cache_duration: values::period(&spec.cache_duration, "cacheDuration")?,
+            cache_duration: values::period(&spec.cache_duration, "cacheDuration")?.map(values::paced),
         }),
         _ => Err(Problem::unsupported("exactly one of inline, valueRef and remote must be set")),
     }

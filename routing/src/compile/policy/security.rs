@@ -13,7 +13,8 @@ use super::{feature, jwt};
 use crate::compile::backend::Traffic;
 use crate::compile::text;
 use crate::model::{
-    ApiKey, AuthProtocol, AuthServer, BasicAuth, Confidential, CredentialPlace, ExternalAuth, IpFilter, Oidc, Policies,
+    ApiKey, AuthProtocol, AuthServer, BasicAuth, Confidential, CopiedHeaders, CredentialPlace, ExternalAuth, IpFilter,
+    Oidc, Policies,
 };
 use crate::status::Problem;
 
@@ -154,7 +155,9 @@ fn external_auth(spec: &spec::ExternalAuth, references: &mut References<'_>) -> 
         spec::AuthProtocol::HTTP => {
             let path = optional(&spec.path, "path", |path| values::sized(path, 1024))?.unwrap_or_default();
             let path_prefix = text::encode_path(&path, b"").trim_end_matches('/').to_owned();
-            let response_headers = names(&spec.response_headers, "responseHeaders")?;
+            let listed =
+                values::list(&spec.response_headers, 0..=64, "responseHeaders", |name| text::copied_header(name))?;
+            let response_headers = if listed.is_empty() { CopiedHeaders::All } else { CopiedHeaders::Listed(listed) };
             (AuthProtocol::Http { path_prefix, response_headers }, Traffic::Http)
         }
     };

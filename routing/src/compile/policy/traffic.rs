@@ -67,7 +67,8 @@ fn retry(spec: &spec::RetrySettings) -> Result<RetrySettings, Problem> {
     }
     let retry = Retry {
         codes: list(&spec.codes, 0..=32, "codes", error_status)?,
-        attempts: values::number(spec.attempts, 0..=100, "attempts")?.unwrap_or(options::DEFAULT_RETRIES),
+        attempts: values::number(spec.attempts, 0..=options::MOST_RETRIES, "attempts")?
+            .unwrap_or(options::DEFAULT_RETRIES),
         backoff: Some(backoff),
         max_backoff,
     };

@@ -14,6 +14,7 @@ use crate::status::Problem;
 /// The greatest number that the API's integers hold.
 pub const ANY: u32 = i32::MAX.unsigned_abs();
 const URL_LIMIT: usize = 2048;
+const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 
 pub fn optional<S, T>(
     spec: &Option<S>,
@@ -70,6 +71,12 @@ pub fn period(value: &Option<String>, field: &str) -> Result<Option<Duration>, P
         Some(Duration::ZERO) => Err(Problem::unsupported(format!("{field}: must not be zero"))),
         duration => Ok(duration),
     }
+}
+
+/// How often a proxy repeats some work. A shorter period is raised and not refused, since that would take the policy's
+/// other features out of force.
+pub fn paced(period: Duration) -> Duration {
+    period.max(SHORTEST_PERIOD)
 }
 
 /// The name of a request header that the proxy may write or remove.

@@ -7,19 +7,17 @@ use std::time::Duration;
 
 use envoy_types::pb::envoy::config::core::v3::{ApiVersion, GrpcService, HttpUri, grpc_service, http_uri};
 use envoy_types::pb::envoy::extensions::filters::http::ext_authz::v3::{
-    AuthorizationResponse, BufferSettings, ExtAuthz, HttpService, ext_authz::Services,
+    BufferSettings, ExtAuthz, HttpService, ext_authz::Services,
 };
 use envoy_types::pb::envoy::r#type::matcher::v3::ListStringMatcher;
 use envoy_types::pb::envoy::r#type::v3::{HttpStatus, StatusCode};
-use portico_routing::model::{AuthProtocol, ClusterId, ExternalAuth, TextMatch};
+use portico_routing::model::{AuthProtocol, ClusterId, ExternalAuth};
 
 use super::features::Feature;
-use super::scope;
+use super::{approval, scope};
 use crate::resources::{policy, proto};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Headers that describe the authorization server's own reply, and would corrupt the request if copied to it.
-const NEVER_COPIED: &str = "host|content-length|transfer-encoding|connection|content-type|content-encoding";
 
 pub(super) const FEATURE: Feature =
     policy::slot("portico.external_auth", |_, filters| policy::run(filter(filters.external_auth.as_ref()?, None)));
@@ -32,6 +30,7 @@ pub fn filter(auth: &ExternalAuth, timeout: Option<Duration>) -> ExtAuthz {
         transport_api_version: ApiVersion::V3.into(),
         allowed_headers: names(&auth.request_headers),
         disallowed_headers: private_headers(),
+        decoder_header_mutation_rules: approval::exceptions(&auth.protocol),
         with_request_body: (auth.max_body_bytes > 0).then_some(body),
         status_on_error: Some(HttpStatus { code: StatusCode::InternalServerError.into() }),
         ..Default::default()
@@ -59,37 +58,17 @@ fn service(auth: &ExternalAuth, timeout: Duration) -> Services {
         }
         AuthProtocol::Http { path_prefix, response_headers } => {
             let http_upstream_type = Some(http_uri::HttpUpstreamType::Cluster(auth.cluster.to_string()));
-            let all =
-                || ListStringMatcher { patterns: vec![proto::text_matcher(&TextMatch::Regex(all_but(NEVER_COPIED)))] };
             Services::HttpService(HttpService {
                 server_uri: Some(HttpUri { uri: format!("http://{}", auth.authority), timeout, http_upstream_type }),
                 path_prefix: path_prefix.clone(),
-                authorization_response: Some(AuthorizationResponse {
-                    allowed_upstream_headers: Some(names(response_headers).unwrap_or_else(all)),
-                    ..Default::default()
-                }),
+                authorization_response: Some(approval::response(response_headers)),
                 ..Default::default()
             })
         }
     }
 }
 
-fn names(names: &[impl AsRef<str>]) -> Option<ListStringMatcher> {
+pub(super) fn names(names: &[impl AsRef<str>]) -> Option<ListStringMatcher> {
     (!names.is_empty())
         .then(|| ListStringMatcher { patterns: names.iter().map(|name| proto::exact(name.as_ref())).collect() })
-}
-
-/// A regular expression for every header name but pseudo-headers and the `|`-separated `excluded`. RE2 has no negation,
-/// so it lists the ways to stop short of, depart from or go beyond those names.
-fn all_but(excluded: &str) -> String {
-    let names: Vec<&str> = excluded.split('|').collect();
-    let prefixes: std::collections::BTreeSet<&str> =
-        names.iter().flat_map(|name| (0..=name.len()).map(|end| &name[..end])).collect();
-    let alternative = |prefix: &&str| {
-        let next: String = names.iter().filter_map(|name| name.strip_prefix(prefix)?.chars().next()).collect();
-        let departure = format!("[^:{}].*", next.replace('-', r"\-"));
-        let may_stop = !prefix.is_empty() && !names.contains(prefix);
-        format!("{prefix}(?:{departure}){}", if may_stop { "?" } else { "" })
-    };
-    prefixes.iter().map(alternative).collect::<Vec<_>>().join("|")
 }

@@ -11,7 +11,7 @@ use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{Filters, Rule};
 use prost::Message;
 
-use super::{cors, external_auth, session};
+use super::{approval, cors, external_auth, session};
 use crate::resources::policy::{self, compression, rate_limit};
 use crate::resources::proto;
 
@@ -33,6 +33,7 @@ const FEATURES: &[Feature] = &[
     policy::error_pages::FEATURE,
     policy::ip_filter::FEATURE,
     cors::FEATURE,
+    rate_limit::KEYS_BEFORE_AUTH,
     rate_limit::LOCAL_BEFORE_AUTH,
     rate_limit::GLOBAL_BEFORE_AUTH,
     policy::body_limit::FEATURE,
@@ -42,7 +43,10 @@ const FEATURES: &[Feature] = &[
     policy::jwt::FEATURE,
     policy::jwt_rules::FEATURE,
     policy::external_auth::FEATURE,
+    approval::OF_POLICY,
     external_auth::FEATURE,
+    approval::OF_FILTER,
+    rate_limit::KEYS_AFTER_AUTH,
     rate_limit::LOCAL_AFTER_AUTH,
     rate_limit::GLOBAL_AFTER_AUTH,
     policy::external_processing::FEATURE,

@@ -9,8 +9,8 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 };
 use portico_routing::model::ListenerId;
 
-use super::{fallback, features, scope};
-use crate::resources::proto;
+use super::{bad_request, fallback, features, scope};
+use crate::resources::{buffers, proto};
 
 /// For a connection without requests, and for a stream on which nothing moves.
 const IDLE_SECONDS: u64 = 3600;
@@ -18,13 +18,16 @@ const REQUEST_HEADERS_SECONDS: u64 = 60;
 const MAX_HEADER_KIB: u32 = 96;
 const MAX_HEADERS: u32 = 256;
 const MAX_CONCURRENT_STREAMS: u32 = 256;
-const STREAM_WINDOW_BYTES: u32 = 1 << 20;
-const CONNECTION_WINDOW_BYTES: u32 = 4 << 20;
 
 pub fn build(port: u16, tls_listener: Option<&ListenerId>, validates_clients: bool) -> HttpConnectionManager {
     let router = Router { suppress_envoy_headers: true, ..Default::default() };
     let router = proto::extension("envoy.filters.http.router", router);
-    let http_filters = vec![filter(fallback::filter(port)), features::placeholder(), filter(router)];
+    let http_filters = vec![
+        filter(bad_request::ambiguous_host()),
+        filter(fallback::filter(port)),
+        features::placeholder(),
+        filter(router),
+    ];
 
     let mut built = HttpConnectionManager {
         stat_prefix: format!("{}_{port}", if tls_listener.is_some() { "https" } else { "http" }),
@@ -49,8 +52,8 @@ pub fn build(port: u16, tls_listener: Option<&ListenerId>, validates_clients: bo
         http_protocol_options: Some(Http1ProtocolOptions { accept_http_10: true, ..Default::default() }),
         http2_protocol_options: Some(Http2ProtocolOptions {
             max_concurrent_streams: proto::number(MAX_CONCURRENT_STREAMS),
-            initial_stream_window_size: proto::number(STREAM_WINDOW_BYTES),
-            initial_connection_window_size: proto::number(CONNECTION_WINDOW_BYTES),
+            initial_stream_window_size: proto::number(buffers::STREAM_BYTES),
+            initial_connection_window_size: proto::number(buffers::CLIENT_WINDOW_BYTES),
             ..Default::default()
         }),
         ..Default::default()

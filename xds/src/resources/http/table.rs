@@ -1,13 +1,14 @@
 //! Route tables and their virtual hosts.
 
 use envoy_types::pb::envoy::config::route::v3::{FilterConfig, Route, RouteConfiguration, VirtualHost};
+use envoy_types::pb::google::protobuf::UInt64Value;
 use portico_routing::hostname;
 use portico_routing::model::{Table, TableId};
 use prost::Message;
 
 use super::features::{self, FeatureSet};
 use super::{fallback, matching, route, scope};
-use crate::resources::proto;
+use crate::resources::{buffers, proto};
 
 const VIRTUAL_HOSTS_FIELD: u32 = 2;
 const ROUTES_FIELD: u32 = 3;
@@ -49,9 +50,13 @@ pub fn encode_host(id: &TableId, table: &Table) -> Host {
     let is_wildcard = hostname::is_wildcard(&id.hostname);
     // An exact scope has matched the hostname already.
     let domain = if is_wildcard { &id.hostname } else { hostname::ANY };
-    let mut body =
-        VirtualHost { name: id.hostname.to_string(), domains: vec![domain.to_owned()], ..Default::default() }
-            .encode_to_vec();
+    let host = VirtualHost {
+        name: id.hostname.to_string(),
+        domains: vec![domain.to_owned()],
+        request_body_buffer_limit: Some(UInt64Value { value: buffers::BODY_BYTES }),
+        ..Default::default()
+    };
+    let mut body = host.encode_to_vec();
     let mut append = |route: Vec<u8>| proto::append_field(&mut body, ROUTES_FIELD, &route);
 
     if let Some(listener) = &table.tls_listener {

@@ -4,8 +4,9 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 use envoy_types::pb::envoy::extensions::http::original_ip_detection::xff::v3::{XffConfig, XffTrustedCidrs};
 use portico_routing::model::{Chain, ForwardedFor, Policies, ProxyProtocol};
 
-use super::{cidr, proto, request_handling};
+use super::{cidr, forwarded_for, proto, request_handling};
 use crate::ProxyHeader;
+use crate::resources::http::manager::filter;
 
 /// Envoy replaces or removes these only while it goes by the connection's own address.
 const EDGE_HEADERS: [&str; 6] = [
@@ -26,10 +27,12 @@ pub fn proxy_header(chains: &[Chain]) -> Option<ProxyHeader> {
 }
 
 pub fn apply(manager: &mut HttpConnectionManager, policies: &Policies) {
-    match policies.forwarded_for.as_deref() {
-        None => {}
-        Some(ForwardedFor::TrustedHops(hops)) => manager.xff_num_trusted_hops = *hops,
-        Some(ForwardedFor::TrustedRanges(ranges)) => {
+    let Some(trust) = policies.forwarded_for.as_deref() else { return };
+    manager.early_header_mutation_extensions.push(forwarded_for::make_bare(trust));
+    manager.http_filters.insert(0, filter(forwarded_for::refuse_unknown_clients(trust)));
+    match trust {
+        ForwardedFor::TrustedHops(hops) => manager.xff_num_trusted_hops = *hops,
+        ForwardedFor::TrustedRanges(ranges) => {
             let detection = XffConfig {
                 xff_trusted_cidrs: Some(XffTrustedCidrs { cidrs: ranges.iter().map(cidr).collect() }),
                 skip_xff_append: proto::boolean(false),

@@ -15,12 +15,12 @@ use envoy_types::pb::envoy::extensions::common::ratelimit::v3::{
 };
 use envoy_types::pb::envoy::extensions::filters::http::local_ratelimit::v3::LocalRateLimit;
 use envoy_types::pb::envoy::extensions::filters::http::ratelimit::v3 as global;
-use envoy_types::pb::envoy::r#type::metadata::v3::{MetadataKey, metadata_key};
 use envoy_types::pb::envoy::r#type::v3::TokenBucket;
 use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{Filters, RateLimit, RateLimitKey, RateLimitUnit, Rule, Target};
 
-use super::{Feature, jwt, proto, run, slot};
+use super::limit_keys::{self, Keys};
+use super::{Feature, proto, run, slot};
 use crate::resources::http::matching;
 use crate::resources::services;
 
@@ -28,6 +28,16 @@ pub const LOCAL_BEFORE_AUTH: Feature = slot("portico.local_limit", |rule, filter
 pub const GLOBAL_BEFORE_AUTH: Feature = slot("portico.global_limit", |rule, filters| global(rule, filters, false));
 pub const LOCAL_AFTER_AUTH: Feature = slot("portico.local_user_limit", |rule, filters| local(rule, filters, true));
 pub const GLOBAL_AFTER_AUTH: Feature = slot("portico.global_user_limit", |rule, filters| global(rule, filters, true));
+pub const KEYS_BEFORE_AUTH: Feature = Feature {
+    name: "portico.limit_keys",
+    idle: limit_keys::idle,
+    per_route: |rule, filters| short_keys(rule, filters, Step { after_auth: false, is_global: false }).shorten(),
+};
+pub const KEYS_AFTER_AUTH: Feature = Feature {
+    name: "portico.user_limit_keys",
+    idle: limit_keys::idle,
+    per_route: |rule, filters| short_keys(rule, filters, Step { after_auth: true, is_global: false }).shorten(),
+};
 
 const SERVICE_TIMEOUT: Duration = Duration::from_millis(500);
 /// How many clients a proxy remembers for each local limit. The one seen longest ago is forgotten first.
@@ -62,6 +72,15 @@ fn steps<'a>(rule: &'a Rule, filters: &Filters) -> Option<Vec<(Step, &'a RateLim
     let is_forwarded =
         rule.branches.iter().all(|branch| !matches!(branch.target, Target::Redirect(_) | Target::Direct(_)));
     Some(local.map(|limit| step(false, limit)).chain(global.map(|limit| step(is_forwarded, limit))).collect())
+}
+
+/// The rate limit service keeps only digests, so it is sent whole values.
+fn short_keys(rule: &Rule, filters: &Filters, step: Step) -> Keys {
+    if step.is_global {
+        return Keys::default();
+    }
+    let counted = steps(rule, filters).into_iter().flatten().filter(|(own, _)| *own == step);
+    Keys::of(rule, counted.map(|(_, limit)| limit))
 }
 
 fn local(rule: &Rule, filters: &Filters, after_auth: bool) -> Option<Any> {
@@ -153,6 +172,7 @@ impl Descriptor<'_> {
 fn descriptors<'a>(rule: &'a Rule, filters: &Filters, step: Step) -> Option<Vec<Descriptor<'a>>> {
     let steps = steps(rule, filters)?;
     let sets_headers = steps.iter().all(|(other, _)| *other <= step);
+    let short = short_keys(rule, filters, step);
     let mut descriptors = Vec::new();
     for (_, limit) in steps.into_iter().filter(|(own, _)| *own == step) {
         let mut common = vec![
@@ -166,9 +186,9 @@ fn descriptors<'a>(rule: &'a Rule, filters: &Filters, step: Step) -> Option<Vec<
             match key {
                 RateLimitKey::Route => common.push(constant(&format!("route-{index}"), rule.route.to_string())),
                 RateLimitKey::ClientAddress => common.push(client_address()),
-                RateLimitKey::Claim(path) => common.extend(claim(rule, index, path)),
+                RateLimitKey::Claim(path) => common.extend(claim(rule, index, path, &short)),
                 RateLimitKey::Header(name) => {
-                    by_header.push(header(index, name));
+                    by_header.push(header(index, name, &short));
                     let header_match_specifier = Some(HeaderMatchSpecifier::PresentMatch(true));
                     present.push(HeaderMatcher { name: name.clone(), header_match_specifier, ..Default::default() });
                 }
@@ -203,9 +223,15 @@ fn when(key: &str, headers: Vec<HeaderMatcher>, all_match: bool) -> Option<Part>
     (!action.headers.is_empty()).then(|| (entry(key, "headers"), ActionSpecifier::HeaderValueMatch(action)))
 }
 
-fn header(index: usize, name: &str) -> Part {
+fn header(index: usize, name: &str, short: &Keys) -> Part {
     let descriptor_key = format!("header-{index}");
     let entry = entry(&descriptor_key, "");
+    if let metadata_key @ Some(_) = short.find(&[name.to_owned()]) {
+        return (
+            entry,
+            ActionSpecifier::Metadata(action::MetaData { descriptor_key, metadata_key, ..Default::default() }),
+        );
+    }
     let action = action::RequestHeaders { header_name: name.into(), descriptor_key, skip_if_absent: false };
     (entry, ActionSpecifier::RequestHeaders(action))
 }
@@ -217,18 +243,14 @@ fn client_address() -> Part {
 }
 
 /// One part for each provider, since their subjects are different people.
-fn claim(rule: &Rule, index: usize, path: &[String]) -> Vec<Part> {
-    let providers = rule.policies().and_then(|policies| policies.jwt.as_ref()).map_or(&[][..], |jwt| &jwt.providers);
-    let segment = |key: &String| metadata_key::PathSegment {
-        segment: Some(metadata_key::path_segment::Segment::Key(key.clone())),
-    };
+fn claim(rule: &Rule, index: usize, path: &[String], short: &Keys) -> Vec<Part> {
     let part = |provider: &String| {
         let descriptor_key = format!("claim-{index}-{provider}");
         let entry = entry(&descriptor_key, "");
-        let path = [provider].into_iter().chain(path).map(segment).collect();
-        let metadata_key = Some(MetadataKey { key: jwt::CLAIMS.into(), path });
+        let source = limit_keys::claim_source(provider, path);
+        let metadata_key = Some(short.find(&source).unwrap_or_else(|| limit_keys::claim(&source)));
         let action = action::MetaData { descriptor_key, metadata_key, default_value: "-".into(), ..Default::default() };
         (entry, ActionSpecifier::Metadata(action))
     };
-    providers.iter().map(|provider| part(&provider.name)).collect()
+    limit_keys::providers(rule).map(part).collect()
 }

@@ -1,0 +1,70 @@
+//! Requests that the proxy and a backend, or the proxy before it, could read in different ways.
+
+use super::*;
+
+async fn start(security: Value, clients: Value) -> Run {
+    let site = site("SecurityPolicy", &[("admin", security)]);
+    Run::start(&[site, on_gateway("ClientPolicy", "clients", clients), users(), backend("app").await]).await
+}
+
+#[tokio::test]
+async fn two_hosts_in_one_request_get_400() {
+    let run = start(basic_auth(), json!({})).await;
+
+    for first in ["exact.test", "exact.test:80", "any.wild.test", "other.example"] {
+        for rest in ["\r\nhost: exact.test", "\r\nhost: any.wild.test", ",exact.test", "@exact.test"] {
+            assert_contains(&fetch(&run, &format!("{first}{rest}"), "/").await, "HTTP/1.1 400 ");
+        }
+    }
+    assert_eq!(run.get("[::1]:80", "/").await.answer(), "app");
+}
+
+#[tokio::test]
+async fn path_parameters_can_be_refused_or_redirected_away() {
+    let reject = start(basic_auth(), json!({"paths": {"parameters": "Reject"}})).await;
+    let redirect = start(basic_auth(), json!({"paths": {"parameters": "Redirect"}})).await;
+
+    for host in HOSTS {
+        for (path, plain) in [
+            ("/admin;x", "/admin"),
+            ("/admin;jsessionid=1/users;a;b?c=;", "/admin/users?c=;"),
+            ("/;x/admin", "/admin"),
+            ("/;/elsewhere.example", "/elsewhere.example"),
+        ] {
+            assert_eq!(reject.get(host, path).await.answer(), "400", "{host}{path}");
+            let reply = redirect.get(host, path).await;
+            assert_eq!((reply.status, reply.header("location").as_str()), (307, plain), "{host}{path}");
+        }
+        for run in [&reject, &redirect] {
+            assert_ne!(run.get(host, "/a/..;/admin").await.answer(), "app", "{host}");
+            assert_eq!([run.get(host, "/admin").await.answer(), run.get(host, "/?a;b").await.answer()], ["401", "app"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_forwarded_address_counts_in_every_spelling_and_an_unreadable_one_is_refused() {
+    let deny = json!({"ipFilter": {"deny": ["192.0.2.0/24", "2001:db8::/48"]}});
+    for (trust, later) in [
+        (json!({"trustedHops": 1}), ""),
+        (json!({"trustedHops": 2}), ", 10.0.0.2:443"),
+        (json!({"trustedRanges": ["127.0.0.8", "10.0.0.0/8"]}), ""),
+        (json!({"trustedRanges": ["127.0.0.8", "10.0.0.0/8"]}), ", 10.0.0.2:443, [::ffff:10.0.0.3]:1"),
+    ] {
+        let run = start(deny.clone(), json!({"forwardedFor": trust})).await;
+        let denied =
+            ["192.0.2.7:50123", "::ffff:192.0.2.7", "[::ffff:192.0.2.7]:1", "[2001:db8::7]:1", "[2001:db8::7]"];
+        let unreadable = ["unknown", "192.0.2.7:x", "192.0.2.7 1"];
+        let admitted = ["198.51.100.7", "198.51.100.7:50123", "2001:db8:1::7", "[2001:db8:1::7]:1"];
+        for host in TWO_HOSTS {
+            for (clients, expected) in [(&denied[..], "403"), (&unreadable, "403"), (&admitted, "app")] {
+                for (earlier, client) in clients.iter().flat_map(|client| [("", client), ("é:1, ", client)]) {
+                    let addresses = format!("{earlier}{client}{later}");
+                    let sent = request(host, "/admin").header("x-forwarded-for", addresses.as_bytes());
+                    assert_eq!(send_from(8, &run, sent).await.answer(), expected, "{addresses} with {trust}");
+                }
+            }
+            assert_eq!(send_from(8, &run, request(host, "/admin")).await.answer(), "app", "{trust}");
+        }
+    }
+}
