@@ -21,6 +21,7 @@ mod manual;
 mod matches;
 mod migrate;
 mod monitoring;
+mod network_policies;
 mod never_rejected;
 mod parameters;
 mod patches;

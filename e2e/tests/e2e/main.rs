@@ -21,6 +21,7 @@ mod openshift;
 mod packaging;
 mod platforms;
 mod policies;
+mod privileges;
 mod proxies;
 mod rate_limits;
 mod releases;

@@ -7,6 +7,7 @@ use tokio::sync::Mutex;
 
 use crate::compatibility::metrics::assert_released_metrics_exist;
 use crate::harness::*;
+use crate::privileges::assert_network_policy_fits;
 
 const SERVICE: &str = "portico-system/portico-ratelimit";
 /// These have no series until a DNSZone has been worked on, which another test may or may not have caused.
@@ -77,7 +78,9 @@ async fn two_proxies_share_a_budget_in_a_service_that_runs_only_while_it_is_need
     let refusal = test.expand(" 429 RL request_rate_limited httproute/$NS/scarce/rule/0 ");
     eventually("the access log", async || check(kubectl(&logs, "").unwrap(), |log| log.contains(&refusal))).await;
     assert_monitored_metrics_exist(&test).await;
-    assert_released_metrics_exist("ratelimit", &Installation::shared().pods(&test, "ratelimit").await[0]).await;
+    let service = Installation::shared().pods(&test, "ratelimit").await.into_iter().find(is_ready).unwrap();
+    assert_released_metrics_exist("ratelimit", &service).await;
+    assert_network_policy_fits(&test, "ratelimit", &service).await;
 
     test.delete("TrafficPolicy", "scarce").await;
     test.delete("TrafficPolicy", "ample").await;

@@ -7,6 +7,7 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use crate::harness::*;
+use crate::privileges::{assert_network_policy_fits, open_ports};
 
 const TENANT: &str = "$NS-tenant";
 
@@ -145,19 +146,6 @@ async fn a_tenant_takes_no_dns_name_and_gains_nothing_through_parameters() {
     }
 }
 
-/// The TCP ports on which a Pod listens beyond its loopback address.
-async fn open_ports(pod: &Value) -> BTreeSet<u64> {
-    let process = process_id(pod).await.unwrap();
-    let tables = ["tcp", "tcp6"].map(|it| std::fs::read_to_string(format!("/proc/{process}/net/{it}")).unwrap());
-    let port = |line: &str| {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        let (address, port) = fields[1].split_once(':')?;
-        let is_listening = fields[3] == "0A";
-        (is_listening && address != "0100007F").then(|| u64::from_str_radix(port, 16).unwrap())
-    };
-    tables.concat().lines().filter_map(port).collect()
-}
-
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
 async fn no_admin_endpoint_can_be_reached_and_network_policies_name_the_open_ports() {
@@ -165,11 +153,7 @@ async fn no_admin_endpoint_can_be_reached_and_network_policies_name_the_open_por
     test.serving_gateway("web", json!({})).await;
     for role in ["operator", "control-plane"] {
         let pod = Installation::shared().pods(&test, role).await.into_iter().find(is_ready).unwrap();
-        let policy = test.get("NetworkPolicy", &format!("portico-system/portico-{role}")).await["spec"].take();
-        let selector = policy["podSelector"]["matchLabels"].as_object().unwrap();
-        assert!(selector.iter().all(|(label, value)| pod["metadata"]["labels"][label] == *value));
-        let allowed = policy["ingress"][0]["ports"].as_array().unwrap().iter().filter_map(|it| it["port"].as_u64());
-        assert_eq!(open_ports(&pod).await, allowed.collect());
+        assert_network_policy_fits(&test, role, &pod).await;
 
         let address = pod_ip(&pod).unwrap();
         TcpStream::connect((address, 8081)).await.unwrap_err();
@@ -177,7 +161,7 @@ async fn no_admin_endpoint_can_be_reached_and_network_policies_name_the_open_por
     }
 
     let proxy = test.generated("Pod", "web").await.remove(0);
-    assert_eq!(open_ports(&proxy).await, BTreeSet::from([80, 19001]));
+    assert_eq!(open_ports(&proxy, "tcp").await, BTreeSet::from([80, 19001]));
     let at = |path| url(&pod_ip(&proxy).unwrap().to_string(), 19001, path);
     assert_eq!(page(&at("/stats/prometheus")).await.unwrap().0, 200);
     for path in ["/config_dump", "/certs", "/stats/prometheus/..%2f..%2fconfig_dump", "/ready%2f..%2fconfig_dump"] {

@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::*;
+use crate::privileges::assert_network_policy_fits;
 
 fn ask(server: &str, question: &str) -> String {
     let output =
@@ -60,6 +61,7 @@ async fn every_replica_answers_and_each_horizon_has_its_own_target() {
     let answers: Vec<_> =
         pods.iter().map(|pod| ask(pod["status"]["podIP"].as_str().unwrap(), &format!("-p 5353 {app}"))).collect();
     assert_eq!(answers, ["192.0.2.2", "192.0.2.2"]);
+    assert_network_policy_fits(&test, "dns", &pods[0]).await;
 
     let lost = test.get("ConfigMap", "portico-system/portico-dns-$NS").await["metadata"]["uid"].take();
     test.delete("ConfigMap", "portico-system/portico-dns-$NS").await;
