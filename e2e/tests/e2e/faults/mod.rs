@@ -2,6 +2,7 @@
 
 mod churn;
 mod deck;
+mod growth;
 mod scene;
 mod settled;
 mod soak;

@@ -1,21 +1,22 @@
 //! Whether the long-lived processes level off.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::growth::Series;
 use super::scene::Scene;
 use crate::harness::*;
 
 const PERIOD: Duration = Duration::from_secs(20);
-/// How far the median of the last third may lie above that of the middle third.
-const TOLERANCE: f64 = 1.1;
+/// A leak in whichever replica leads is spread over all of them, so memory is also added up.
+const TOTAL_MEMORY: &str = "MiB in all replicas";
 
-/// By role and quantity. Each sample is the largest among the replicas, since a leader has more of everything and
-/// the lead changes hands.
+/// By role and quantity. But for [`TOTAL_MEMORY`], each sample is the largest among the replicas, since a leader has
+/// more of everything and the lead changes hands.
 #[derive(Default)]
-pub struct Samples(BTreeMap<String, Vec<f64>>);
+pub struct Samples(BTreeMap<String, Series>);
 
 impl Samples {
     pub async fn keep(&mut self, scene: &Scene) {
@@ -30,16 +31,19 @@ impl Samples {
                 processes.push((role, process_id(pod).await.unwrap(), metrics));
             }
         }
+        let started = Instant::now();
         loop {
-            let mut largest = BTreeMap::<String, f64>::new();
+            let mut sample = BTreeMap::<String, f64>::new();
             let mut add = |role: &str, quantity: &str, value: f64| {
-                let so_far = largest.entry(format!("{role}, {quantity}")).or_default();
-                *so_far = so_far.max(value);
+                let so_far = sample.entry(format!("{role}, {quantity}")).or_default();
+                *so_far = if quantity == TOTAL_MEMORY { *so_far + value } else { so_far.max(value) };
             };
             for (role, process, metrics) in &processes {
                 let status = std::fs::read_to_string(format!("/proc/{process}/status")).expect("the same process");
                 let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-                add(role, "MiB", resident.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0);
+                let memory = resident.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0;
+                add(role, "MiB", memory);
+                add(role, TOTAL_MEMORY, memory);
                 if let Ok(listing) = scene.as_root(&format!("ls /proc/{process}/fd")).await {
                     add(role, "file descriptors", listing.lines().count() as f64);
                 }
@@ -47,29 +51,47 @@ impl Samples {
                     add(role, "series", text.lines().filter(|line| !line.starts_with('#')).count() as f64);
                 }
             }
-            for (name, value) in largest {
-                self.0.entry(name).or_default().push(value);
+            for (name, value) in sample {
+                self.0.entry(name).or_default().push(started.elapsed().as_secs_f64() / 60.0, value);
             }
             tokio::time::sleep(PERIOD).await;
         }
     }
 
     pub fn report(&self) -> Value {
-        self.0.iter().map(|(name, all)| (name.clone(), json!({"medians": medians(all), "samples": all}))).collect()
+        let describe = |series: &Series| {
+            json!({
+                "medians": series.medians(), "growth_an_hour": series.growth_an_hour(),
+                "samples": series.values, "minutes": series.minutes,
+            })
+        };
+        self.0.iter().map(|(name, series)| (name.clone(), describe(series))).collect()
     }
 
     pub fn growing(&self) -> Vec<String> {
-        let medians = self.0.iter().map(|(name, all)| (name, medians(all)));
-        medians.filter(|(_, [_, middle, last])| *last > middle * TOLERANCE).map(|it| format!("{it:?}")).collect()
+        let mut growing = Vec::new();
+        for (name, series) in &self.0 {
+            let (is_memory, growth) = (name.ends_with(TOTAL_MEMORY), series.growth_an_hour());
+            if is_memory && growth.is_none() {
+                eprintln!("{name}: the soak is too short to find a slow leak");
+            }
+            if series.grows_by_a_tenth() || (is_memory && series.leaks()) {
+                growing.push(format!("{name}: the medians are {:?}, and an hour adds {growth:?}", series.medians()));
+            }
+        }
+        growing
     }
 }
 
-/// Of each third.
-fn medians(samples: &[f64]) -> [f64; 3] {
-    assert!(samples.len() >= 3, "the soak is too short");
-    [0, 1, 2].map(|third| {
-        let mut part = samples[samples.len() * third / 3..samples.len() * (third + 1) / 3].to_vec();
-        part.sort_by(f64::total_cmp);
-        part[part.len() / 2]
-    })
+#[test]
+fn a_slow_leak_in_whichever_replica_leads_fails_the_soak() {
+    let mut samples = Samples::default();
+    for minute in (0..30).map(f64::from) {
+        let each_replica = 80.0 + 5.0 * minute / 60.0;
+        for (quantity, value) in [("MiB", each_replica), (TOTAL_MEMORY, 2.0 * each_replica), ("series", 200.0)] {
+            samples.0.entry(format!("operator, {quantity}")).or_default().push(minute, value);
+        }
+    }
+    let growing = samples.growing();
+    assert!(growing.len() == 1 && growing[0].starts_with("operator, MiB in all replicas"), "{growing:?}");
 }
