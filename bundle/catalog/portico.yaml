@@ -38,6 +38,11 @@ properties:
 - type: olm.gvk
   value:
     group: portico.dev
+    kind: HostnameClaim
+    version: v1
+- type: olm.gvk
+  value:
+    group: portico.dev
     kind: DNSZone
     version: v1
 - type: olm.gvk
@@ -108,6 +113,18 @@ properties:
                   "minReplicas": 2
                 }
               }
+            }
+          },
+          {
+            "apiVersion": "portico.dev/v1",
+            "kind": "HostnameClaim",
+            "metadata": {
+              "name": "example"
+            },
+            "spec": {
+              "gatewayName": "edge",
+              "holder": "shop",
+              "hostname": "shop.apps.example.com"
             }
           },
           {
@@ -366,6 +383,9 @@ properties:
         - description: Which namespaces may use which hostnames.
           displayName: Hostnames
           path: hostnames
+        - description: What the ListenerSets of other namespaces may do.
+          displayName: Listener Sets
+          path: listenerSets
         - description: The platform's load balancer.
           displayName: Load Balancer
           path: loadBalancer
@@ -386,6 +406,27 @@ properties:
           path: conditions
           x-descriptors:
           - urn:alm:descriptor:io.kubernetes.conditions
+        version: v1
+      - description: >-
+          Written by Portico for a Gateway whose hostnames are Exclusive. Delete one to
+          release its hostname early.
+        displayName: HostnameClaim
+        kind: HostnameClaim
+        name: hostnameclaims.portico.dev
+        specDescriptors:
+        - description: The Gateway.
+          displayName: Gateway Name
+          path: gatewayName
+        - description: The namespace that holds the hostname.
+          displayName: Holder
+          path: holder
+        - description: An exact name, or a wildcard.
+          displayName: Hostname
+          path: hostname
+        - description: Since when no route or ListenerSet of the holder has used the hostname.
+          displayName: Unused Since
+          path: unusedSince
+        statusDescriptors: []
         version: v1
       - description: "A zone that Portico may write: where it is, how to get in, and who may publish there."
         displayName: DNSZone

@@ -38,6 +38,7 @@ rules:
   - portico.dev
   resources:
   - gatewayparameters
+  - hostnameclaims
   - dnsrecords
   - envoypatchpolicies
   verbs:

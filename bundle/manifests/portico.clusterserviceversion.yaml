@@ -43,6 +43,18 @@ metadata:
         },
         {
           "apiVersion": "portico.dev/v1",
+          "kind": "HostnameClaim",
+          "metadata": {
+            "name": "example"
+          },
+          "spec": {
+            "gatewayName": "edge",
+            "holder": "shop",
+            "hostname": "shop.apps.example.com"
+          }
+        },
+        {
+          "apiVersion": "portico.dev/v1",
           "kind": "DNSZone",
           "metadata": {
             "name": "apps"
@@ -303,6 +315,9 @@ spec:
       - description: Which namespaces may use which hostnames.
         displayName: Hostnames
         path: hostnames
+      - description: What the ListenerSets of other namespaces may do.
+        displayName: Listener Sets
+        path: listenerSets
       - description: The platform's load balancer.
         displayName: Load Balancer
         path: loadBalancer
@@ -323,6 +338,27 @@ spec:
         path: conditions
         x-descriptors:
         - urn:alm:descriptor:io.kubernetes.conditions
+      version: v1
+    - description: >-
+        Written by Portico for a Gateway whose hostnames are Exclusive. Delete one to
+        release its hostname early.
+      displayName: HostnameClaim
+      kind: HostnameClaim
+      name: hostnameclaims.portico.dev
+      specDescriptors:
+      - description: The Gateway.
+        displayName: Gateway Name
+        path: gatewayName
+      - description: The namespace that holds the hostname.
+        displayName: Holder
+        path: holder
+      - description: An exact name, or a wildcard.
+        displayName: Hostname
+        path: hostname
+      - description: Since when no route or ListenerSet of the holder has used the hostname.
+        displayName: Unused Since
+        path: unusedSince
+      statusDescriptors: []
       version: v1
     - description: "A zone that Portico may write: where it is, how to get in, and who may publish there."
       displayName: DNSZone
@@ -806,6 +842,17 @@ spec:
         - apiGroups:
           - portico.dev
           resources:
+          - hostnameclaims
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - portico.dev
+          resources:
           - dnszones
           - dnsrecords
           verbs:
@@ -980,6 +1027,7 @@ spec:
           - portico.dev
           resources:
           - gatewayparameters
+          - hostnameclaims
           - dnsrecords
           - envoypatchpolicies
           verbs:

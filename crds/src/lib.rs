@@ -4,6 +4,7 @@ mod add_ons;
 mod condition;
 mod control_plane;
 mod dns;
+mod hostname_claim;
 mod parameters;
 mod patch_policy;
 mod pod;
@@ -16,6 +17,7 @@ pub use add_ons::*;
 pub use condition::{Condition, ConditionStatus};
 pub use control_plane::*;
 pub use dns::*;
+pub use hostname_claim::*;
 pub use parameters::*;
 pub use patch_policy::*;
 pub use pod::*;
@@ -35,6 +37,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         ControlPlane::crd(),
         ControlPlaneRevision::crd(),
         GatewayParameters::crd(),
+        HostnameClaim::crd(),
         DNSZone::crd(),
         DNSRecord::crd(),
         SecurityPolicy::crd(),

@@ -76,6 +76,7 @@ kinds! {
     ReferenceGrant = "ReferenceGrant" in GATEWAY_GROUP,
     BackendTlsPolicy = "BackendTLSPolicy" in GATEWAY_GROUP,
     GatewayParameters = "GatewayParameters" in PORTICO_GROUP,
+    HostnameClaim = "HostnameClaim" in PORTICO_GROUP,
     SecurityPolicy = "SecurityPolicy" in PORTICO_GROUP,
     TrafficPolicy = "TrafficPolicy" in PORTICO_GROUP,
     ClientPolicy = "ClientPolicy" in PORTICO_GROUP,

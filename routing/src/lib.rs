@@ -3,6 +3,7 @@
 //! Everything here is synchronous, deterministic and free of I/O. A user's mistake is a status value, never an error.
 //! [`api`] has the input, [`Engine`] does the work, and [`model`] and [`status`] have the output.
 
+pub mod admission;
 pub mod api;
 pub mod certificate;
 mod compile;
@@ -13,7 +14,6 @@ mod key;
 pub mod listeners;
 pub mod model;
 pub mod regex;
-mod reservations;
 pub mod status;
 mod store;
 pub mod trace;

@@ -2,12 +2,12 @@
 //!
 //! It reads no Secret, so that a Gateway has its ports, address and DNS names while a certificate is still missing.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
-use crate::api::{AllowedNamespaces, Gateway, Labels, Listener, ListenerSet, Policy};
+use crate::admission::{Admission, Use};
+use crate::api::{AllowedNamespaces, CLUSTER_ROUTABILITY, Gateway, Labels, Listener, ListenerSet, Policy};
 use crate::hostname;
 use crate::key::{Kind, ObjectId};
-use crate::reservations::Reservations;
 use crate::status::Problem;
 
 /// Ports that a proxy Pod uses for itself.
@@ -70,6 +70,10 @@ impl Protocol {
         matches!(self, Self::Http | Self::Https)
     }
 
+    pub fn has_hostnames(self) -> bool {
+        !matches!(self, Self::Tcp | Self::Udp)
+    }
+
     pub fn route_kinds(self) -> &'static [Kind] {
         match self {
             Self::Http | Self::Https => &[Kind::HttpRoute, Kind::GrpcRoute],
@@ -87,26 +91,19 @@ impl Protocol {
 
 /// A Gateway or one of its ListenerSets, after the merge.
 #[derive(Debug)]
-pub struct Member<'a> {
+pub(crate) struct Member<'a> {
     pub id: ObjectId,
     pub generation: i64,
     /// False for a ListenerSet that the Gateway's `allowedListeners` leaves out; it then has no listeners.
     pub allowed: bool,
     pub listeners: Vec<(&'a Listener, Result<Protocol, Problem>)>,
+    /// The hostnames that it asks to hold.
+    pub uses: Vec<Use>,
 }
 
 /// The Gateway first, then its ListenerSets in order of precedence. Sets of other Gateways are passed over.
-pub fn merge<'a, 'l>(
-    gateway: &'a Gateway,
-    sets: impl IntoIterator<Item = &'a ListenerSet>,
-    namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
-) -> Vec<Member<'a>> {
-    merge_around(&Reservations::default(), gateway, sets, namespace_labels)
-}
-
-/// [`merge`], in which no listener may take a hostname that is reserved for others.
-pub(crate) fn merge_around<'a, 'l>(
-    reservations: &Reservations,
+pub(crate) fn merge<'a, 'l>(
+    admission: Admission<'_>,
     gateway: &'a Gateway,
     sets: impl IntoIterator<Item = &'a ListenerSet>,
     namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
@@ -120,24 +117,27 @@ pub(crate) fn merge_around<'a, 'l>(
         id: ObjectId::new(Kind::Gateway, key),
         generation: gateway.metadata.generation(),
         allowed: true,
-        listeners: claims.admit(&gateway.spec.listeners, |_| Ok(())),
+        listeners: claims.admit(&gateway.spec.listeners, |_, _| Ok(())),
+        uses: Vec::new(),
     }];
     for set in sets {
         let policy = &gateway.spec.allowed_listeners.namespaces;
         let allowed = admits(policy, "None", &gateway.metadata.namespace, &set.metadata.namespace, &namespace_labels);
-        let may_take = |pattern: &str| reservations.check_listener(pattern, &set.metadata.namespace);
+        let may_take =
+            |listener: &Listener, protocol| admission.check_listener(listener, protocol, &set.metadata.namespace);
         members.push(Member {
             id: ObjectId::new(Kind::ListenerSet, set.metadata.key()),
             generation: set.metadata.generation(),
             allowed,
             listeners: if allowed { claims.admit(&set.spec.listeners, may_take) } else { Vec::new() },
+            uses: if allowed { Use::of_listeners(set, admission.rules).collect() } else { Vec::new() },
         });
     }
     members
 }
 
 /// Whether `policy`, written in `home`, lets in an object from `namespace`.
-pub fn admits<'l>(
+pub(crate) fn admits<'l>(
     policy: &AllowedNamespaces,
     default: &str,
     home: &str,
@@ -170,11 +170,13 @@ impl<'a> Claims<'a> {
     fn admit(
         &mut self,
         listeners: &'a [Listener],
-        may_take: impl Fn(&str) -> Result<(), Problem>,
+        may_take: impl Fn(&Listener, Protocol) -> Result<(), Problem>,
     ) -> Vec<(&'a Listener, Result<Protocol, Problem>)> {
-        let check = |listener: &Listener| match self.check(listener)? {
-            protocol @ (Protocol::Tcp | Protocol::Udp) => Ok(protocol),
-            protocol => may_take(listener.hostname_pattern()).map(|()| protocol),
+        // Admission comes before conflicts, so that a listener hears that a name is not its own to have.
+        let check = |listener: &Listener| {
+            let protocol = check_alone(listener)?;
+            may_take(listener, protocol)?;
+            self.check_conflicts(listener, protocol)
         };
         let candidates: Vec<_> = listeners.iter().map(|listener| (listener, check(listener))).collect();
         let mut verdicts = candidates.clone();
@@ -199,25 +201,29 @@ impl<'a> Claims<'a> {
         verdicts
     }
 
-    fn check(&self, listener: &Listener) -> Result<Protocol, Problem> {
-        let protocol = Protocol::of(listener)?;
-        if listener.port == 0 || (protocol != Protocol::Udp && RESERVED_PORTS.contains(&listener.port)) {
-            return Err(Problem::new("PortUnavailable", format!("port: {} is reserved by the proxy", listener.port)));
-        }
-        match &listener.hostname {
-            Some(_) if matches!(protocol, Protocol::Tcp | Protocol::Udp) => {
-                return Err(Problem::unsupported("hostname: must not be set for protocols TCP and UDP"));
-            }
-            Some(name) if !hostname::is_valid(name) => {
-                return Err(Problem::unsupported(format!("hostname: {name:?} is not a lower-case DNS name")));
-            }
-            _ => {}
-        }
+    fn check_conflicts(&self, listener: &Listener, protocol: Protocol) -> Result<Protocol, Problem> {
         let Some((holder, hostnames)) = self.ports.get(&protocol.port(listener.port)) else { return Ok(protocol) };
         let same_hostname = hostnames.contains(listener.hostname_pattern());
         conflict(listener, protocol, *holder, same_hostname, "a listener of the Gateway or of an older ListenerSet")
             .map_or(Ok(protocol), Err)
     }
+}
+
+fn check_alone(listener: &Listener) -> Result<Protocol, Problem> {
+    let protocol = Protocol::of(listener)?;
+    if listener.port == 0 || (protocol != Protocol::Udp && RESERVED_PORTS.contains(&listener.port)) {
+        return Err(Problem::new("PortUnavailable", format!("port: {} is reserved by the proxy", listener.port)));
+    }
+    match &listener.hostname {
+        Some(_) if !protocol.has_hostnames() => {
+            return Err(Problem::unsupported("hostname: must not be set for protocols TCP and UDP"));
+        }
+        Some(name) if !hostname::is_valid(name) => {
+            return Err(Problem::unsupported(format!("hostname: {name:?} is not a lower-case DNS name")));
+        }
+        _ => {}
+    }
+    Ok(protocol)
 }
 
 fn conflict(listener: &Listener, own: Protocol, other: Protocol, same_hostname: bool, rival: &str) -> Option<Problem> {
@@ -232,37 +238,8 @@ fn conflict(listener: &Listener, own: Protocol, other: Protocol, same_hostname: 
     })
 }
 
-/// What a Gateway needs from outside its proxies.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Exposure {
-    pub ports: BTreeSet<Port>,
-    /// Each listener hostname, with the Gateway and ListenerSets that name it, in order of precedence.
-    pub hostnames: BTreeMap<String, Vec<ObjectId>>,
-}
-
-pub fn exposure<'a, 'l>(
-    gateway: &'a Gateway,
-    sets: impl IntoIterator<Item = &'a ListenerSet>,
-    namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
-) -> Exposure {
-    let mut exposure = Exposure::default();
-    for member in merge(gateway, sets, namespace_labels) {
-        for (listener, verdict) in &member.listeners {
-            let Ok(protocol) = verdict else { continue };
-            exposure.ports.insert(protocol.port(listener.port));
-            if let Some(hostname) = &listener.hostname {
-                let owners = exposure.hostnames.entry(hostname.clone()).or_default();
-                if owners.last() != Some(&member.id) {
-                    owners.push(member.id.clone());
-                }
-            }
-        }
-    }
-    exposure
-}
-
 /// The UDP ports of the HTTPS listeners for which one of `policies` asks for HTTP/3, whether or not it has its way.
-pub fn http3_ports<'p>(members: &[Member<'_>], policies: impl Iterator<Item = &'p Policy>) -> BTreeSet<Port> {
+pub(crate) fn http3_ports<'p>(members: &[Member<'_>], policies: impl Iterator<Item = &'p Policy>) -> BTreeSet<Port> {
     let mut ports = BTreeSet::new();
     for (target, section) in policies.filter(|policy| policy.asks_for_http3()).flat_map(Policy::targets) {
         let is_whole_gateway = section.is_none() && members.first().is_some_and(|gateway| gateway.id == target);
@@ -279,7 +256,11 @@ pub fn http3_ports<'p>(members: &[Member<'_>], policies: impl Iterator<Item = &'
 /// Why the Gateway's `spec.addresses` cannot be honoured by any load balancer.
 pub fn unsupported_address(gateway: &Gateway) -> Option<Problem> {
     gateway.spec.addresses.iter().enumerate().find_map(|(index, address)| {
-        let cause = if address.r#type == "NamedAddress" {
+        let cause = if !address.routability.is_empty() && address.routability != CLUSTER_ROUTABILITY {
+            format!("routability {:?} is not supported, only {CLUSTER_ROUTABILITY}", address.routability)
+        } else if address.routability.is_empty() && gateway.is_cluster_only() {
+            format!("routability must be {CLUSTER_ROUTABILITY} for all addresses or for none")
+        } else if address.r#type == "NamedAddress" {
             return None;
         } else if address.r#type != "IPAddress" {
             format!("type {:?} is not supported, only IPAddress and NamedAddress", address.r#type)

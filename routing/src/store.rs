@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use portico_crds::HostnameClaimSpec;
+
 use crate::api::{BackendTlsPolicy, Credentials, EndpointSlice, Labels, ListenerSet, Object, Service, Target};
 use crate::index::Index;
 use crate::key::{Key, Kind, ObjectId};
@@ -25,8 +27,8 @@ pub(crate) enum Dependency {
 #[derive(Default)]
 pub(crate) struct Store {
     objects: HashMap<ObjectId, Object>,
-    /// The objects that speak about another one: slices and policies by backend, ListenerSets by Gateway, grants by
-    /// namespace.
+    /// The objects that speak about another one: slices and policies by backend, ListenerSets and claims by
+    /// Gateway, grants by namespace.
     about: Index<ObjectId, ObjectId>,
 }
 
@@ -36,6 +38,9 @@ pub(crate) fn subjects(object: &Object) -> Vec<ObjectId> {
         Object::EndpointSlice(slice) => slice.owners().collect(),
         Object::BackendTlsPolicy(policy) => policy.targets().map(|(backend, _)| backend).collect(),
         Object::ListenerSet(set) => set.gateway().map(|key| ObjectId::new(Kind::Gateway, key)).into_iter().collect(),
+        Object::HostnameClaim(claim) => {
+            vec![ObjectId::new(Kind::Gateway, Key::new(&claim.metadata.namespace, &claim.spec.gateway_name))]
+        }
         Object::ReferenceGrant(grant) => vec![namespace_id(&grant.metadata.namespace)],
         _ => Vec::new(),
     }
@@ -90,6 +95,11 @@ impl Store {
     pub fn tls_policies<'a>(&'a self, backend: &ObjectId) -> impl Iterator<Item = &'a BackendTlsPolicy> + use<'a> {
         self.about(backend, Kind::BackendTlsPolicy)
             .filter_map(|object| if let Object::BackendTlsPolicy(policy) = object { Some(&**policy) } else { None })
+    }
+
+    pub fn hostname_claims<'a>(&'a self, gateway: &ObjectId) -> impl Iterator<Item = &'a HostnameClaimSpec> + use<'a> {
+        self.about(gateway, Kind::HostnameClaim)
+            .filter_map(|object| if let Object::HostnameClaim(claim) = object { Some(&claim.spec) } else { None })
     }
 
     pub fn listener_sets<'a>(&'a self, gateway: &ObjectId) -> impl Iterator<Item = &'a ListenerSet> + use<'a> {

@@ -87,8 +87,15 @@ impl Inquiry<'_> {
                 } else if self.engine.gateway_of(&parent) == Some(chosen.key) {
                     let (status, named) = (conditions::computed(self.engine, id), serde_json::json!(reference));
                     let entries = status.items("/parents").iter().filter(|entry| entry["parentRef"] == named);
-                    let is_unattached =
-                        |it: &Finding| it.reason.starts_with("NoMatching") || it.reason == "NotAllowedByListeners";
+                    let is_unattached = |it: &Finding| match it.reason.as_str() {
+                        "NoMatchingParent" | "NoMatchingListenerHostname" | "NotAllowedByListeners" => true,
+                        "InvalidParameters" => true,
+                        "HostnameReserved" | "HostnameTaken" | "HostnameNotAllowed" | "HiddenByListener" => {
+                            route.spec.hostnames.is_empty()
+                                || hostname::covering(&host).any(|name| it.message.contains(&format!(" {name} ")))
+                        }
+                        _ => false,
+                    };
                     findings
                         .extend(entries.flat_map(conditions::failures).filter(is_unattached).map(|it| it.about(id)));
                 }
@@ -113,6 +120,11 @@ impl Inquiry<'_> {
         findings
     }
 
+    fn warnings(&self, policy: &ObjectId) -> Option<Finding> {
+        let status = conditions::computed(self.engine, policy);
+        status.items("/ancestors").iter().flat_map(conditions::warnings).next().map(|it| it.about(policy))
+    }
+
     fn filters(&self, winner: &Winner) -> Step {
         let rule = &winner.entry.rule;
         let mut facts = Vec::new();
@@ -127,8 +139,18 @@ impl Inquiry<'_> {
             let names: Vec<&str> = features.iter().map(|(name, _)| *name).collect();
             facts.extend(features.first().map(|(_, policy)| format!("{policy}: {}", names.join(", "))));
         }
+        if let Some(auth) = rule.policies().and_then(|it| it.listener_auth.as_deref()) {
+            facts.push(format!("the listener asks {} about each request", auth.authority));
+        }
         facts.extend(rule.policies().and_then(|it| it.ip_filter.as_deref()).map(words::ip_filter));
-        let findings = winner.broken_policy.as_ref().map(|policy| self.failures(policy)).unwrap_or_default();
+        let mut findings = match &winner.broken_policy {
+            Some(policy) if policy.kind.is_attached_policy() => self.failures(policy),
+            Some(_) => self.failures(&rule.route),
+            None => Vec::new(),
+        };
+        for (_, policy) in winner.features.iter().filter(|(name, _)| *name == "ipFilter") {
+            findings.extend(self.warnings(policy));
+        }
         facts.extend((facts.is_empty() && findings.is_empty()).then(|| "none, and no policy".to_owned()));
         Step::new("filters", facts, findings)
     }

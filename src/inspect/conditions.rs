@@ -26,7 +26,15 @@ pub fn failures(holder: &Value) -> Vec<Finding> {
             findings.push(if is_passing { finding.softened() } else { finding });
         }
     }
+    findings.extend(warnings(holder));
     findings
+}
+
+pub fn warnings(holder: &Value) -> impl Iterator<Item = Finding> {
+    let is_warning =
+        |it: &&Value| matches!(it.text("/type"), "Shadowed" | "ClientAddressHidden") && it["status"] == "True";
+    let warnings = holder.items("/conditions").iter().filter(is_warning);
+    warnings.map(|condition| Finding::warning(condition.text("/reason"), condition.text("/message")))
 }
 
 /// The status that the engine gives an object, in the API's form.

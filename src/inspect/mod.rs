@@ -18,7 +18,7 @@ use portico_controllers::control_plane::render::ExtensionFlags;
 use portico_controllers::operator::watched;
 use portico_controllers::runtime::ClusterFlags;
 use portico_crds::ControlPlaneSpec;
-use portico_routing::api::{Object, Route};
+use portico_routing::api::Object;
 use portico_routing::{Engine, Key, Kind, ObjectId};
 use serde::Deserialize;
 use serde_json::Value;
@@ -29,7 +29,8 @@ use crate::cluster::{self, Cluster, Failure, Json};
 
 const CONCURRENT_READS: usize = 32;
 /// The kinds that a user may be refused without making the answers about routing wrong.
-const BESIDE_ROUTING: [Kind; 3] = [Kind::GatewayParameters, Kind::EnvoyPatchPolicy, Kind::ServiceImport];
+const BESIDE_ROUTING: [Kind; 4] =
+    [Kind::GatewayParameters, Kind::HostnameClaim, Kind::EnvoyPatchPolicy, Kind::ServiceImport];
 const OWN_PODS: &str =
     "labelSelector=app.kubernetes.io/name+in+(portico-operator,portico-control-plane,portico-ratelimit,portico-dns)";
 
@@ -69,8 +70,8 @@ pub async fn read(flags: &ClusterFlags, only: &[String]) -> anyhow::Result<(Engi
     let cluster = Cluster::connect(flags).await?;
     let kinds = Kind::ALL.iter().filter(|kind| !matches!(kind, Kind::Secret | Kind::ConfigMap));
     let routing = try_join_all(kinds.map(async |kind| match cluster.list(&Resource::of(*kind), "", "").await {
-        Err(Failure::Forbidden(_)) if BESIDE_ROUTING.contains(kind) => Ok((*kind, Vec::new())),
-        listed => listed.map(|objects| (*kind, objects)),
+        Err(Failure::Forbidden(_)) if BESIDE_ROUTING.contains(kind) => Ok(None),
+        listed => listed.map(|objects| Some((*kind, objects))),
     }));
     let optional = async |resource: Resource, query: &str| match cluster.values(&resource, "", query).await {
         Err(refusal @ Failure::Forbidden(_)) => Ok(Err(refusal.to_string())),
@@ -118,13 +119,33 @@ pub async fn read(flags: &ClusterFlags, only: &[String]) -> anyhow::Result<(Engi
         controller_names,
         pods,
     };
-    let engine = live.settle(routing).await?;
+    let engine = live.settle(routing.into_iter().flatten().collect()).await?;
     Ok((engine, live))
 }
 
 fn read_object(kind: Kind, manifest: &str) -> Option<Object> {
-    let read = Object::read(kind, &mut serde_json::Deserializer::from_str(manifest)).ok();
-    read.or_else(|| Some(Object::Route(kind, Box::new(Route::salvage(manifest).filter(|_| kind.is_route())?))))
+    Object::read_stored(kind, manifest).ok()
+}
+
+/// Empty parameters for each reference, since a user who may not read them must not be told that tenants are shut out.
+fn assume_parameters(engine: &mut Engine) {
+    let mut keys = BTreeSet::new();
+    for object in engine.ids().filter_map(|id| engine.get(id)) {
+        match object {
+            Object::GatewayClass(class) => keys.extend(class.spec.parameters_ref.iter().map(|it| it.target().key(""))),
+            Object::Gateway(gateway) => {
+                let reference = gateway.spec.infrastructure.parameters_ref.as_ref();
+                keys.extend(reference.map(|it| it.target().key(&gateway.metadata.namespace)));
+            }
+            _ => {}
+        }
+    }
+    for key in keys {
+        let manifest = serde_json::json!({"metadata": {"namespace": key.namespace(), "name": key.name()}});
+        if let Ok(parameters) = Object::read(Kind::GatewayParameters, manifest) {
+            engine.apply(parameters);
+        }
+    }
 }
 
 impl Live {
@@ -140,10 +161,14 @@ impl Live {
             listed.push((Kind::CustomFilter, self.cluster.list(&resource, "", "").await?));
         }
         let mut engine = flags.engine(&self.controller_names);
+        let has_parameters = listed.iter().any(|(kind, _)| *kind == Kind::GatewayParameters);
         for (kind, raw) in listed.into_iter().flat_map(|(kind, all)| all.into_iter().map(move |raw| (kind, raw))) {
             let Some(object) = read_object(kind, raw.get()) else { continue };
             self.stored.insert(object.id(), raw);
             engine.apply(object);
+        }
+        if !has_parameters {
+            assume_parameters(&mut engine);
         }
         let is_watched = |name: &str| {
             let labels = match engine.get(&ObjectId::new(Kind::Namespace, Key::global(name))) {

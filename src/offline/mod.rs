@@ -1,5 +1,6 @@
 //! What `check`, `translate` and `run` share: routing's engine fed from files in place of a cluster.
 
+mod claims;
 mod findings;
 mod parameters;
 
@@ -15,6 +16,7 @@ use portico_routing::api::{GatewayClass, GatewayClassSpec, Metadata, Object};
 use portico_routing::{Engine, ObjectId};
 use portico_xds::Options;
 
+use self::claims::Claims;
 use crate::input::{self, Manifests, Sources, Unreadable};
 
 /// The class that exists unless the files define one of this name.
@@ -70,8 +72,15 @@ impl InputFlags {
         let controller_name = self.controller_names.first().cloned().unwrap_or_default();
         let spec = GatewayClassSpec { controller_name, parameters_ref: None, description: None };
         let assumed_class = Object::GatewayClass(Box::new(GatewayClass { metadata, spec }));
-        let engine = self.extensions.engine(&self.controller_names);
-        let mut workspace = Workspace { engine, manifests: Manifests::new(), assumed_class, removed: Vec::new() };
+        let mut engine = self.extensions.engine(&self.controller_names);
+        engine.remember_rules();
+        let mut workspace = Workspace {
+            engine,
+            manifests: Manifests::new(),
+            assumed_class,
+            removed: Vec::new(),
+            claims: Claims::default(),
+        };
         workspace.replace(manifests);
         workspace
     }
@@ -84,6 +93,7 @@ pub struct Workspace {
     assumed_class: Object,
     /// Since the last [`render`](Self::render).
     removed: Vec<ObjectId>,
+    claims: Claims,
 }
 
 impl Workspace {
@@ -99,6 +109,7 @@ impl Workspace {
             self.engine.apply(object.clone());
         }
         self.engine.settle();
+        self.claims.renew(&mut self.engine);
         let previous = std::mem::replace(&mut self.manifests, manifests);
         self.vet_gateways(|_| None);
         previous

@@ -3,7 +3,7 @@
 use portico_controllers::operator::offline::Files;
 use portico_routing::api::Object;
 use portico_routing::status::{Problem, Status};
-use portico_routing::{Key, Kind, ObjectId};
+use portico_routing::{Engine, Key, Kind, ObjectId};
 
 use super::Workspace;
 use crate::input::Manifests;
@@ -11,21 +11,18 @@ use crate::input::Manifests;
 impl Workspace {
     /// `waiting` says what else keeps a Gateway from being programmed.
     pub(super) fn vet_gateways(&mut self, waiting: impl Fn(&Key) -> Option<Problem>) {
-        let gateways = self.manifests.iter().filter(|(id, _)| id.kind == Kind::Gateway);
-        with_files(&self.manifests, |files| {
-            for (id, gateway) in gateways {
-                let mut health = files.health(&gateway.json);
-                health.waiting = health.waiting.or_else(|| waiting(&id.key));
-                self.engine.set_health(&id.key, Some(health));
-            }
-        });
+        for (id, gateway) in self.manifests.iter().filter(|(id, _)| id.kind == Kind::Gateway) {
+            let mut health = with_files(&self.manifests, &self.engine, |files| files.health(&gateway.json));
+            health.waiting = health.waiting.or_else(|| waiting(&id.key));
+            self.engine.set_health(&id.key, Some(health));
+        }
     }
 
     pub(super) fn status(&self, id: &ObjectId) -> Option<Status> {
         let mut status = self.engine.status(id)?;
         if let (Status::Class { conditions }, Some(Object::GatewayClass(class))) = (&mut status, self.engine.get(id))
             && let Some(accepted) = conditions.iter_mut().find(|it| it.r#type == "Accepted" && it.status)
-            && let Some(problem) = with_files(&self.manifests, |files| files.class_problem(&class.spec))
+            && let Some(problem) = with_files(&self.manifests, &self.engine, |files| files.class_problem(&class.spec))
         {
             (accepted.status, accepted.reason, accepted.message) = (false, problem.reason, problem.message.into());
         }
@@ -33,11 +30,7 @@ impl Workspace {
     }
 }
 
-fn with_files<T>(manifests: &Manifests, then: impl FnOnce(&Files<'_>) -> T) -> T {
-    let listener_sets = manifests.values().filter_map(|manifest| match &manifest.object {
-        Object::ListenerSet(set) => Some(&**set),
-        _ => None,
-    });
+fn with_files<T>(manifests: &Manifests, engine: &Engine, then: impl FnOnce(&Files<'_>) -> T) -> T {
     let find = |id: &ObjectId| manifests.get(id).map(|manifest| (&manifest.object, &manifest.json));
-    then(&Files { find: &find, listener_sets: listener_sets.collect() })
+    then(&Files { find: &find, ports: &|gateway| engine.ports(gateway) })
 }

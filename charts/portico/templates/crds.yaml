@@ -811,7 +811,7 @@ spec:
                   fields:
                     description: |-
                       Fields that a Gateway's own parameters may set, such as `proxy.replicas`. By default they may size, drain and
-                      log their proxies and set `dns.*`, `hostnames.*` and `telemetry.*`, but not choose images, accounts, Nodes, host access or the load balancer.
+                      log their proxies and set `dns.*`, `hostnames.*`, `listenerSets.*` and `telemetry.*`, but not choose images, accounts, Nodes, host access or the load balancer.
                     items:
                       type: string
                     maxItems: 64
@@ -880,6 +880,36 @@ spec:
                 description: Which namespaces may use which hostnames.
                 nullable: true
                 properties:
+                  allowed:
+                    description: |-
+                      The only hostnames that other namespaces may use, besides those reserved for them. Each is an exact name or a
+                      wildcard, in which `{namespace}` stands for the namespace that asks. If both the class and the Gateway have a
+                      list, a hostname must be in both.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                  ownership:
+                    description: |-
+                      With `Exclusive`, the first namespace to use a hostname holds it on every port. The default is `Shared`, under
+                      which the routes of all namespaces are merged. A Gateway cannot undo its class's `Exclusive`.
+                    enum:
+                    - Shared
+                    - Exclusive
+                    - null
+                    nullable: true
+                    type: string
+                  releaseAfterSeconds:
+                    description: >-
+                      How long a namespace keeps an exclusive hostname that it no longer uses. The
+                      default is 3600.
+                    format: int32
+                    maximum: 31536000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   reserved:
                     description: |-
                       Hostnames that only some namespaces may serve. The most specific entry decides. Those of the class and of the
@@ -904,6 +934,40 @@ spec:
                       - hostname
                       type: object
                     maxItems: 4096
+                    nullable: true
+                    type: array
+                type: object
+              listenerSets:
+                description: What the ListenerSets of other namespaces may do.
+                nullable: true
+                properties:
+                  allowedPorts:
+                    description: |-
+                      The only ports on which they may have listeners. By default they may use any. If both the class and the Gateway
+                      have a list, a port must be in both.
+                    items:
+                      properties:
+                        port:
+                          description: The listener's port.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                        protocol:
+                          description: The listener's protocol. By default it may have any.
+                          enum:
+                          - HTTP
+                          - HTTPS
+                          - TLS
+                          - TCP
+                          - UDP
+                          - null
+                          nullable: true
+                          type: string
+                      required:
+                      - port
+                      type: object
+                    maxItems: 256
                     nullable: true
                     type: array
                 type: object
@@ -1480,6 +1544,76 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: hostnameclaims.portico.dev
+spec:
+  group: portico.dev
+  names:
+    categories:
+    - portico
+    kind: HostnameClaim
+    plural: hostnameclaims
+    singular: hostnameclaim
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.gatewayName
+      name: Gateway
+      type: string
+    - jsonPath: .spec.hostname
+      name: Hostname
+      type: string
+    - jsonPath: .spec.holder
+      name: Holder
+      type: string
+    - jsonPath: .spec.unusedSince
+      name: Unused
+      type: date
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Written by Portico for a Gateway whose hostnames are Exclusive. Delete one to
+          release its hostname early.
+        properties:
+          spec:
+            description: >-
+              Which namespace holds one hostname of a Gateway in the same namespace as this
+              object.
+            properties:
+              gatewayName:
+                description: The Gateway.
+                type: string
+              holder:
+                description: The namespace that holds the hostname.
+                type: string
+              hostname:
+                description: An exact name, or a wildcard.
+                type: string
+              unusedSince:
+                description: Since when no route or ListenerSet of the holder has used the hostname.
+                format: date-time
+                nullable: true
+                type: string
+            required:
+            - gatewayName
+            - holder
+            - hostname
+            type: object
+        required:
+        - spec
+        title: HostnameClaim
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

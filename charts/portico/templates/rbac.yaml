@@ -118,6 +118,17 @@ rules:
 - apiGroups:
   - portico.dev
   resources:
+  - hostnameclaims
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - portico.dev
+  resources:
   - dnszones
   - dnsrecords
   verbs:
@@ -401,6 +412,7 @@ rules:
   - portico.dev
   resources:
   - gatewayparameters
+  - hostnameclaims
   - dnsrecords
   - envoypatchpolicies
   verbs:
@@ -627,6 +639,7 @@ rules:
   - portico.dev
   resources:
   - gatewayparameters
+  - hostnameclaims
   - dnsrecords
   - envoypatchpolicies
   verbs:

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use portico_routing::api::{CustomFilter, Object, Policy, Route};
+use portico_routing::api::{CustomFilter, Object};
 use portico_routing::status::{ListenersStatus, Status};
 use portico_routing::{Engine, Key, Kind, ObjectId};
 use portico_xds::extension::is_patch_rejection;
@@ -88,8 +88,10 @@ impl Pipeline {
             let _ = notify_of_filter.send(Notice::CustomFilter(id, filter));
         });
         let metrics = Metrics::register(runtime, &hub);
+        let mut engine = settings.extensions.engine(&settings.controller_name);
+        engine.remember_rules();
         Ok(Self {
-            engine: settings.extensions.engine(&settings.controller_name),
+            engine,
             renderer: Renderer::new(options, &settings.extensions, installed_rate_limit_service(runtime.namespace()))?,
             custom_filters,
             admin,
@@ -277,16 +279,8 @@ impl Pipeline {
 
 /// An object that does not parse counts as absent, so that an older version of it never stays in force unnoticed.
 fn read(id: &ObjectId, raw: &Raw) -> Option<Object> {
-    let error = match Object::read(id.kind, &*raw.text) {
-        Ok(object) => return Some(object),
-        Err(error) => error,
-    };
-    tracing::warn!(object = %id, %error, "cannot read an object");
-    if id.kind.is_attached_policy() {
-        return Some(Object::Policy(Box::new(Policy::salvage(id.kind, raw.text.get(), &error.to_string())?)));
-    }
-    let route = id.kind.is_route().then(|| Route::salvage(raw.text.get())).flatten()?;
-    Some(Object::Route(id.kind, Box::new(route)))
+    let read = Object::read_stored(id.kind, raw.text.get());
+    read.inspect_err(|error| tracing::warn!(object = %id, %error, "cannot read an object")).ok()
 }
 
 /// The engine's status, and as JSON with `DNSReady` added.

@@ -9,11 +9,9 @@ use kube::api::{Patch, PatchParams};
 use portico_crds::{
     Condition, ConditionStatus, DNS_FINALIZER, DNSRecord, DNSRecordSpec, DnsParameters, ManagementPolicy,
 };
-use portico_routing::api::ListenerSet;
-use portico_routing::{GATEWAY_GROUP, Kind};
 use serde_json::json;
 
-use super::hostnames::{Hostname, RouteHostnames, hostnames};
+use super::hostnames::{Hostname, hostnames};
 use super::objects::{DNS_RECORD, Record};
 use super::readiness::{DNS_READY, gateway_dns_ready, listener_dns_ready};
 use super::release::{interim_name, interim_wishes};
@@ -23,7 +21,7 @@ use super::{Dns, handover, reduce, tenants};
 use crate::operator::address::has_written;
 use crate::operator::adoption::{Orphan, adopt};
 use crate::operator::objects::{GATEWAY, Gateway, GatewayStatus};
-use crate::runtime::{Cache, Key, Requeue, Source, api_resource, apply, conditions, names, reference};
+use crate::runtime::{Key, Requeue, apply, conditions, names, reference};
 
 const NO_ADDRESS: &str = "NoAddress";
 const CACHE_LAG: Duration = Duration::from_secs(1);
@@ -167,44 +165,9 @@ pub(super) fn is_as_wanted(record: &Record, gateway: &Gateway, spec: &DNSRecordS
 
 async fn find_hostnames(dns: &Dns, gateway: &Gateway, parameters: &DnsParameters) -> BTreeMap<String, Hostname> {
     let context = &dns.context;
-    let sets = context.listener_sets_of(gateway);
-    let is_member = |name: &str| name == gateway.key.name || sets.iter().any(|set| set.metadata.name == name);
-    let mut routes = Vec::new();
-    if parameters.route_hostnames == Some(true) {
-        for cache in dns.routes.get_or_init(|| watch_routes(dns)) {
-            cache.synced().await;
-            routes.extend(cache.filter(|route| route.parents.iter().any(|parent| is_member(&parent.name))));
-        }
-        routes.retain(|route| context.check_watched(&route.namespace).is_ok());
-    }
-    let homes = sets.iter().map(|set| set.metadata.namespace.as_str()).chain(routes.iter().map(|it| &*it.namespace));
-    let namespaces: BTreeMap<&str, _> =
-        homes.filter_map(|name| Some((name, context.namespaces.get(&Key::cluster(name))?))).collect();
-    let labels = |name: &str| namespaces.get(name).map(|namespace| &namespace.metadata.labels);
-    let sets: Vec<&ListenerSet> = sets.iter().map(AsRef::as_ref).collect();
-    let routes: Vec<&RouteHostnames> = routes.iter().map(AsRef::as_ref).collect();
-    hostnames(&gateway.api, &sets, &routes, parameters, labels)
-}
-
-/// Routes are many, so they are watched only from the time that a Gateway asks for their hostnames.
-fn watch_routes(dns: &Dns) -> [Cache<RouteHostnames>; 3] {
-    [(Kind::HttpRoute, "httproutes"), (Kind::GrpcRoute, "grpcroutes"), (Kind::TlsRoute, "tlsroutes")].map(
-        |(kind, plural)| {
-            let source = Source::new(api_resource(GATEWAY_GROUP, "v1", kind.name(), plural)).any_version();
-            let cache =
-                Cache::watch_with(&dns.context.runtime, source, move |object| RouteHostnames::reduce(kind, &object));
-            let (queue, sets) = (dns.gateway_queue.clone(), dns.context.listener_sets.clone());
-            cache.on_change(move |route, old, new| {
-                for parent in old.into_iter().chain(new).flat_map(|route| &route.parents) {
-                    let key = Key::new(parent.namespace.as_deref().unwrap_or(&route.namespace), parent.name.as_str());
-                    let of_set = sets.get(&key).and_then(|set| set.gateway());
-                    queue.extend(of_set.map(|gateway| Key::new(gateway.namespace(), gateway.name())));
-                    queue.push(key);
-                }
-            });
-            cache
-        },
-    )
+    let needs_routes = parameters.route_hostnames == Some(true) || context.is_exclusive(gateway);
+    let routes = if needs_routes { context.routes_of(gateway).await } else { Vec::new() };
+    hostnames(&context.exposure(gateway, &routes), &gateway.key.namespace, parameters)
 }
 
 /// Returns whether the record is now as wanted, and not waiting for its predecessor to go or to be taken back.

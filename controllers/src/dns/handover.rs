@@ -104,12 +104,13 @@ async fn gateways_naming<'a>(dns: &Dns, names: &BTreeSet<&'a str>) -> BTreeMap<K
         note(gateway_of(&set), &named_by(&set.spec.listeners));
     }
     let default_gateways = context.gateways.filter(|gateway| gateway.api.spec.default_scope.is_some());
-    for cache in dns.routes.get().into_iter().flatten() {
+    for cache in context.watched_routes() {
         cache.synced().await;
-        for route in cache.filter(|route| route.hostnames.iter().any(|name| names.contains(&**name))) {
-            let named: Vec<&str> = route.hostnames.iter().filter_map(|name| names.get(&**name).copied()).collect();
-            for parent in &route.parents {
-                let key = Key::new(parent.namespace.as_deref().unwrap_or(&route.namespace), parent.name.as_str());
+        for outline in cache.filter(|it| it.route.spec.hostnames.iter().any(|name| names.contains(&**name))) {
+            let (spec, namespace) = (&outline.route.spec, &outline.route.metadata.namespace);
+            let named: Vec<&str> = spec.hostnames.iter().filter_map(|name| names.get(&**name).copied()).collect();
+            for parent in &spec.parent_refs {
+                let key = Key::new(parent.namespace.as_deref().unwrap_or(namespace), parent.name.as_str());
                 note(context.listener_sets.get(&key).and_then(|set| gateway_of(&set)), &named);
                 note(Some(key), &named);
             }

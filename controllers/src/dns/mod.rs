@@ -32,7 +32,7 @@ mod zone_status;
 mod zones;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use kube::api::DynamicObject;
 use portico_crds::{DNSRecord, DNSZone};
@@ -57,7 +57,6 @@ struct Dns {
     writer: Writer,
     zones: Cache<Zone>,
     records: Cache<Record>,
-    routes: OnceLock<[Cache<hostnames::RouteHostnames>; 3]>,
     /// What the workers last found, by zone and record.
     findings: Mutex<BTreeMap<Key, BTreeMap<Key, worker::Finding>>>,
     released: Mutex<release::Released>,
@@ -110,7 +109,6 @@ pub fn start(context: &Arc<Context>) {
         records: Cache::watch_with(runtime, Source::of::<DNSRecord>(), move |object| {
             reduce::<DNSRecord>(object).filter(|record| record.spec.controller_name == for_records).map(Record::new)
         }),
-        routes: OnceLock::new(),
         findings: Mutex::default(),
         released: Mutex::default(),
         handovers: Mutex::default(),
@@ -149,6 +147,7 @@ fn subscribe(shared: &Arc<Dns>) {
     let context = &shared.context;
     let queue = shared.gateway_queue.clone();
     context.on_gateway_change(move |key| queue.push(key));
+    context.on_routes_change(&shared.gateway_queue);
 
     let dns = shared.clone();
     shared.records.on_change(move |key, old, new| {
@@ -195,9 +194,6 @@ fn subscribe(shared: &Arc<Dns>) {
         let sets = dns.context.listener_sets.in_namespace(&namespace.name);
         let parents = sets.iter().filter_map(|set| set.gateway());
         dns.gateway_queue.extend(parents.map(|gateway| Key::new(gateway.namespace(), gateway.name())));
-        if dns.routes.get().is_some() {
-            dns.gateway_queue.extend(dns.context.gateways.keys());
-        }
     });
     let changes = shared.changes.clone();
     context.openshift.on_change(move || changes.send_replace(()));

@@ -43,8 +43,8 @@ fn excludes(dns: &Dns, source: &ObjectId, name: &str) -> bool {
     if source.kind == Kind::ListenerSet {
         return dns.context.listener_sets.get(&key).is_some_and(|set| set.metadata.annotations.excludes_from_dns(name));
     }
-    let mut routes = dns.routes.get().into_iter().flatten().filter_map(|cache| cache.get(&key));
-    routes.any(|route| route.kind == source.kind && route.annotations.excludes_from_dns(name))
+    let mut routes = dns.context.watched_routes().iter().filter_map(|cache| cache.get(&key));
+    routes.any(|it| it.kind == source.kind && it.route.metadata.annotations.excludes_from_dns(name))
 }
 
 /// Sets `publishedFor` in each of the records that the Gateway should have. `own` are those that it has.

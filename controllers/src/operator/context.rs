@@ -1,20 +1,19 @@
 //! The caches that the operator's controllers share, and the questions that they ask of them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use portico_crds::{ClientPolicy, ControlPlane, ControlPlaneRevision, GatewayParameters};
+use portico_crds::{ClientPolicy, ControlPlane, ControlPlaneRevision, GatewayParameters, HostnameClaim};
 use portico_routing::Kind;
 use portico_routing::api::{ListenerSet, Namespace, Object, Policy};
-use portico_routing::listeners::{self, Exposure};
 use tokio::sync::watch;
 
 use super::Settings;
 use super::address::ServiceWarning;
+use super::exposure::Routes;
 use super::nodes::{Node, ProxyNodes};
 use super::objects::{Class, Definition, GATEWAY, GATEWAY_CLASS, Gateway, LISTENER_SET};
 use super::owned::OwnedKinds;
@@ -48,7 +47,9 @@ pub struct Context {
     pub openshift: openshift::Config,
     ingress_operator: Cache<()>,
     /// The ClientPolicies that ask for HTTP/3, which needs UDP ports.
-    http3_policies: Cache<Box<Policy>>,
+    pub(super) http3_policies: Cache<Box<Policy>>,
+    pub(super) hostname_claims: Cache<HostnameClaim>,
+    pub(super) routes: Routes,
 }
 
 impl Context {
@@ -82,6 +83,8 @@ impl Context {
                 };
                 policy.asks_for_http3().then_some(policy)
             }),
+            hostname_claims: Cache::watch(runtime, Source::of::<HostnameClaim>()),
+            routes: Routes::default(),
             runtime: runtime.clone(),
             settings,
             active,
@@ -104,6 +107,7 @@ impl Context {
         self.openshift.synced().await;
         self.ingress_operator.synced().await;
         self.http3_policies.synced().await;
+        self.hostname_claims.synced().await;
         for kind in self.owned.all() {
             kind.cache.synced().await;
         }
@@ -184,24 +188,6 @@ impl Context {
         sets
     }
 
-    /// The ports and hostnames of a Gateway and its ListenerSets.
-    pub fn exposure(&self, gateway: &Gateway) -> Exposure {
-        let sets = self.listener_sets_of(gateway);
-        let namespaces: BTreeMap<&str, _> = sets
-            .iter()
-            .map(|set| set.metadata.namespace.as_str())
-            .filter_map(|name| Some((name, self.namespaces.get(&Key::cluster(name))?)))
-            .collect();
-        let labels = |name: &str| namespaces.get(name).map(|namespace| &namespace.metadata.labels);
-        let mut exposure = listeners::exposure(&gateway.api, sets.iter().map(AsRef::as_ref), labels);
-        let policies = self.http3_policies.all();
-        if !policies.is_empty() {
-            let members = listeners::merge(&gateway.api, sets.iter().map(AsRef::as_ref), labels);
-            exposure.ports.extend(listeners::http3_ports(&members, policies.iter().map(|policy| &***policy)));
-        }
-        exposure
-    }
-
     /// Calls `changed` when [`controller_names`](Self::controller_names) may have changed.
     pub fn on_controller_names_change(&self, changed: impl Fn() + Clone + Send + 'static) {
         self.openshift.on_change(changed.clone());
@@ -226,7 +212,8 @@ impl Context {
         });
     }
 
-    /// Calls `changed` with each Gateway that has changed, or whose class, parameters, ListenerSets or Service have.
+    /// Calls `changed` with each Gateway that has changed, or whose class, parameters, ListenerSets, claims or
+    /// Service have.
     pub fn on_gateway_change(&self, changed: impl Fn(Key) + Send + Sync + 'static) {
         let changed = Arc::new(changed);
         let each = {
@@ -241,6 +228,12 @@ impl Context {
         self.owned.services.cache.on_change(move |key, old, new| {
             let owner = new.or(old).and_then(|service| service.owner_name(&GATEWAY.kind));
             owner.into_iter().for_each(|name| served(Key::new(&key.namespace, name)));
+        });
+        let claimed = changed.clone();
+        self.hostname_claims.on_change(move |key, old, new| {
+            for claim in old.into_iter().chain(new) {
+                claimed(Key::new(&key.namespace, &claim.spec.gateway_name));
+            }
         });
         self.listener_sets.on_change(move |_, old, new| {
             let parents = old.into_iter().chain(new).filter_map(ListenerSet::gateway);

@@ -6,8 +6,10 @@ mod certificates;
 mod class;
 mod context;
 mod control_plane;
+pub mod exposure;
 pub mod features;
 pub mod gateway_api;
+mod hostname_claims;
 mod labeler;
 pub mod moves;
 pub mod nodes;
@@ -51,6 +53,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     revision::start(&context);
     rate_limit::start(&context);
     labeler::start(&context);
+    hostname_claims::start(&context);
     proxy::start(&context, address::start(&context));
     crate::dns::start(&context);
     crate::openshift::start(&context);

@@ -1,10 +1,13 @@
 //! What the operator would hold against a class or a Gateway, worked out from files.
 
+use std::collections::BTreeSet;
+
 use kube::api::DynamicObject;
 use portico_crds::{GatewayParametersSpec, Platform};
-use portico_routing::api::{GatewayClassSpec, ListenerSet, Object};
+use portico_routing::api::{GatewayClassSpec, Object};
+use portico_routing::listeners::Port;
 use portico_routing::status::Problem;
-use portico_routing::{Health, Kind, ObjectId, listeners};
+use portico_routing::{Health, Kind, ObjectId};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -20,7 +23,8 @@ const PLATFORMS: [Platform; 5] =
 pub struct Files<'a> {
     /// An object as routing reads it, and as it was written.
     pub find: &'a dyn Fn(&ObjectId) -> Option<(&'a Object, &'a Value)>,
-    pub listener_sets: Vec<&'a ListenerSet>,
+    /// A Gateway's ports, as routing has decided them.
+    pub ports: &'a dyn Fn(&portico_routing::Key) -> BTreeSet<Port>,
 }
 
 impl<'a> Files<'a> {
@@ -60,7 +64,7 @@ impl<'a> Files<'a> {
             Some((Object::Namespace(namespace), _)) => Some(&namespace.metadata.labels),
             _ => None,
         };
-        let ports = listeners::exposure(&gateway.api, self.listener_sets.iter().copied(), labels).ports;
+        let ports = (self.ports)(&gateway.api.metadata.key());
         let own_labels = labels(&gateway.key.namespace);
         // Files seldom say which platform they are for, so only what none of them would take is a mistake.
         let platforms = resolved.platform.map_or(PLATFORMS.to_vec(), |platform| vec![platform]);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use portico_controllers::dns::hostnames::{Hostname, RouteHostnames, hostnames};
+use portico_controllers::dns::hostnames::Hostname;
 use portico_controllers::dns::listener_dns_ready;
 use portico_controllers::dns::objects::{Record, Zone, Zones};
 use portico_controllers::dns::visibility::visibilities;
@@ -11,11 +11,10 @@ use portico_controllers::dns::wishes::Situation;
 use portico_controllers::operator::objects::{Address, GatewayStatus};
 use portico_crds::{DNSRecord, DNSRecordSpec, DnsParameters, Visibility};
 use portico_dns::{Intent, OwnerId};
-use portico_routing::Kind;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-fn yaml<T: DeserializeOwned>(text: &str) -> T {
+pub fn yaml<T: DeserializeOwned>(text: &str) -> T {
     serde_json::from_value(serde_saphyr::from_str(text).unwrap()).unwrap()
 }
 
@@ -92,78 +91,6 @@ fn a_record_is_published_for_another_namespace_only_once_its_status_confirms_tha
         let claim = zone("zone", "{}").claim(&Record::new(record(changes)), None).unwrap();
         assert_eq!((claim.namespace.as_str(), claim.intent), expected, "{changes}");
         assert_eq!(claim.publisher(), "shop");
-    }
-}
-
-#[test]
-fn only_attached_routes_and_sets_add_hostnames_and_only_on_request() {
-    let gateway = yaml(
-        "
-metadata: {name: web, namespace: shop}
-spec:
-  gatewayClassName: portico
-  allowedListeners: {namespaces: {from: Same}}
-  listeners:
-    - {name: any, protocol: HTTP, port: 80}
-    - {name: open, protocol: HTTP, port: 8080, hostname: '*.apps.example.com', allowedRoutes: {namespaces: {from: All}}}
-    - {name: broken, protocol: GOPHER, port: 70, hostname: broken.example.com}",
-    );
-    let set = |namespace: &str| {
-        yaml(&format!(
-            "{{metadata: {{name: set, namespace: {namespace}}}, spec: {{parentRef: {{name: web, namespace: shop}}, \
-             listeners: [{{name: l, protocol: HTTP, port: 80, hostname: {namespace}.example.com}}]}}}}"
-        ))
-    };
-    let route = |kind, namespace: &str, parent: &str, names: &str| {
-        let object = format!(
-            "{{metadata: {{name: app, namespace: {namespace}}}, spec: {{parentRefs: [{parent}], hostnames: [{names}]}}}}"
-        );
-        RouteHostnames::reduce(kind, &yaml(&object)).unwrap()
-    };
-    let routes = [
-        route(Kind::HttpRoute, "shop", "{name: web}", "own.example.com"),
-        route(Kind::GrpcRoute, "guest", "{name: web, namespace: shop}", "guest.apps.example.com, no.example.com"),
-        route(Kind::HttpRoute, "shop", "{name: web, sectionName: open}", "section.example.com, '*.example.com'"),
-        route(Kind::HttpRoute, "shop", "{name: web, port: 81}", "port.example.com"),
-        route(Kind::HttpRoute, "guest", "{name: web}", "elsewhere.apps.example.com"),
-        route(Kind::TlsRoute, "shop", "{name: web}", "tls.example.com"),
-    ];
-    let find = |parameters: &str| {
-        let (routes, sets) = (routes.each_ref(), [&set("shop"), &set("guest")]);
-        let found = hostnames(&gateway, &sets, &routes, &yaml(parameters), |_| None);
-        assert!(!found["broken.example.com"].is_served);
-        found.into_iter().filter(|(_, it)| it.is_served).map(|(name, _)| name).collect::<Vec<_>>()
-    };
-    assert_eq!(find("{}"), ["*.apps.example.com"]);
-    assert_eq!(find("{listenerSetHostnames: true}"), ["*.apps.example.com", "shop.example.com"]);
-    assert_eq!(find("{routeHostnames: true}"), ["*.apps.example.com", "guest.apps.example.com", "own.example.com"]);
-}
-
-#[test]
-fn a_route_that_fails_to_attach_keeps_its_hostname_until_its_namespace_is_shut_out() {
-    let open = "allowedRoutes: {namespaces: {from: All}}";
-    for (listener, parent, expected) in [
-        (open, "name: web, sectionName: http", Some(true)),
-        (open, "name: web, sectionName: htp", Some(false)),
-        (open, "name: web, port: 81", Some(false)),
-        (&format!("{open}, hostname: '*.exampel.com'"), "name: web", Some(false)),
-        (&format!("{open}, tls: {{}}"), "name: web", Some(false)),
-        ("allowedRoutes: {namespaces: {from: All}, kinds: [{kind: HttpRoute}]}", "name: web", Some(false)),
-        ("allowedRoutes: {}", "name: web", None),
-        ("allowedRoutes: {}", "name: web, sectionName: htp", None),
-        (open, "name: other", None),
-    ] {
-        let gateway = yaml(&format!(
-            "{{metadata: {{name: web, namespace: shop}}, spec: {{gatewayClassName: portico, \
-             listeners: [{{name: http, protocol: HTTP, port: 80, {listener}}}]}}}}"
-        ));
-        let route = yaml(&format!(
-            "{{metadata: {{name: app, namespace: guest}}, \
-             spec: {{parentRefs: [{{namespace: shop, {parent}}}], hostnames: [www.example.com]}}}}"
-        ));
-        let route = RouteHostnames::reduce(Kind::HttpRoute, &route).unwrap();
-        let found = hostnames(&gateway, &[], &[&route], &yaml("{routeHostnames: true}"), |_| None);
-        assert_eq!(found.get("www.example.com").map(|it| it.is_served), expected, "{listener} {parent}");
     }
 }
 

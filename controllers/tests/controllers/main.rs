@@ -10,6 +10,7 @@ mod drain;
 mod features;
 mod fence;
 mod gateway_api;
+mod hostnames;
 mod install;
 mod moves;
 mod names;

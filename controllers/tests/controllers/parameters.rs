@@ -133,3 +133,23 @@ fn malformed_values_name_their_field() {
         assert!(refusal.starts_with(field), "{refusal}");
     }
 }
+
+#[test]
+fn cluster_routability_gives_a_cluster_ip_whatever_the_class_exposes() {
+    let with_addresses = |addresses: Value| {
+        let mut gateway = gateway(json!({}));
+        gateway.api.spec.addresses = from_value(addresses).unwrap();
+        gateway
+    };
+    let internal = with_addresses(json!([{"routability": "Cluster"}]));
+    let class = json!({"service": {"type": "LoadBalancer"}, "addresses": {"advertised": ["192.0.2.1"]}});
+    let resolved = combine(&internal, class, json!({})).unwrap();
+    assert_eq!((resolved.service_type, resolved.addresses.advertised), (portico_crds::ServiceType::ClusterIp, None));
+
+    let on_nodes = combine(&internal, json!({"proxy": {"hostAccess": "HostNetwork"}}), json!({}));
+    assert!(on_nodes.unwrap_err().contains("routability Cluster"));
+    for addresses in [json!([{"routability": "example.com/vpc"}]), json!([{"routability": "Cluster"}, {}])] {
+        let problem = portico_routing::listeners::unsupported_address(&with_addresses(addresses).api).unwrap();
+        assert!(problem.message.contains("routability"), "{problem:?}");
+    }
+}

@@ -44,6 +44,8 @@ pub struct GatewayParametersSpec {
     pub addresses: Option<AddressParameters>,
     /// Which namespaces may use which hostnames.
     pub hostnames: Option<HostnameParameters>,
+    /// What the ListenerSets of other namespaces may do.
+    pub listener_sets: Option<ListenerSetParameters>,
     /// How hostnames are published.
     pub dns: Option<DnsParameters>,
     /// Access logs and tracing. A change replaces the proxies' listeners, and so drains their connections.
@@ -57,7 +59,7 @@ pub struct GatewayParametersSpec {
 #[serde(rename_all = "camelCase")]
 pub struct AllowedOverrides {
     /// Fields that a Gateway's own parameters may set, such as `proxy.replicas`. By default they may size, drain and
-    /// log their proxies and set `dns.*`, `hostnames.*` and `telemetry.*`, but not choose images, accounts, Nodes, host access or the load balancer.
+    /// log their proxies and set `dns.*`, `hostnames.*`, `listenerSets.*` and `telemetry.*`, but not choose images, accounts, Nodes, host access or the load balancer.
     #[schemars(length(max = 64))]
     pub fields: Option<Vec<String>>,
     /// Keys that a Gateway's `infrastructure.labels` may hold. The default is all.

@@ -28,6 +28,7 @@ mod releases;
 mod restarts;
 mod scope;
 mod serving;
+mod sharing;
 mod tenants;
 mod upgrades;
 mod xds;

@@ -8,6 +8,11 @@ pub struct Annotations {
     /// Hostnames, separated by commas or spaces, that are to get no DNS record.
     #[serde(rename = "portico.dev/dns-exclude")]
     pub dns_exclude: Option<Box<str>>,
+    /// `true`, or the listeners or rules, separated by commas, that serve nothing without a SecurityPolicy.
+    #[serde(rename = "portico.dev/require-security-policy")]
+    pub require_security_policy: Option<Box<str>>,
+    #[serde(rename = "networking.istio.io/service-type")]
+    pub service_type: Option<Box<str>>,
 }
 
 impl Annotations {

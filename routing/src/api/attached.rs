@@ -11,6 +11,8 @@ pub struct Policy {
     pub kind: Kind,
     pub metadata: Metadata,
     pub spec: PolicySpec,
+    /// About a field that is not known, and cannot restrict access.
+    pub ignored: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,25 +40,29 @@ impl Policy {
         variant: fn(S) -> PolicySpec,
     ) -> Result<Box<Self>, D::Error> {
         let Manifest { metadata, spec } = Manifest::deserialize(manifest)?;
-        Ok(Box::new(Self { kind, metadata, spec: variant(spec) }))
+        Ok(Box::new(Self { kind, metadata, spec: variant(spec), ignored: None }))
     }
 
     /// Reads just the targets of a policy that does not parse, so that they are not left unprotected.
-    pub fn salvage(kind: Kind, manifest: &str, cause: &str) -> Option<Self> {
+    pub(super) fn salvage(kind: Kind, manifest: &str, cause: &str) -> Option<Self> {
         let Manifest::<serde_json::Value> { metadata, spec } = serde_json::from_str(manifest).ok()?;
         let targets = spec["targetRefs"].as_array()?.iter().filter_map(|target| TargetRef::deserialize(target).ok());
-        Some(Self { kind, metadata, spec: PolicySpec::Unreadable { targets: targets.collect(), cause: cause.into() } })
+        let spec = PolicySpec::Unreadable { targets: targets.collect(), cause: cause.into() };
+        Some(Self { kind, metadata, spec, ignored: None })
     }
 
-    /// Each with the listener or rule that it is narrowed to.
-    pub fn targets(&self) -> impl Iterator<Item = (ObjectId, Option<&str>)> {
-        let references = match &self.spec {
+    pub(super) fn target_refs(&self) -> &[TargetRef] {
+        match &self.spec {
             PolicySpec::Security(spec) => &spec.target_refs,
             PolicySpec::Traffic(spec) => &spec.target_refs,
             PolicySpec::Client(spec) => &spec.target_refs,
             PolicySpec::Unreadable { targets, .. } => targets,
-        };
-        references.iter().map(|target| {
+        }
+    }
+
+    /// Each with the listener or rule that it is narrowed to.
+    pub fn targets(&self) -> impl Iterator<Item = (ObjectId, Option<&str>)> {
+        self.target_refs().iter().map(|target| {
             let kind = match target.kind {
                 TargetKind::Gateway => Kind::Gateway,
                 TargetKind::ListenerSet => Kind::ListenerSet,

@@ -3,11 +3,13 @@
 use serde::Deserialize;
 
 use super::{
-    LabelSelector, Labels, LocalObjectReference, Metadata, ObjectReference, ParentGatewayReference,
+    Filter, LabelSelector, Labels, LocalObjectReference, Metadata, ObjectReference, ParentGatewayReference,
     SecretObjectReference, defaults,
 };
 use crate::hostname;
 use crate::key::{GATEWAY_GROUP, Key, Kind};
+
+pub const CLUSTER_ROUTABILITY: &str = "Cluster";
 
 defaults! {
     gateway_group: String = GATEWAY_GROUP;
@@ -30,18 +32,33 @@ pub struct GatewayClassSpec {
     pub description: Option<String>,
 }
 
-/// Routing needs to know only that the object exists; it holds the spec for the proxies' telemetry.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct GatewayParameters {
     pub metadata: Metadata,
     #[serde(default)]
     pub spec: portico_crds::GatewayParametersSpec,
+    /// Why its rules of admission cannot be read; see [`Object::read_stored`](super::Object::read_stored).
+    #[serde(skip)]
+    pub unreadable: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct HostnameClaim {
+    pub metadata: Metadata,
+    pub spec: portico_crds::HostnameClaimSpec,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Gateway {
     pub metadata: Metadata,
     pub spec: GatewaySpec,
+}
+
+impl Gateway {
+    /// Whether it asks to be reachable from inside the cluster alone.
+    pub fn is_cluster_only(&self) -> bool {
+        self.spec.addresses.iter().any(|address| address.routability == CLUSTER_ROUTABILITY)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -67,6 +84,8 @@ pub struct GatewayAddress {
     /// Empty asks for any address.
     #[serde(default)]
     pub value: String,
+    #[serde(default)]
+    pub routability: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -101,6 +120,17 @@ pub struct Listener {
     pub tls: Option<ListenerTls>,
     #[serde(default)]
     pub allowed_routes: AllowedRoutes,
+    #[serde(default)]
+    pub filters: ListenerFilters,
+    /// Why it must serve nothing; see [`Object::read_stored`](super::Object::read_stored).
+    #[serde(skip)]
+    pub unreadable: Option<Box<str>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ListenerFilters {
+    pub requests: Box<[Filter]>,
 }
 
 impl Listener {

@@ -16,6 +16,7 @@ mod patch;
 mod policy;
 mod route;
 mod secret;
+mod stored;
 
 pub use annotations::*;
 pub use attached::*;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 use super::secret::{ConfigMap, Secret};
 use super::{
     BackendTlsPolicy, Credentials, CustomFilter, EndpointSlice, EnvoyPatchPolicy, Gateway, GatewayClass,
-    GatewayParameters, ListenerSet, Namespace, Policy, PolicySpec, ReferenceGrant, Route, Service,
+    GatewayParameters, HostnameClaim, ListenerSet, Namespace, Policy, PolicySpec, ReferenceGrant, Route, Service,
 };
 use crate::key::{Key, Kind, ObjectId};
 
@@ -20,6 +20,7 @@ pub enum Object {
     ReferenceGrant(Box<ReferenceGrant>),
     BackendTlsPolicy(Box<BackendTlsPolicy>),
     GatewayParameters(Box<GatewayParameters>),
+    HostnameClaim(Box<HostnameClaim>),
     Policy(Box<Policy>),
     EnvoyPatchPolicy(Box<EnvoyPatchPolicy>),
     CustomFilter(Box<CustomFilter>),
@@ -42,6 +43,7 @@ impl Object {
             Kind::ReferenceGrant => Self::ReferenceGrant(Box::deserialize(manifest)?),
             Kind::BackendTlsPolicy => Self::BackendTlsPolicy(Box::deserialize(manifest)?),
             Kind::GatewayParameters => Self::GatewayParameters(Box::deserialize(manifest)?),
+            Kind::HostnameClaim => Self::HostnameClaim(Box::deserialize(manifest)?),
             Kind::SecurityPolicy => Self::Policy(Policy::read(kind, manifest, PolicySpec::Security)?),
             Kind::TrafficPolicy => Self::Policy(Policy::read(kind, manifest, PolicySpec::Traffic)?),
             Kind::ClientPolicy => Self::Policy(Policy::read(kind, manifest, PolicySpec::Client)?),
@@ -67,6 +69,7 @@ impl Object {
             Self::ReferenceGrant(grant) => (Kind::ReferenceGrant, grant.metadata.key()),
             Self::BackendTlsPolicy(policy) => (Kind::BackendTlsPolicy, policy.metadata.key()),
             Self::GatewayParameters(parameters) => (Kind::GatewayParameters, parameters.metadata.key()),
+            Self::HostnameClaim(claim) => (Kind::HostnameClaim, claim.metadata.key()),
             Self::Policy(policy) => (policy.kind, policy.metadata.key()),
             Self::EnvoyPatchPolicy(policy) => (Kind::EnvoyPatchPolicy, policy.metadata.key()),
             Self::CustomFilter(filter) => return filter.id.clone(),

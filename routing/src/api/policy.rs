@@ -47,6 +47,9 @@ impl ReferenceGrant {
 pub struct BackendTlsPolicy {
     pub metadata: Metadata,
     pub spec: BackendTlsPolicySpec,
+    /// Why it cannot be honoured; see [`Object::read_stored`](super::Object::read_stored).
+    #[serde(skip)]
+    pub unreadable: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

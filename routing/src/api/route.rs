@@ -26,7 +26,7 @@ pub struct Route {
 impl Route {
     /// Reads a route that does not parse as a whole. A rule at fault keeps only its matches, so that their requests
     /// fail instead of reaching a broader rule.
-    pub fn salvage(manifest: &str) -> Option<Self> {
+    pub(super) fn salvage(manifest: &str) -> Option<Self> {
         let mut manifest: Value = serde_json::from_str(manifest).ok()?;
         let mut unreadable = Vec::new();
         for (index, rule) in manifest.pointer_mut("/spec/rules")?.as_array_mut()?.iter_mut().enumerate() {

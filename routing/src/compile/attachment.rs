@@ -1,15 +1,15 @@
 //! Which listeners a route attaches to, and under which hostnames.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::gateway::{Offer, Parent};
-use crate::api::{ParentReference, Route};
+use crate::admission::Holders;
+use crate::api::{Labels, ParentReference, Route};
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, Kind, ObjectId};
 use crate::listeners::{self, Port, Protocol};
 use crate::model::ListenerId;
-use crate::reservations;
 use crate::status::Problem;
 use crate::store::{Dependency, Reader};
 
@@ -18,6 +18,8 @@ pub struct Binding {
     /// One for each reference to a parent of ours.
     pub outcomes: Box<[Outcome]>,
     pub attachments: Box<[Attachment]>,
+    /// The hostnames that it asks to hold, on Gateways whose ownership is exclusive.
+    pub uses: Box<[(Key, Hostname)]>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -27,6 +29,8 @@ pub struct Outcome {
     pub gateway: Key,
     pub controller: Arc<str>,
     pub refused: Option<Box<Problem>>,
+    /// The hostnames that it goes without, although it is attached.
+    pub lost: Option<Box<Problem>>,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,16 +46,35 @@ pub struct Attachment {
     pub narrowed_by: usize,
 }
 
-pub fn bind(reader: &Reader<'_>, parents: &HashMap<ObjectId, Arc<Parent>>, id: &ObjectId, route: &Route) -> Binding {
-    let defaults = default_gateways(reader, parents, route);
+/// What becomes of one reference to a parent.
+pub struct Attempt {
+    pub attachments: Result<Vec<Attachment>, Problem>,
+    pub lost: Option<Problem>,
+    pub uses: BTreeSet<Hostname>,
+}
+
+pub fn bind<'h>(
+    reader: &Reader<'_>,
+    parents: &HashMap<ObjectId, Arc<Parent>>,
+    holders: impl Fn(&Key) -> Option<&'h Holders>,
+    (id, route): (&ObjectId, &Route),
+) -> Binding {
+    if wants_default_gateways(route) {
+        reader.note(Dependency::DefaultGateways);
+    }
+    let defaults = default_references(route, parents.iter().filter(|it| it.1.takes_default_routes).map(|it| it.0));
     let written = route.spec.parent_refs.iter().enumerate().map(|(index, reference)| (Some(index), reference));
-    let (mut outcomes, mut attachments) = (Vec::new(), BTreeSet::new());
+    let (mut outcomes, mut attachments, mut uses) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for (index, reference) in written.chain(defaults.iter().map(|reference| (None, reference))) {
         let Some(wanted) = parent_id(reference, route) else { continue };
         let found = parents.get_key_value(&wanted);
         reader.note(Dependency::Parent(found.map_or(&wanted, |(known, _)| known).clone()));
         let Some((parent_id, parent)) = found else { continue };
-        let refused = match attach(reader, id, route, reference, parent_id, parent) {
+        let Some(holders) = holders(&parent.gateway) else { continue };
+        let labels = |name: &str| reader.namespace_labels(name);
+        let attempt = attach((id, route), reference, (parent_id, parent), holders, labels);
+        uses.extend(attempt.uses.into_iter().map(|hostname| (parent.gateway.clone(), hostname)));
+        let refused = match attempt.attachments {
             Ok(attached) => {
                 attachments.extend(attached);
                 None
@@ -59,49 +82,92 @@ pub fn bind(reader: &Reader<'_>, parents: &HashMap<ObjectId, Arc<Parent>>, id: &
             Err(problem) => Some(Box::new(problem)),
         };
         let (gateway, controller) = (parent.gateway.clone(), parent.controller.clone());
-        outcomes.push(Outcome { reference: index, gateway, controller, refused });
+        outcomes.push(Outcome { reference: index, gateway, controller, refused, lost: attempt.lost.map(Box::new) });
     }
-    Binding { outcomes: outcomes.into(), attachments: attachments.into_iter().collect() }
+    Binding {
+        outcomes: outcomes.into(),
+        attachments: attachments.into_iter().collect(),
+        uses: uses.into_iter().collect(),
+    }
 }
 
-fn parent_id(reference: &ParentReference, route: &Route) -> Option<ObjectId> {
+pub fn parent_id(reference: &ParentReference, route: &Route) -> Option<ObjectId> {
     let target = reference.target();
     let kind = target.known_kind().filter(|kind| matches!(kind, Kind::Gateway | Kind::ListenerSet))?;
     Some(ObjectId::new(kind, target.key(&route.metadata.namespace)))
 }
 
-/// References to the default Gateways that the route asks for and does not name itself.
-fn default_gateways(
-    reader: &Reader<'_>,
-    parents: &HashMap<ObjectId, Arc<Parent>>,
-    route: &Route,
-) -> Vec<ParentReference> {
-    if route.spec.use_default_gateways.as_deref() != Some("All") {
+fn wants_default_gateways(route: &Route) -> bool {
+    route.spec.use_default_gateways.as_deref() == Some("All")
+}
+
+/// References to the default Gateways, if the route asks for them, but for those that it names itself.
+pub fn default_references<'a>(route: &Route, defaults: impl Iterator<Item = &'a ObjectId>) -> Vec<ParentReference> {
+    if !wants_default_gateways(route) {
         return Vec::new();
     }
-    reader.note(Dependency::DefaultGateways);
     let named: Vec<_> = route.spec.parent_refs.iter().filter_map(|reference| parent_id(reference, route)).collect();
-    let defaults = parents.iter().filter(|(id, parent)| parent.takes_default_routes && !named.contains(id));
-    let mut references: Vec<_> = defaults.map(|(id, _)| ParentReference::to_gateway(&id.key)).collect();
+    let unnamed = defaults.filter(|id| !named.contains(id));
+    let mut references: Vec<_> = unnamed.map(|id| ParentReference::to_gateway(&id.key)).collect();
     references.sort();
     references
 }
 
-fn attach(
-    reader: &Reader<'_>,
+/// A route keeps the hostnames that it may have. Were it refused whole, its requests there would reach broader routes.
+pub fn attach<'l>(
+    (id, route): (&ObjectId, &Route),
+    reference: &ParentReference,
+    (parent_id, parent): (&ObjectId, &Parent),
+    holders: &Holders,
+    namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
+) -> Attempt {
+    let mut attachments = match match_listeners(id, route, reference, parent_id, parent, namespace_labels) {
+        Ok(attachments) => attachments,
+        Err(problem) => return Attempt { attachments: Err(problem), lost: None, uses: BTreeSet::new() },
+    };
+    let (rules, namespace) = (&parent.rules, id.key.namespace());
+    let (mut refusals, mut uses) = (BTreeMap::new(), BTreeSet::new());
+    for pattern in attachments.iter().filter(|it| it.protocol.has_hostnames()).flat_map(|it| &it.hostnames) {
+        let by_rules = rules.check_name(pattern, namespace);
+        if by_rules.is_ok() && rules.is_exclusive() {
+            uses.insert(pattern.clone());
+        }
+        if let Err(problem) = by_rules.and_then(|()| holders.check_name(rules, pattern, namespace)) {
+            refusals.insert(pattern.clone(), problem);
+        }
+    }
+    let Some(first) = refusals.values().next().cloned() else {
+        return Attempt { attachments: Ok(attachments), lost: None, uses };
+    };
+    attachments.retain_mut(|attachment| {
+        attachment.hostnames = attachment.hostnames.iter().filter(|it| !refusals.contains_key(*it)).cloned().collect();
+        !attachment.hostnames.is_empty()
+    });
+    // It is no loss to go without a hostname that the route only inherits from a listener.
+    let mut named = Vec::new();
+    for (index, name) in route.spec.hostnames.iter().enumerate() {
+        named.extend(refusals.get(name.as_str()).map(|it| it.clone().at(format_args!("spec.hostnames[{index}]"))));
+    }
+    let lost = Problem::join(&named);
+    if attachments.is_empty() {
+        return Attempt { attachments: Err(lost.unwrap_or(first)), lost: None, uses };
+    }
+    Attempt { attachments: Ok(attachments), lost, uses }
+}
+
+fn match_listeners<'l>(
     id: &ObjectId,
     route: &Route,
     reference: &ParentReference,
     parent_id: &ObjectId,
     parent: &Parent,
+    namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
 ) -> Result<Vec<Attachment>, Problem> {
     if !parent.allowed {
         let message = format!("{parent_id} is not allowed by Gateway {}", parent.gateway);
         return Err(Problem::new("NoMatchingParent", message));
     }
-    let mut offers: Vec<&Offer> = parent.listeners.iter().collect();
-    offers.retain(|offer| reference.section_name.as_ref().is_none_or(|name| *name == offer.name));
-    offers.retain(|offer| reference.port.is_none_or(|port| port == offer.port));
+    let mut offers: Vec<&Offer> = parent.listeners.iter().filter(|offer| offer.is_selected(reference)).collect();
     if offers.is_empty() {
         let name = reference.section_name.as_ref().map(|name| format!(" named {name:?}")).unwrap_or_default();
         let port = reference.port.map(|port| format!(" on port {port}")).unwrap_or_default();
@@ -116,9 +182,7 @@ fn attach(
         return Err(not_allowed(format!("kind {}", id.kind)));
     }
     let (home, namespace) = (parent_id.key.namespace(), id.key.namespace());
-    offers.retain(|offer| {
-        listeners::admits(&offer.namespaces, "Same", home, namespace, |name| reader.namespace_labels(name))
-    });
+    offers.retain(|offer| listeners::admits(&offer.namespaces, "Same", home, namespace, &namespace_labels));
     if offers.is_empty() {
         return Err(not_allowed(format!("routes from namespace {namespace}")));
     }
@@ -138,36 +202,18 @@ fn attach(
             narrowed_by: narrowed_by(route, offer),
         })
     };
-    let mut attachments: Vec<_> = offers.iter().filter_map(attachment).collect();
+    let attachments: Vec<_> = offers.iter().filter_map(attachment).collect();
     if attachments.is_empty() {
         let served: BTreeSet<_> = offers.iter().map(|offer| &*offer.hostname).collect();
         let served = Vec::from_iter(served).join(", ");
         let message = format!("spec.hostnames: none matches the listeners of {parent_id}, which serve {served}");
         return Err(Problem::new("NoMatchingListenerHostname", message));
     }
-    leave_reserved(&mut attachments, route, parent)?;
     Ok(attachments)
 }
 
-/// A route that asks for another's hostname is refused. One that only inherits it from a listener goes without.
-fn leave_reserved(attachments: &mut Vec<Attachment>, route: &Route, parent: &Parent) -> Result<(), Problem> {
-    let namespace = &route.metadata.namespace;
-    let is_taken = |pattern: &&Hostname| !parent.reservations.allows(pattern, namespace);
-    let taken: Vec<Hostname> = attachments.iter().flat_map(|it| &it.hostnames).filter(is_taken).cloned().collect();
-    let Some(first) = taken.first() else { return Ok(()) };
-    if let Some(index) = route.spec.hostnames.iter().position(|name| taken.iter().any(|it| **it == **name)) {
-        let problem = reservations::refusal(&route.spec.hostnames[index], namespace);
-        return Err(problem.at(format_args!("spec.hostnames[{index}]")));
-    }
-    attachments.retain_mut(|attachment| {
-        attachment.hostnames = attachment.hostnames.iter().filter(|it| !taken.contains(it)).cloned().collect();
-        !attachment.hostnames.is_empty()
-    });
-    if attachments.is_empty() { Err(reservations::refusal(first, namespace)) } else { Ok(()) }
-}
-
 fn hostnames(route: &Route, offer: &Offer) -> Box<[Hostname]> {
-    if route.spec.hostnames.is_empty() || matches!(offer.protocol, Some(Protocol::Tcp | Protocol::Udp)) {
+    if route.spec.hostnames.is_empty() || offer.protocol.is_some_and(|it| !it.has_hostnames()) {
         return [offer.hostname.clone()].into();
     }
     let narrowed = route.spec.hostnames.iter().filter_map(|name| hostname::intersect(&offer.hostname, name));

@@ -27,7 +27,10 @@ pub fn compile(reader: &Reader<'_>, id: &ObjectId, policy: &BackendTlsPolicy) ->
         _ => tls(validation, authorities)
             .map_err(|problem| Problem::new("Invalid", problem.message).at("spec.validation")),
     };
-    CompiledPolicy { tls, unresolved }
+    match &policy.unreadable {
+        Some(cause) => CompiledPolicy { tls: Err(Problem::new("Invalid", cause)), unresolved },
+        None => CompiledPolicy { tls, unresolved },
+    }
 }
 
 /// The usable references as one PEM bundle, and what is wrong with the others.

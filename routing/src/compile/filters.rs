@@ -232,7 +232,7 @@ fn cors_origin(origin: &str) -> Result<TextMatch, Problem> {
 }
 
 /// `None` when its backend cannot be used.
-fn external_auth(
+pub(super) fn external_auth(
     spec: &api::ExternalAuth,
     backends: &mut Backends<'_>,
     field: &str,

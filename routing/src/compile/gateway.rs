@@ -3,17 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::backend::Backends;
+use super::backend_tls::CompiledPolicy;
 use super::overlap::{self, Overlap};
 use super::policy::precedence::{Layer, Standing};
 use super::policy::{self, Attached};
+use super::safeguards::{self, ListenerAuth, Obstacle, Safeguards};
 use super::{backend_tls, text};
-use crate::api::{self, AllowedNamespaces, FrontendValidation, Gateway, Object, SecretObjectReference};
+use crate::admission::{self, Admission, Holders, Rules, Use};
+use crate::api::{
+    self, AllowedNamespaces, FrontendValidation, Gateway, GatewayClass, Object, ParentReference, SecretObjectReference,
+};
 use crate::certificate::KeyPair;
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, Kind, ObjectId};
 use crate::listeners::{self, Port, Protocol};
 use crate::model::{ClientValidation, ListenerId, Policies, Secret, SecretId, Termination};
-use crate::reservations::Reservations;
 use crate::status::Problem;
 use crate::store::Reader;
 
@@ -24,7 +29,9 @@ pub struct CompiledGateway {
     /// The listener that holds each hostname pattern of each port.
     pub claims: BTreeMap<(Port, Hostname), Claim>,
     pub http_ports: BTreeSet<Port>,
-    pub reservations: Arc<Reservations>,
+    pub rules: Arc<Rules>,
+    /// The hostnames that its ListenerSets ask to hold.
+    pub listener_uses: Vec<Use>,
     pub secrets: BTreeMap<SecretId, Secret>,
     pub invalid: Option<Problem>,
     pub bad_client_certificate: Option<Problem>,
@@ -48,7 +55,21 @@ pub struct Parent {
     pub allowed: bool,
     pub takes_default_routes: bool,
     pub listeners: Vec<Offer>,
-    pub reservations: Arc<Reservations>,
+    pub rules: Arc<Rules>,
+}
+
+impl Parent {
+    pub fn new(gateway: &Gateway, member: &listeners::Member<'_>, controller: Arc<str>, rules: &Arc<Rules>) -> Self {
+        let is_default = gateway.spec.default_scope.as_deref() == Some("All");
+        Self {
+            gateway: gateway.metadata.key(),
+            controller,
+            allowed: member.allowed,
+            takes_default_routes: member.id.kind == Kind::Gateway && is_default,
+            listeners: member.listeners.iter().map(|(spec, _)| Offer::new(&member.id, spec)).collect(),
+            rules: rules.clone(),
+        }
+    }
 }
 
 /// What a listener offers to routes.
@@ -64,6 +85,29 @@ pub struct Offer {
     pub namespaces: AllowedNamespaces,
     /// The SecurityPolicies and TrafficPolicies that its routes inherit.
     pub policies: Vec<Layer>,
+    pub safeguards: Safeguards,
+}
+
+impl Offer {
+    fn new(owner: &ObjectId, spec: &api::Listener) -> Self {
+        let protocol = Protocol::of(spec).ok();
+        Self {
+            id: ListenerId::new(owner, &spec.name),
+            name: spec.name.clone(),
+            port: spec.port,
+            hostname: spec.hostname_pattern().into(),
+            protocol,
+            kinds: route_kinds(spec, protocol).0,
+            namespaces: spec.allowed_routes.namespaces.clone(),
+            policies: Vec::new(),
+            safeguards: Safeguards::default(),
+        }
+    }
+
+    pub fn is_selected(&self, reference: &ParentReference) -> bool {
+        reference.section_name.as_ref().is_none_or(|name| *name == self.name)
+            && reference.port.is_none_or(|port| port == self.port)
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -109,6 +153,8 @@ struct Compiler<'a> {
     reader: &'a Reader<'a>,
     id: &'a ObjectId,
     gateway: &'a Gateway,
+    class: &'a GatewayClass,
+    tls_policies: &'a HashMap<Key, CompiledPolicy>,
     compiled: CompiledGateway,
     client_validations: HashMap<u16, ClientTrust>,
 }
@@ -120,74 +166,107 @@ struct ClientTrust {
     unresolved: Option<Problem>,
 }
 
-pub fn compile(
-    reader: &Reader<'_>,
-    id: &ObjectId,
-    gateway: &Gateway,
-    controller: Arc<str>,
-    attached: &Attached,
-) -> CompiledGateway {
-    let mut compiler =
-        Compiler { reader, id, gateway, compiled: CompiledGateway::default(), client_validations: HashMap::new() };
+/// What the engine knows beside the objects.
+pub struct Surroundings<'a> {
+    pub class: &'a GatewayClass,
+    pub controller: Arc<str>,
+    pub attached: &'a Attached,
+    pub tls_policies: &'a HashMap<Key, CompiledPolicy>,
+    pub holders: &'a Holders,
+    pub last_rules: Option<&'a Arc<Rules>>,
+    /// Whether those go on while the parameters cannot be read.
+    pub remembers_rules: bool,
+}
+
+pub fn compile(reader: &Reader<'_>, id: &ObjectId, gateway: &Gateway, around: &Surroundings<'_>) -> CompiledGateway {
+    let find = |key| match reader.get(&ObjectId::new(Kind::GatewayParameters, key))? {
+        Object::GatewayParameters(found) => Some(&**found),
+        _ => None,
+    };
+    let parameters = admission::parameters_of(gateway, Some(&around.class.spec), find);
+    let sets: Vec<_> = reader.store.listener_sets(id).collect();
+    let last_known = if around.remembers_rules { around.last_rules.map(Arc::as_ref) } else { None };
+    let rules = Rules::new(gateway, &sets, &parameters, last_known);
+    // Each ListenerSet's parent is compared with its predecessor, which is quick while they share the rules.
+    let rules = around.last_rules.filter(|last| ***last == rules).cloned().unwrap_or_else(|| Arc::new(rules));
+    let hides_clients = parameters.is_ok_and(|specs| safeguards::service_hides_clients(gateway, &specs));
+
+    let (class, tls_policies) = (around.class, around.tls_policies);
+    let (compiled, client_validations) = (CompiledGateway::default(), HashMap::new());
+    let mut compiler = Compiler { reader, id, gateway, class, tls_policies, compiled, client_validations };
     let mut order = Vec::new();
-    let (reservations, sets) = (Arc::new(reservations(reader, gateway)), reader.store.listener_sets(id));
-    for merged in listeners::merge_around(&reservations, gateway, sets, |name| reader.namespace_labels(name)) {
-        let (listeners, verdicts) =
-            merged.listeners.into_iter().map(|(spec, verdict)| compiler.listener(&merged.id, spec, verdict)).unzip();
-        let parent = Parent {
-            gateway: id.key.clone(),
-            controller: controller.clone(),
-            allowed: merged.allowed,
-            takes_default_routes: merged.id == *id && gateway.spec.default_scope.as_deref() == Some("All"),
-            listeners,
-            reservations: reservations.clone(),
-        };
+    let admission = Admission { rules: &rules, holders: around.holders };
+    for merged in listeners::merge(admission, gateway, sets, |name| reader.namespace_labels(name)) {
+        let mut parent = Parent::new(gateway, &merged, around.controller.clone(), &rules);
+        let mut verdicts = Vec::new();
+        for (offer, (spec, verdict)) in parent.listeners.iter_mut().zip(merged.listeners) {
+            let mut verdict = compiler.listener(&merged.id, spec, offer, verdict);
+            offer.safeguards = Safeguards { hides_clients, ..compiler.safeguards(&merged.id, spec, &mut verdict) };
+            verdicts.push(verdict);
+        }
         let member = Member { generation: merged.generation, parent: Arc::new(parent), verdicts };
         order.push(merged.id.clone());
+        compiler.compiled.listener_uses.extend(merged.uses);
         compiler.compiled.members.insert(merged.id, member);
     }
-    compiler.compiled.reservations = reservations;
-    policy::listeners::attach(attached, &order, &mut compiler.compiled);
+    compiler.compiled.rules = rules;
+    policy::listeners::attach(around.attached, &order, &mut compiler.compiled);
     compiler.backend_client_certificate();
     compiler.compiled.invalid = listeners::unsupported_address(gateway).or_else(|| compiler.parameters().err());
     overlap::mark(&mut compiler.compiled);
     compiler.compiled
 }
 
-fn reservations(reader: &Reader<'_>, gateway: &Gateway) -> Reservations {
-    let home = &gateway.metadata.namespace;
-    let of_class = match reader.get(&ObjectId::new(Kind::GatewayClass, Key::global(&gateway.spec.gateway_class_name))) {
-        Some(Object::GatewayClass(class)) => class.spec.parameters_ref.as_ref().map(|it| (it.target(), "")),
-        _ => None,
-    };
-    let own = gateway.spec.infrastructure.parameters_ref.as_ref().map(|it| (it.target(), home.as_str()));
-    let parameters = [of_class, own].into_iter().flatten().filter_map(|(target, home)| {
-        let kind = target.known_kind().filter(|kind| *kind == Kind::GatewayParameters)?;
-        let Object::GatewayParameters(found) = reader.get(&ObjectId::new(kind, target.key(home)))? else { return None };
-        Some(&found.spec)
-    });
-    Reservations::new(home, parameters)
-}
-
 impl Compiler<'_> {
+    /// A listener that cannot be honoured keeps its hostname, so that its requests fail and reach no broader listener.
+    fn safeguards(&self, owner: &ObjectId, spec: &api::Listener, verdict: &mut Verdict) -> Safeguards {
+        let mut backends = Backends::new(owner, self.reader, self.tls_policies);
+        let auth = match &spec.unreadable {
+            Some(cause) => Err(Problem::unsupported(&**cause)),
+            None => ListenerAuth::compile(&spec.filters.requests, &mut backends),
+        };
+        let fault = auth.as_ref().err().or(backends.unresolved.first());
+        let closed = fault.map(|fault| {
+            let message = format!("listener {:?} of {owner} fails all traffic: {}", spec.name, fault.message);
+            Obstacle { object: owner.clone(), problem: Problem::new("ListenerNotAccepted", message) }
+        });
+        verdict.usable &= closed.is_none();
+        verdict.unresolved = Problem::join(verdict.unresolved.iter().chain(&backends.unresolved));
+        verdict.refused = verdict.refused.take().or_else(|| auth.as_ref().err().cloned());
+        Safeguards {
+            required_by: self.required_by(owner, spec),
+            auth: auth.ok().flatten(),
+            closed,
+            ..Safeguards::default()
+        }
+    }
+
+    /// The Gateway's annotation, where it names no listener, covers those of its ListenerSets too.
+    fn required_by(&self, owner: &ObjectId, spec: &api::Listener) -> Option<ObjectId> {
+        let requires = |metadata, listeners: &[api::Listener], section| {
+            safeguards::requires_policy(metadata, section, listeners.iter().map(|listener| listener.name.as_str()))
+        };
+        let name = Some(spec.name.as_str());
+        if let Some(Object::ListenerSet(set)) = self.reader.store.get(owner)
+            && requires(&set.metadata, &set.spec.listeners, name)
+        {
+            return Some(owner.clone());
+        }
+        if requires(&self.gateway.metadata, &self.gateway.spec.listeners, if owner == self.id { name } else { None }) {
+            return Some(self.id.clone());
+        }
+        let class = &self.class.metadata;
+        requires(class, &[], None).then(|| ObjectId::new(Kind::GatewayClass, Key::global(&class.name)))
+    }
+
     fn listener(
         &mut self,
         owner: &ObjectId,
         spec: &api::Listener,
+        offer: &Offer,
         merged: Result<Protocol, Problem>,
-    ) -> (Offer, Verdict) {
-        let protocol = Protocol::of(spec).ok();
-        let (kinds, bad_kinds) = route_kinds(spec, protocol);
-        let offer = Offer {
-            id: ListenerId::new(owner, &spec.name),
-            name: spec.name.clone(),
-            port: spec.port,
-            hostname: spec.hostname_pattern().into(),
-            protocol,
-            kinds,
-            namespaces: spec.allowed_routes.namespaces.clone(),
-            policies: Vec::new(),
-        };
+    ) -> Verdict {
+        let (_, bad_kinds) = route_kinds(spec, offer.protocol);
         let mut unresolved = Vec::new();
         let mut verdict = Verdict::default();
         match merged {
@@ -214,7 +293,7 @@ impl Compiler<'_> {
         }
         unresolved.extend(bad_kinds);
         verdict.unresolved = Problem::join(&unresolved);
-        (offer, verdict)
+        verdict
     }
 
     fn certificates(
@@ -308,6 +387,10 @@ impl Compiler<'_> {
         let found = self.reader.resolve(self.id, reference.target(), &[Kind::GatewayParameters], "InvalidParameters");
         found
             .and_then(|id| match self.reader.get(&id) {
+                Some(Object::GatewayParameters(found)) if found.unreadable.is_some() => Err(Problem::new(
+                    "InvalidParameters",
+                    format!("{id}: {}", found.unreadable.as_deref().unwrap_or_default()),
+                )),
                 Some(_) => Ok(()),
                 None => Err(Problem::new("InvalidParameters", format!("{id} does not exist"))),
             })

@@ -12,6 +12,7 @@ mod options;
 pub(crate) mod overlap;
 pub(crate) mod policy;
 pub(crate) mod route;
+pub(crate) mod safeguards;
 mod text;
 pub(crate) mod weight;
 

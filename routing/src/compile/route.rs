@@ -140,7 +140,9 @@ fn is_protected(spec: &api::Rule, policies: Option<&Effective>) -> bool {
     let mut filters = spec.filters.iter().chain(spec.backend_refs.iter().flat_map(|backend| &backend.filters));
     let restricts = |effective: &Effective| {
         let is_set = |feature: &(Kind, &str)| feature.0 == Kind::SecurityPolicy && effective.policies.has(*feature);
-        effective.broken.is_some() || effective.deciders.keys().any(is_set)
+        effective.broken.is_some()
+            || effective.policies.listener_auth.is_some()
+            || effective.deciders.keys().any(is_set)
     };
     filters.any(|filter| filter.r#type == "ExternalAuth") || policies.is_some_and(restricts)
 }

@@ -5,7 +5,8 @@ use std::mem::{replace, take};
 use std::sync::Arc;
 
 use super::inheritance::Wildcards;
-use super::{BackendUsers, RouteState, tables};
+use super::{BackendUsers, RouteState, inheritance, tables};
+use crate::admission::{Admission, Holders, Use};
 use crate::compile::attachment::Attachment;
 use crate::compile::backend::Upstream;
 use crate::compile::endpoints;
@@ -20,6 +21,9 @@ use crate::store::Store;
 #[derive(Default)]
 pub(super) struct GatewayState {
     pub compiled: CompiledGateway,
+    pub holders: Holders,
+    /// The hostnames that its routes ask to hold.
+    pub route_uses: BTreeSet<Use>,
     /// The routes under each hostname pattern of each port, with the listener that they came through and their
     /// [`Attachment::narrowed_by`].
     pub placements: Index<(Port, Hostname), (ListenerId, ObjectId, usize)>,
@@ -57,15 +61,55 @@ fn differences<'a, K: Ord, V: PartialEq>(
 }
 
 impl GatewayState {
-    pub fn replace(&mut self, compiled: CompiledGateway) {
+    pub fn admission(&self) -> Admission<'_> {
+        Admission { rules: &self.compiled.rules, holders: &self.holders }
+    }
+
+    /// The reserved and the held hostnames, each of which has a table or chain on every port.
+    pub fn guarded(&self) -> impl Iterator<Item = &Hostname> {
+        self.compiled.rules.reserved().chain(self.holders.held().keys())
+    }
+
+    pub fn replace_holders(&mut self, holders: Holders) {
+        let old = replace(&mut self.holders, holders);
+        let holder = |holders: &Holders, pattern: &str| {
+            let namespace = &holders.held().get(pattern)?.namespace;
+            Some((namespace.clone(), inheritance::allowance(holders.count(namespace))))
+        };
+        let either = old.held().keys().chain(self.holders.held().keys());
+        let changed: BTreeSet<&Hostname> = either.filter(|it| holder(&old, it) != holder(&self.holders, it)).collect();
+        let wildcards: BTreeSet<&str> =
+            changed.iter().map(|it| &***it).filter(|it| hostname::is_wildcard(it)).collect();
+        if changed.is_empty() {
+            return;
+        }
+        let mut ports: BTreeMap<Port, bool> = BTreeMap::new();
+        for ((port, _), claim) in &self.compiled.claims {
+            *ports.entry(*port).or_default() |= !claim.protocol.is_http();
+        }
+        for (port, forwards) in ports {
+            self.outdated.tables.extend(changed.iter().map(|pattern| (port, (*pattern).clone())));
+            if !wildcards.is_empty() {
+                let covered: Vec<_> = self.covered(port, &wildcards, |_| true).collect();
+                self.outdated.tables.extend(covered);
+            }
+            if forwards {
+                self.outdated.ports.insert(port);
+            }
+        }
+    }
+
+    /// Returns the routes whose requests may now go to another listener.
+    pub fn replace(&mut self, compiled: CompiledGateway) -> Vec<ObjectId> {
         let old = replace(&mut self.compiled, compiled);
+        let mut tables = BTreeSet::new();
         let mut reassigned: BTreeMap<Port, BTreeSet<&str>> = BTreeMap::new();
         for key @ (port, pattern) in differences(&old.claims, &self.compiled.claims) {
             self.outdated.ports.insert(*port);
             if [&old, &self.compiled].iter().any(|version| version.claims.get(key).is_some_and(Claim::serves_http3)) {
                 self.outdated.ports.insert(Protocol::Udp.port(port.number));
             }
-            self.outdated.tables.insert(key.clone());
+            tables.insert(key.clone());
             if hostname::is_wildcard(pattern) {
                 reassigned.entry(*port).or_default().insert(pattern);
             }
@@ -73,28 +117,31 @@ impl GatewayState {
         for port in old.http_ports.symmetric_difference(&self.compiled.http_ports) {
             reassigned.entry(*port).or_default().insert(hostname::ANY);
         }
-        if old.reservations != self.compiled.reservations {
+        if old.rules != self.compiled.rules {
             for (port, _) in old.claims.keys().chain(self.compiled.claims.keys()) {
                 reassigned.entry(*port).or_default().insert(hostname::ANY);
             }
             for port in reassigned.keys() {
                 self.outdated.ports.insert(*port);
-                self.outdated.tables.extend(old.reservations.patterns().map(|pattern| (*port, pattern.clone())));
+                tables.extend(old.rules.reserved().map(|pattern| (*port, pattern.clone())));
             }
         }
         for (port, patterns) in reassigned {
-            let covered: Vec<_> = self.covered(port, &patterns, |_| true).collect();
-            self.outdated.tables.extend(covered);
+            tables.extend(self.covered(port, &patterns, |_| true));
         }
+        let placed = tables.iter().flat_map(|table| self.placements.get(table));
+        let routes = placed.map(|(_, route, _)| route.clone()).collect();
+        self.outdated.tables.extend(tables);
 
         self.outdated.secrets.extend(differences(&old.secrets, &self.compiled.secrets).cloned());
         if has_client_certificate(&old) != has_client_certificate(&self.compiled) {
             self.outdated.clusters.extend(self.clusters.keys().cloned());
         }
+        routes
     }
 
     /// The port's tables that one of `patterns` covers. Wildcards sort first, so `scan` can stop after them. Those of
-    /// reserved names hold broader rules as wildcards do, and always count.
+    /// guarded names hold broader rules as wildcards do, and always count.
     fn covered(
         &self,
         port: Port,
@@ -106,7 +153,7 @@ impl GatewayState {
         let placed = self.placed_on(port).take_while(move |pattern| scan(pattern));
         claimed
             .chain(placed)
-            .chain(self.compiled.reservations.patterns())
+            .chain(self.guarded())
             .filter(|pattern| hostname::covering(pattern).any(|broader| patterns.contains(broader.as_str())))
             .map(move |pattern| (port, pattern.clone()))
     }
@@ -293,9 +340,9 @@ impl<'a> Presence<'a> {
     fn of(route: Option<&'a RouteState>, gateway: &Key) -> Self {
         let Some(route) = route else { return Self::default() };
         let counted = route.compiled.is_valid();
-        // A closed route and the rules of an invalid HTTP route stay in place, to fail their traffic.
+        // A closed route, and an invalid one with hostnames, stay in place so that no broader route gets their traffic.
         let present = |attachment: &&Attachment| {
-            attachment.gateway == *gateway && (counted || route.is_closed || attachment.protocol.is_http())
+            attachment.gateway == *gateway && (counted || route.is_closed || attachment.protocol.has_hostnames())
         };
         let attachments: Vec<_> = route.binding.attachments.iter().filter(present).collect();
         let (mut clusters, mut secrets) = (Vec::new(), Vec::new());

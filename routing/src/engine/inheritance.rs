@@ -1,4 +1,4 @@
-//! Bounds the rules that a wildcard hostname's table repeats from broader hostnames.
+//! Bounds the rules that the table of a wildcard, reserved or held hostname repeats from broader hostnames.
 //!
 //! The copies grow with one namespace's broad routes times another's wildcard hostnames, so neither namespace's budget
 //! can be charged without letting the other use it up. What is too large to repeat fails in that table alone.
@@ -36,11 +36,14 @@ impl Wildcards {
         self.allowance(namespace) != before
     }
 
-    /// For each table of the namespace. It changes only when their number doubles or halves.
     pub fn allowance(&self, namespace: &str) -> u64 {
-        let tables = self.0.get(namespace).map_or(0, HashMap::len) as u64;
-        TABLE_BYTES.min(NAMESPACE_BYTES / tables.next_power_of_two())
+        allowance(self.0.get(namespace).map_or(0, HashMap::len))
     }
+}
+
+/// For each of a namespace's `tables`. It changes only when their number doubles or halves.
+pub(super) fn allowance(tables: usize) -> u64 {
+    TABLE_BYTES.min(NAMESPACE_BYTES / (tables as u64).next_power_of_two())
 }
 
 /// Replaces the entries of each namespace that takes more than `allowance` by one that fails their requests.

@@ -2,8 +2,10 @@
 
 mod gateway;
 mod health;
+mod hidden;
 mod inheritance;
 mod limits;
+mod ownership;
 mod patches;
 mod policies;
 mod shadows;
@@ -18,12 +20,13 @@ use std::sync::Arc;
 pub use health::{Health, Rejection};
 
 use self::gateway::GatewayState;
+use crate::admission::Holders;
 use crate::api::{Age, Object};
 use crate::compile;
 use crate::compile::attachment::{self, Attachment, Binding};
 use crate::compile::backend::Backends;
 use crate::compile::backend_tls::{self, CompiledPolicy};
-use crate::compile::gateway::{CompiledGateway, Parent};
+use crate::compile::gateway::{CompiledGateway, Parent, Surroundings};
 use crate::compile::policy::precedence::Standing;
 use crate::compile::policy::routes::{Governed, Variant};
 use crate::compile::policy::{self, Attached};
@@ -39,6 +42,7 @@ use crate::store::{self, Dependency, Reader, Store};
 pub struct Engine {
     controller_names: Vec<Arc<str>>,
     extensions_enabled: bool,
+    remembers_rules: bool,
     store: Store,
 
     gateways: BTreeMap<Key, GatewayState>,
@@ -57,6 +61,7 @@ pub struct Engine {
     backend_users: BackendUsers,
 
     stale: BTreeSet<ObjectId>,
+    stale_holders: BTreeSet<Key>,
     changed_gateways: BTreeSet<Key>,
     removed_gateways: BTreeSet<Key>,
     changed_statuses: BTreeSet<ObjectId>,
@@ -168,11 +173,14 @@ impl Engine {
         for id in self.take_stale(Kind::is_attached_policy) {
             self.refresh_attached_policy(id);
         }
-        for id in self.take_stale(|kind| kind == Kind::Gateway) {
-            self.refresh_gateway(id);
-        }
-        for id in take(&mut self.stale) {
-            self.refresh_route(id);
+        while !self.stale.is_empty() || !self.stale_holders.is_empty() {
+            for id in self.take_stale(|kind| kind == Kind::Gateway) {
+                self.refresh_gateway(id);
+            }
+            for id in take(&mut self.stale) {
+                self.refresh_route(id);
+            }
+            self.review_holders();
         }
         self.review_budgets();
     }
@@ -188,7 +196,12 @@ impl Engine {
             match id.kind {
                 Kind::EndpointSlice => self.endpoints_changed(&subject),
                 Kind::ReferenceGrant => self.invalidate(&Dependency::Grants(subject.key)),
-                Kind::ListenerSet => drop(self.stale.insert(subject)),
+                Kind::ListenerSet => {
+                    self.stale.insert(subject);
+                }
+                Kind::HostnameClaim => {
+                    self.stale_holders.insert(subject.key);
+                }
                 _ => self.tls_policies_changed(&subject),
             }
         }
@@ -284,9 +297,19 @@ impl Engine {
         let mut compiled = None;
         if let Some(Object::Gateway(gateway)) = self.store.get(&id) {
             let class = reader.get(&ObjectId::new(Kind::GatewayClass, Key::global(&gateway.spec.gateway_class_name)));
-            let controller = self.controller_of(class).cloned();
-            compiled = controller
-                .map(|controller| compile::gateway::compile(&reader, &id, gateway, controller, &self.attached));
+            if let (Some(controller), Some(Object::GatewayClass(class))) = (self.controller_of(class), class) {
+                let (state, nobody) = (self.gateways.get(&id.key), Holders::default());
+                let around = Surroundings {
+                    class,
+                    controller: controller.clone(),
+                    attached: &self.attached,
+                    tls_policies: &self.policies,
+                    holders: state.map_or(&nobody, |state| &state.holders),
+                    last_rules: state.map(|state| &state.compiled.rules),
+                    remembers_rules: self.remembers_rules,
+                };
+                compiled = Some(compile::gateway::compile(&reader, &id, gateway, &around));
+            }
         }
         self.record_reads(&id, reader.finish());
 
@@ -299,7 +322,10 @@ impl Engine {
         match (compiled, state.take()) {
             (Some(compiled), state) => {
                 let mut state = state.unwrap_or_default();
-                state.replace(compiled);
+                if state.compiled.rules != compiled.rules || state.compiled.listener_uses != compiled.listener_uses {
+                    self.stale_holders.insert(id.key.clone());
+                }
+                self.changed_statuses.extend(state.replace(compiled));
                 self.gateways.insert(id.key.clone(), state);
                 self.changed_gateways.insert(id.key.clone());
             }
@@ -344,7 +370,8 @@ impl Engine {
         let reader = Reader::new(&self.store);
         let mut state = None;
         if let Some(Object::Route(_, route)) = self.store.get(&id) {
-            let binding = attachment::bind(&reader, &self.parents, &id, route);
+            let holders = |gateway: &Key| self.gateways.get(gateway).map(|state| &state.holders);
+            let binding = attachment::bind(&reader, &self.parents, holders, (&id, route));
             if !binding.outcomes.is_empty() {
                 let backends = || Backends::new(&id, &reader, &self.policies);
                 let compiled = compile::route::compile(route, &binding.attachments, &[], backends());
@@ -358,6 +385,7 @@ impl Engine {
 
         if self.routes.get(&id) != state.as_ref() {
             let previous = self.routes.remove(&id);
+            self.replace_uses(&id, previous.as_ref(), state.as_ref());
             let [old, new] = [&previous, &state].map(|route| route.as_ref().map(|route| &route.demand));
             self.budgets.replace(&id, old, new);
             let [old, new] = [&previous, &state].map(|route| route.as_ref().map_or(&[][..], RouteState::standings));

@@ -138,7 +138,7 @@ fn conditions(policy: &Compiled, outcomes: &[&Outcome], generation: i64) -> Vec<
                 worst = worst.or(Some(*cause));
                 losses.push(Problem::new(reason(*cause), message));
             }
-            Outcome::Reaches | Outcome::Decides => {}
+            Outcome::Reaches | Outcome::Decides | Outcome::SeesNoClients => {}
         }
     }
     let loss = Problem::join(losses.iter().take(NAMED_LOSSES));
@@ -154,6 +154,14 @@ fn conditions(policy: &Compiled, outcomes: &[&Outcome], generation: i64) -> Vec<
     ];
     let partial = loss.filter(|_| refused.is_none());
     conditions.extend(partial.map(|loss| Condition::reporting("Overridden", true, &loss, generation)));
+    conditions.extend(policy.ignored.as_ref().map(|it| Condition::reporting("PartiallyInvalid", true, it, generation)));
+    if outcomes.contains(&&Outcome::SeesNoClients) {
+        let message = "spec.ipFilter: the Gateway's Service replaces each client's address with a Node's, so the filter \
+            admits everyone or nobody; set service.externalTrafficPolicy: Local or loadBalancer.proxyProtocol in its \
+            GatewayParameters, or forwardedFor in a ClientPolicy";
+        let warning = Problem::new("ExternalTrafficPolicyCluster", message);
+        conditions.push(Condition::reporting("ClientAddressHidden", true, &warning, generation));
+    }
     conditions
 }
 

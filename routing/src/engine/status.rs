@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::gateway::GatewayState;
-use super::{Engine, Health, RouteState};
+use super::{Engine, Health, RouteState, hidden};
 use crate::api::{BackendTlsPolicy, GatewayClass, Object, ParentReference, Route};
 use crate::compile::attachment::Outcome;
 use crate::compile::backend_tls;
@@ -47,7 +47,10 @@ impl Engine {
             } else if target.namespace.is_none() {
                 Some("namespace must be set".to_owned())
             } else {
-                self.store.get(&id).is_none().then(|| format!("{id} does not exist"))
+                match self.store.get(&id) {
+                    Some(Object::GatewayParameters(found)) => found.unreadable.as_ref().map(|it| format!("{id}: {it}")),
+                    _ => Some(format!("{id} does not exist")),
+                }
             }
         });
         let problem = cause.map(|cause| Problem::new("InvalidParameters", cause).at("spec.parametersRef"));
@@ -89,17 +92,26 @@ impl Engine {
                 Condition::unless("Accepted", refused, "The route is attached", generation),
                 Condition::unless("ResolvedRefs", unresolved, RESOLVED, generation),
             ];
+            let written = outcome.reference.and_then(|index| route.spec.parent_refs.get(index));
+            let parent_ref = written.cloned().unwrap_or_else(|| ParentReference::to_gateway(&outcome.gateway));
             if refused.is_none() {
                 let partial = problems.and_then(|problems| problems.partially_invalid.as_ref());
                 conditions
                     .extend(partial.map(|problem| Condition::reporting("PartiallyInvalid", true, problem, generation)));
                 let rejection = self.health_of(&outcome.gateway).rejection(|part| uses(state, part));
-                let rejection = rejection.or_else(|| broken_policy(state, &outcome.gateway));
+                let mut failure = rejection.or_else(|| obstacle(state, &outcome.gateway));
+                let gateway = self.gateways.get_key_value(&outcome.gateway);
+                match gateway.and_then(|gateway| hidden::find(gateway, (route, state), &parent_ref)) {
+                    Some(hidden) if hidden.is_whole => failure = failure.or(Some(hidden.problem)),
+                    Some(hidden) => {
+                        conditions.push(Condition::reporting("Shadowed", true, &hidden.problem, generation))
+                    }
+                    None => {}
+                }
+                conditions.extend(failure.map(|it| Condition::reporting("Programmed", false, &it, generation)));
                 conditions
-                    .extend(rejection.map(|problem| Condition::reporting("Programmed", false, &problem, generation)));
+                    .extend(outcome.lost.as_ref().map(|it| Condition::reporting("Conflicted", true, it, generation)));
             }
-            let written = outcome.reference.and_then(|index| route.spec.parent_refs.get(index));
-            let parent_ref = written.cloned().unwrap_or_else(|| ParentReference::to_gateway(&outcome.gateway));
             ParentStatus { parent_ref, controller_name: outcome.controller.to_string(), conditions }
         };
         state.binding.outcomes.iter().map(entry).collect()
@@ -150,13 +162,9 @@ impl Engine {
     }
 }
 
-fn broken_policy(route: &RouteState, gateway: &Key) -> Option<Problem> {
+fn obstacle(route: &RouteState, gateway: &Key) -> Option<Problem> {
     let mut variants = route.variants().filter(|(attachment, _)| attachment.gateway == *gateway);
-    let policy = variants.find_map(|(_, variant)| variant.broken.as_ref())?;
-    Some(Problem::new(
-        "InvalidPolicy",
-        format!("{policy} cannot be honoured, so traffic fails; its status has the cause"),
-    ))
+    variants.find_map(|(_, variant)| variant.broken.as_ref()).map(|obstacle| obstacle.problem.clone())
 }
 
 /// Other routes pass their bytes on as they come.

@@ -49,17 +49,16 @@ pub(super) fn table(
     }
     let (owner_pattern, owner) = gateway.compiled.owner(port, pattern)?;
     let is_wildcard = hostname::is_wildcard(pattern);
-    // A reserved name must not fall through to everybody's routes, so its table holds the broader ones that it may use.
-    let reservations = &gateway.compiled.reservations;
-    let is_reserved = reservations.lists(pattern);
-    let levels = hostname::covering(pattern).take(if is_wildcard || is_reserved { usize::MAX } else { 1 });
+    // A guarded name must not fall through to everybody's routes, so its table holds the broader ones that it may use.
+    let admission = gateway.admission();
+    let is_guarded = admission.guards(pattern);
+    let levels = hostname::covering(pattern).take(if is_wildcard || is_guarded { usize::MAX } else { 1 });
 
     let (mut entries, mut seen) = (Vec::new(), HashSet::new());
     let mut own_entries = 0;
     for (depth, level) in levels.enumerate().filter(|_| owner.protocol.is_http()) {
         let mut placed = placed(gateway, routes, &(port, level.into()), (owner_pattern, owner));
-        placed
-            .retain(|(_, id, _)| seen.insert(*id) && (depth == 0 || reservations.allows(pattern, id.key.namespace())));
+        placed.retain(|(_, id, _)| seen.insert(*id) && (depth == 0 || admission.allows(pattern, id.key.namespace())));
         for peers in placed.chunk_by(|(one, ..), (other, ..)| one == other) {
             let start = entries.len();
             for rule in peers.iter().flat_map(|(_, _, route)| {
@@ -73,7 +72,7 @@ pub(super) fn table(
                 Reverse((*specificity, *is_widened, method.is_some(), headers.len(), query.len()))
             });
         }
-        if depth == 0 && entries.is_empty() && owner_pattern != pattern && !is_reserved {
+        if depth == 0 && entries.is_empty() && owner_pattern != pattern && !is_guarded {
             return None;
         }
         if depth == 0 {
@@ -82,11 +81,14 @@ pub(super) fn table(
     }
     let inherited = entries.split_off(own_entries);
     let namespace = entries.first().map_or("", |entry| entry.rule.route.key.namespace());
-    let allowance = gateway.wildcards.allowance(namespace);
+    let mut allowance = gateway.wildcards.allowance(namespace);
+    if let Some(holding) = gateway.holders.held().get(pattern) {
+        allowance = allowance.min(inheritance::allowance(gateway.holders.count(&holding.namespace)));
+    }
     entries.extend(inheritance::bound(&inherited, allowance));
     (owner.protocol.is_http() || owner_pattern == pattern).then(|| Table {
         tls_listener: owner.protocol.is_tls().then(|| owner.listener.clone()),
-        falls_through: !is_wildcard && !is_reserved && owner_pattern != pattern,
+        falls_through: !is_wildcard && !is_guarded && owner_pattern != pattern,
         entries,
     })
 }
@@ -105,23 +107,23 @@ pub(super) fn chains(own: &Key, gateway: &GatewayState, routes: &Routes, port: P
         forwards |= !claim.protocol.is_http();
         chains.insert(pattern, chain(pattern, claim, handler));
     }
-    let reservations = &gateway.compiled.reservations;
-    for pattern in gateway.placed_on(port).chain(reservations.patterns()).take_while(|_| forwards) {
+    let admission = gateway.admission();
+    for pattern in gateway.placed_on(port).chain(gateway.guarded()).take_while(|_| forwards) {
         let Some(claim @ (_, owner)) = gateway.compiled.owner(port, pattern) else { continue };
         if owner.protocol.is_http() || (owner.protocol == Protocol::TlsTerminate && owner.termination.is_none()) {
             continue;
         }
-        let is_reserved = owner.protocol.is_tls() && reservations.lists(pattern);
-        let levels = hostname::covering(pattern).take(if is_reserved { usize::MAX } else { 1 });
+        let is_guarded = owner.protocol.is_tls() && admission.guards(pattern);
+        let levels = hostname::covering(pattern).take(if is_guarded { usize::MAX } else { 1 });
+        let may_serve = |id: &ObjectId| !owner.protocol.is_tls() || admission.allows(pattern, id.key.namespace());
         let mut candidates = levels.flat_map(|level| placed(gateway, routes, &(port, level.into()), claim));
-        if let Some((_, oldest, route)) = candidates.find(|(_, id, _)| reservations.allows(pattern, id.key.namespace()))
-        {
-            let refusal = route.is_closed.then(|| chain(pattern, owner, Handler::Refuse));
-            chains.insert(
-                pattern,
-                refusal.unwrap_or_else(|| forward(pattern, owner, oldest, variant(route, own, owner))),
-            );
-        } else if is_reserved {
+        if let Some((_, oldest, route)) = candidates.find(|(_, id, _)| may_serve(id)) {
+            if route.is_closed || !route.compiled.is_valid() {
+                chains.insert(pattern, chain(pattern, owner, Handler::Refuse));
+            } else {
+                chains.insert(pattern, forward(pattern, owner, oldest, variant(route, own, owner)));
+            }
+        } else if is_guarded {
             chains.insert(pattern, chain(pattern, owner, Handler::Refuse));
         }
     }

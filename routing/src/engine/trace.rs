@@ -161,6 +161,7 @@ impl Place<'_> {
         let route = self.engine.routes.get(&entry.rule.route);
         let variant = route.and_then(|route| tables::variant(route, self.gateway, self.claim));
         let fails = entry.rule.branches.iter().all(|branch| branch.target == Target::Failure);
+        let obstacle = if fails { variant.and_then(|variant| variant.broken.as_ref()) } else { None };
         let branches = entry.rule.branches.iter().map(|branch| match &branch.target {
             Target::Cluster(cluster) => (branch.clone(), self.backends(cluster)),
             _ => (branch.clone(), Vec::new()),
@@ -168,7 +169,7 @@ impl Place<'_> {
         Winner {
             entry: entry.clone(),
             features,
-            broken_policy: effective.broken.or_else(|| variant.filter(|_| fails)?.broken.clone()),
+            broken_policy: effective.broken.or_else(|| obstacle.map(|it| it.object.clone())),
             branches: branches.collect(),
         }
     }

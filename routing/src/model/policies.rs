@@ -46,6 +46,9 @@ features! {
         jwt: Jwt = "jwt",
         external_auth: AuthServer = "externalAuth",
     }
+    Gateway {
+        listener_auth: ExternalAuth = "filters",
+    }
     TrafficPolicy {
         local_rate_limit: Vec<RateLimit> = "rateLimit.local",
         global_rate_limit: GlobalRateLimit = "rateLimit.global",
@@ -78,6 +81,14 @@ features! {
 }
 
 impl Policies {
+    pub fn authenticates(&self) -> bool {
+        self.basic_auth.is_some()
+            || self.api_key.is_some()
+            || self.oidc.is_some()
+            || self.jwt.is_some()
+            || self.external_auth.is_some()
+    }
+
     pub fn serves_http3(&self) -> bool {
         self.http3.as_deref() == Some(&true)
     }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use portico_routing::Kind;
+use portico_routing::admission::{Exposure, GatewayObjects, expose};
 use portico_routing::api::Object;
+use portico_routing::{Key, Kind, ObjectId};
 use portico_xds::ResourceType;
 use serde_json::{Value, json};
 
@@ -187,7 +188,14 @@ impl Generator {
             ]}),
             Kind::GatewayParameters => {
                 let entry = |this: &mut Self| json!({"hostname": this.pick(&HOSTNAMES), "namespaces": this.some(0..=1, |it| json!(it.namespace()))});
-                json!({"hostnames": {"reserved": self.some(0..=3, entry)}})
+                let mut spec = json!({"hostnames": {"reserved": self.some(0..=2, entry)}});
+                spec["hostnames"]["ownership"] = json!(self.pick(&["Shared", "Exclusive", "Exclusive"]));
+                spec["hostnames"]["allowed"] = self.pick(&[Value::Null, Value::Null, json!(["*.example.com"])]);
+                spec["listenerSets"] = self.pick(&[Value::Null, Value::Null, json!({"allowedPorts": [{"port": 80}]})]);
+                spec
+            }
+            Kind::HostnameClaim => {
+                json!({"gatewayName": self.name(), "hostname": self.pick(&HOSTNAMES), "holder": self.namespace()})
             }
             Kind::EnvoyPatchPolicy => json!({"targetRefs": [], "patches": []}),
             policy if policy.is_attached_policy() => self.policy(policy),
@@ -212,6 +220,10 @@ impl Generator {
         };
         body["metadata"]["generation"] = json!(self.random.u8(1..3));
         body["metadata"]["creationTimestamp"] = json!(format!("2026-01-0{}T00:00:00Z", self.random.u8(1..4)));
+        if self.random.u8(..16) == 0 {
+            body["metadata"]["annotations"] =
+                json!({"portico.dev/require-security-policy": self.pick(&["true", "l1"])});
+        }
         let name = match kind {
             Kind::Namespace => self.namespace(),
             Kind::HttpRoute => self.pick(&["one", "two", "three", "four"]),
@@ -264,4 +276,89 @@ fn edits_in_any_order_end_as_a_fresh_translation_does() {
         }
     }
     assert!(seen.values().all(|count| *count > 500), "the objects hardly connect: {seen:?}");
+}
+
+/// One Gateway that three tenants contend for, which the generator above seldom arrives at.
+fn contender(generator: &mut Generator) -> Object {
+    let kinds = [Kind::HttpRoute, Kind::HttpRoute, Kind::TlsRoute, Kind::ListenerSet, Kind::HostnameClaim];
+    let kind = generator.pick(&[&kinds[..], &kinds, &[Kind::Gateway, Kind::GatewayParameters]].concat());
+    let tenant = generator.pick(&["red", "blue", "green", "grey"]);
+    let (mut spec, gateway) = (generator.spec(kind), json!({"name": "one", "namespace": "red"}));
+    let mut key = format!("{tenant}/{}", generator.name());
+    match kind {
+        Kind::Gateway => {
+            let parameters = json!({"group": "portico.dev", "kind": "GatewayParameters", "name": "one"});
+            spec["gatewayClassName"] = json!("one");
+            spec["infrastructure"] = json!({"parametersRef": parameters});
+            spec["allowedListeners"] = json!({"namespaces": {"from": "All"}});
+            key = "red/one".into();
+        }
+        Kind::GatewayParameters => key = "red/one".into(),
+        Kind::HostnameClaim => {
+            spec["holder"] = json!(tenant);
+            key = format!("red/{}", generator.name());
+        }
+        Kind::ListenerSet => spec["parentRef"] = gateway,
+        _ => spec["parentRefs"] = json!([gateway, {"kind": "ListenerSet", "name": generator.name()}]),
+    }
+    let created = format!("2026-01-0{}T00:00:00Z", generator.random.u8(1..4));
+    manifest(kind, &key, json!({"metadata": {"creationTimestamp": created}, "spec": spec}))
+}
+
+/// What the operator makes of the same objects.
+fn exposure(objects: &BTreeMap<ObjectId, Object>) -> Option<Exposure> {
+    let (mut gateway, mut parameters, mut sets, mut routes, mut claims) = (None, vec![], vec![], vec![], vec![]);
+    for object in objects.values() {
+        match object {
+            Object::Gateway(found) => gateway = Some(&**found),
+            Object::GatewayParameters(found) => parameters.push(&**found),
+            Object::ListenerSet(set) => sets.push(&**set),
+            Object::Route(kind, route) => routes.push((*kind, &**route)),
+            Object::HostnameClaim(claim) => claims.push(&claim.spec),
+            _ => {}
+        }
+    }
+    let (gateway, client_policies, namespace_labels) = (gateway?, Vec::new(), &|_: &str| None);
+    Some(expose(&GatewayObjects {
+        gateway,
+        class: None,
+        parameters,
+        sets,
+        routes,
+        claims,
+        client_policies,
+        namespace_labels,
+    }))
+}
+
+#[test]
+fn contested_hostnames_end_as_in_a_fresh_translation_and_as_the_operator_sees_them() {
+    let class = manifest(Kind::GatewayClass, "one", json!({"spec": {"controllerName": CONTROLLER}}));
+    let (key, mut refusals) = (Key::new("red", "one"), 0);
+    for seed in 0..30 {
+        let mut generator = Generator { random: Rng::with_seed(seed), certificates: Default::default() };
+        let (mut world, mut objects) = (World::new([class.clone()]), BTreeMap::from([(class.id(), class.clone())]));
+        for step in 0..100 {
+            let object = contender(&mut generator);
+            if generator.random.u8(..8) == 0 {
+                world.engine.remove(&object.id());
+                objects.remove(&object.id());
+            } else {
+                world.engine.apply(object.clone());
+                objects.insert(object.id(), object);
+            }
+            world.apply([]);
+
+            let fresh = World::new(objects.values().cloned());
+            assert_eq!(world.snapshots, fresh.snapshots, "seed {seed}, step {step}");
+            for id in objects.keys() {
+                assert_eq!(world.statuses.get(id), fresh.statuses.get(id), "{id}, seed {seed}, step {step}");
+            }
+            refusals += world.statuses.values().filter(|status| status.to_string().contains("HostnameTaken")).count();
+            let Some(exposure) = exposure(&objects) else { continue };
+            assert_eq!(exposure.ports, world.engine.ports(&key), "seed {seed}, step {step}");
+            assert_eq!(exposure.holders, *world.engine.holders(&key).unwrap().0, "seed {seed}, step {step}");
+        }
+    }
+    assert!(refusals > 500, "the tenants hardly contend: {refusals}");
 }

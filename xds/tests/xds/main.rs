@@ -7,6 +7,7 @@ mod delivery;
 mod incremental;
 mod json;
 mod limits;
+mod newer_fields;
 mod outdated;
 mod proxy;
 mod readiness;

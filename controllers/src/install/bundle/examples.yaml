@@ -17,6 +17,11 @@ spec:
     autoscaling: {minReplicas: 2, maxReplicas: 10}
 ---
 apiVersion: portico.dev/v1
+kind: HostnameClaim
+metadata: {name: example}
+spec: {gatewayName: edge, hostname: shop.apps.example.com, holder: shop}
+---
+apiVersion: portico.dev/v1
 kind: DNSZone
 metadata: {name: apps}
 spec:

@@ -129,6 +129,16 @@ pub fn resolve(
     });
     let host_access = proxy.host_access.unwrap_or(HostAccess::None);
     let default_type = if host_access == HostAccess::None { ServiceType::LoadBalancer } else { ServiceType::ClusterIp };
+    let mut service_type = annotated_type.transpose()?.or(service.type_).unwrap_or(default_type);
+    let mut addresses = spec.addresses.unwrap_or_default();
+    // This only narrows what the class exposes, so it needs no permission.
+    if gateway.api.is_cluster_only() {
+        if host_access != HostAccess::None {
+            return Err("spec.addresses: routability Cluster cannot be combined with proxy.hostAccess".to_owned());
+        }
+        service_type = ServiceType::ClusterIp;
+        addresses.advertised = None;
+    }
     let drain = proxy.drain.clone().unwrap_or_default();
     Ok(Resolved {
         scaling: scaling(&proxy, cluster.single_node),
@@ -136,12 +146,12 @@ pub fn resolve(
         drain_timeout_seconds: drain.timeout_seconds.unwrap_or(60),
         status_port: proxy.status_port.unwrap_or(STATUS_PORT),
         host_access,
-        service_type: annotated_type.transpose()?.or(service.type_).unwrap_or(default_type),
+        service_type,
         platform: cluster.platform.or(load_balancer.platform),
         proxy,
         service,
         load_balancer,
-        addresses: spec.addresses.unwrap_or_default(),
+        addresses,
         dns: spec.dns.unwrap_or_default(),
     })
 }

@@ -7,7 +7,7 @@ use crate::operator::objects::{Gateway, SERVICE_TYPE_ANNOTATION};
 use crate::runtime::names;
 
 /// A field that is added later is refused until it is listed here.
-const ALLOWED_BY_DEFAULT: [&str; 12] = [
+const ALLOWED_BY_DEFAULT: [&str; 13] = [
     "proxy.replicas",
     "proxy.autoscaling",
     "proxy.resources",
@@ -19,6 +19,7 @@ const ALLOWED_BY_DEFAULT: [&str; 12] = [
     "service.externalTrafficPolicy",
     "dns.*",
     "hostnames.*",
+    "listenerSets.*",
     "telemetry.*",
 ];
 /// Once a class sets any of these, another type of Service would be a way around it.

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use portico_crds::{Autoscaling, GatewayParametersSpec, ProxyParameters, ServiceParameters, WorkloadKind};
+use portico_crds::{
+    Autoscaling, GatewayParametersSpec, NAMESPACE_PLACEHOLDER, ProxyParameters, ServiceParameters, WorkloadKind,
+};
 use portico_routing::hostname;
 
 use super::overrides::check_reserved;
@@ -17,6 +19,15 @@ pub fn check(spec: &GatewayParametersSpec) -> Result<(), String> {
     let reserved = spec.hostnames.iter().flat_map(|hostnames| hostnames.reserved.iter().flatten());
     if let Some(name) = repeated(reserved.map(|entry| &entry.hostname)) {
         return Err(format!("spec.hostnames.reserved: {name} is listed twice"));
+    }
+    let allowed = spec.hostnames.iter().flat_map(|hostnames| hostnames.allowed.iter().flatten());
+    for (index, pattern) in allowed.enumerate() {
+        if !hostname::is_valid(&pattern.replace(NAMESPACE_PLACEHOLDER, "a")) {
+            return Err(format!(
+                "spec.hostnames.allowed[{index}]: {pattern:?} is not a lower-case hostname or wildcard, in which only \
+                 {NAMESPACE_PLACEHOLDER} may stand for a name"
+            ));
+        }
     }
     let mut advertised = spec.addresses.iter().flat_map(|addresses| addresses.advertised.iter().flatten());
     match advertised.find(|address| address.parse::<IpAddr>().is_err() && !is_hostname(address)) {

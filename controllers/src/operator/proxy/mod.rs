@@ -112,7 +112,7 @@ async fn reconcile(context: Arc<Context>, reports: Reports, key: Key) -> anyhow:
         adopt(&context, &gateway, &orphans).await?;
         return Ok(Some(WAIT_PERIOD));
     }
-    let ports = context.exposure(&gateway).ports;
+    let ports = context.exposure(&gateway, &[]).ports;
     let (parameters, service) = match proxy.plan(&ports) {
         Ok(plan) => plan,
         // A mistake in the Gateway leaves what is running as it is.

@@ -25,7 +25,7 @@ fn resource(kind: &str) -> ApiResource {
         }
         _ if kind.ends_with("Route") => "gateway.networking.k8s.io",
         "GatewayParameters" | "ControlPlane" | "ControlPlaneRevision" | "DNSZone" | "DNSRecord" => "portico.dev",
-        "SecurityPolicy" | "TrafficPolicy" | "ClientPolicy" | "EnvoyPatchPolicy" => "portico.dev",
+        "SecurityPolicy" | "TrafficPolicy" | "ClientPolicy" | "EnvoyPatchPolicy" | "HostnameClaim" => "portico.dev",
         "Deployment" | "DaemonSet" => "apps",
         "HorizontalPodAutoscaler" => "autoscaling",
         "PodDisruptionBudget" => "policy",

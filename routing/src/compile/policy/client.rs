@@ -39,6 +39,10 @@ pub fn compile(spec: &ClientPolicySpec) -> Result<Policies, Problem> {
     })
 }
 
+pub fn interprets_requests(spec: &ClientPolicySpec) -> bool {
+    spec.forwarded_for.is_some() || spec.proxy_protocol.is_some() || spec.paths.is_some() || spec.headers.is_some()
+}
+
 fn forwarded_for(spec: &spec::ForwardedFor) -> Result<ForwardedFor, Problem> {
     match (number(spec.trusted_hops, 1..=16, "trustedHops")?, &spec.trusted_ranges) {
         (Some(hops), None) => Ok(ForwardedFor::TrustedHops(hops)),

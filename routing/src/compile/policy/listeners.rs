@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Attached;
 use super::precedence::{Cause, Effective, Layer, Ledger, Level, Outcome};
+use super::{Attached, Compiled};
 use crate::compile::gateway::{Claim, CompiledGateway};
+use crate::compile::safeguards::Obstacle;
 use crate::hostname::Hostname;
 use crate::key::{Kind, ObjectId};
 use crate::listeners::{Port, Protocol};
@@ -13,6 +14,8 @@ use crate::listeners::{Port, Protocol};
 /// A listener that holds its hostname on a port, with its ClientPolicies.
 struct Tenant<'a> {
     member: &'a ObjectId,
+    /// Its place among the member's listeners.
+    index: usize,
     hostname: Hostname,
     protocol: Protocol,
     layers: Vec<Layer>,
@@ -34,7 +37,7 @@ pub fn attach(attached: &Attached, members: &[ObjectId], compiled: &mut Compiled
         if member != gateway {
             broad.extend(attached.layers(member, None, Level::ListenerSet));
         }
-        for offer in &mut parent.listeners {
+        for (index, offer) in parent.listeners.iter_mut().enumerate() {
             let Some(protocol) = offer.protocol else { continue };
             let all = broad.iter().cloned().chain(attached.layers(member, Some(&offer.name), Level::Listener));
             let (layers, inherited) = all.partition(|layer| layer.policy.id.kind == Kind::ClientPolicy);
@@ -44,7 +47,7 @@ pub fn attach(attached: &Attached, members: &[ObjectId], compiled: &mut Compiled
             let (port, hostname) = (protocol.port(offer.port), offer.hostname.clone());
             let claim = compiled.claims.get(&(port, hostname.clone()));
             if protocol != Protocol::Udp && claim.is_some_and(|claim| claim.listener == offer.id) {
-                ports.entry(port).or_default().push(Tenant { member, hostname, protocol, layers });
+                ports.entry(port).or_default().push(Tenant { member, index, hostname, protocol, layers });
             }
         }
     }
@@ -67,6 +70,10 @@ fn govern(ledger: &mut Ledger<'_>, port: Port, tenants: &[Tenant<'_>], compiled:
             ledger.note(&layer.policy, Outcome::Yields(Cause::NotApplicable, message));
         }
     }
+    let mut invalid_for_port: Vec<&Compiled> = Vec::new();
+    if !first.protocol.is_tls() {
+        invalid_for_port.extend(owners.iter().flat_map(|tenant| invalid_policies(tenant)));
+    }
     let udp_is_taken = compiled.claims_on(Protocol::Udp.port(port.number)).next().is_some();
     for tenant in tenants {
         let Some(claim) = compiled.claims.get_mut(&(port, tenant.hostname.clone())) else { continue };
@@ -75,8 +82,23 @@ fn govern(ledger: &mut Ledger<'_>, port: Port, tenants: &[Tenant<'_>], compiled:
         for feature in shared.deciders.keys().filter(|(_, name)| *name != "http3") {
             own.policies.copy(*feature, &shared.policies);
         }
+        let tells_address = own.policies.proxy_protocol.is_some()
+            || (own.policies.forwarded_for.is_some() && tenant.protocol.is_http());
         claim.policies = own.policies.shared();
+
+        let parent = compiled.members.get_mut(tenant.member).and_then(|member| Arc::get_mut(&mut member.parent));
+        let Some(offer) = parent.and_then(|parent| parent.listeners.get_mut(tenant.index)) else { continue };
+        let invalid = || invalid_policies(tenant).chain(invalid_for_port.iter().copied());
+        let unreadable = invalid().find(|policy| policy.is_vital).map(|policy| Obstacle::invalid_policy(&policy.id));
+        let safeguards = &mut offer.safeguards;
+        safeguards.closed = safeguards.closed.take().or(unreadable);
+        safeguards.invalid_client_policy = invalid().find(|it| it.interprets_requests).map(|it| it.id.clone());
+        safeguards.hides_clients &= !tells_address;
     }
+}
+
+fn invalid_policies<'a>(tenant: &'a Tenant<'_>) -> impl Iterator<Item = &'a Compiled> {
+    tenant.layers.iter().map(|layer| &*layer.policy).filter(|policy| policy.invalid.is_some())
 }
 
 fn check_http3(ledger: &mut Ledger<'_>, effective: &mut Effective, claim: &Claim, udp_is_taken: bool) {

@@ -44,6 +44,10 @@ pub struct Compiled {
     pub unresolved: Option<Problem>,
     /// Whether its targets must fail while it is invalid.
     pub is_vital: bool,
+    /// Whether it says how to tell a request's address or path.
+    pub interprets_requests: bool,
+    /// About a field that is not known, and harmless.
+    pub ignored: Option<Problem>,
 }
 
 pub fn compile(policy: &Policy, backends: Backends<'_>, extensions_enabled: bool) -> Compiled {
@@ -53,7 +57,7 @@ pub fn compile(policy: &Policy, backends: Backends<'_>, extensions_enabled: bool
         PolicySpec::Security(spec) => (spec.locked, &*spec.disable, true),
         PolicySpec::Traffic(spec) => (spec.locked, &*spec.disable, extension::used(spec).is_some()),
         PolicySpec::Client(spec) => (spec.locked, &*spec.disable, false),
-        PolicySpec::Unreadable { .. } => (false, &[][..], id.kind == Kind::SecurityPolicy),
+        PolicySpec::Unreadable { .. } => (false, &[][..], true),
     };
     let mut compiled = Compiled {
         age: policy.metadata.age(),
@@ -66,6 +70,8 @@ pub fn compile(policy: &Policy, backends: Backends<'_>, extensions_enabled: bool
         invalid: None,
         unresolved: None,
         is_vital,
+        interprets_requests: matches!(&policy.spec, PolicySpec::Client(spec) if client::interprets_requests(spec)),
+        ignored: policy.ignored.as_ref().map(Problem::unsupported),
         id,
     };
     let outcome = check_targets(&compiled).and_then(|()| match &policy.spec {

@@ -50,6 +50,8 @@ pub enum Outcome {
     Yields(Cause, String),
     /// A target lacks the section that it names.
     Misses(String),
+    /// Its address filter sees the addresses of Nodes somewhere.
+    SeesNoClients,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +91,14 @@ impl Effective {
 impl Ledger<'_> {
     pub fn note(&mut self, policy: &Compiled, outcome: Outcome) {
         self.standings.insert(Standing { policy: policy.id.clone(), gateway: self.gateway.clone(), outcome });
+    }
+
+    pub fn note_hidden_clients(&mut self, effective: &Effective) {
+        if let Some(policy) = effective.deciders.get(&(Kind::SecurityPolicy, "ipFilter"))
+            && effective.policies.ip_filter.is_some()
+        {
+            self.note(policy, Outcome::SeesNoClients);
+        }
     }
 
     /// Notes the policies on `target`, and which of them name a `part` of it that does not exist.

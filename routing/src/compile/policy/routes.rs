@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use super::Attached;
 use super::precedence::{Effective, Layer, Ledger, Level, Standing};
-use crate::api::Route;
+use crate::api::{self, Route};
 use crate::compile::attachment::{Attachment, Binding};
 use crate::compile::backend::{Backends, Upstream};
-use crate::compile::gateway::Parent;
+use crate::compile::gateway::{Offer, Parent};
 use crate::compile::route::{self, CompiledRoute};
+use crate::compile::safeguards::{self, Obstacle, Safeguards};
 use crate::key::{Kind, ObjectId};
 use crate::model::{ClusterId, IpFilter, Secret, SecretId};
 
@@ -25,13 +26,13 @@ pub struct Variant {
     /// Its clusters include those of the policies.
     pub compiled: CompiledRoute,
     pub secrets: Vec<(SecretId, Secret)>,
-    /// A policy that makes some of the traffic fail.
-    pub broken: Option<ObjectId>,
+    /// What makes some of the traffic fail.
+    pub broken: Option<Obstacle>,
     /// For a connection route.
     pub ip_filter: Option<Arc<IpFilter>>,
 }
 
-/// `None` where no policy concerns the route.
+/// `None` where no policy or safeguard concerns the route.
 pub fn govern<'a>(
     attached: &Attached,
     parents: &HashMap<ObjectId, Arc<Parent>>,
@@ -39,12 +40,13 @@ pub fn govern<'a>(
     binding: &Binding,
     backends: impl Fn() -> Backends<'a>,
 ) -> Option<Box<Governed>> {
-    let inherited = |attachment: &Attachment| {
-        let mut offers = parents.get(&attachment.parent).into_iter().flat_map(|parent| &parent.listeners);
-        offers.find(|offer| offer.id == attachment.listener).map_or(&[][..], |offer| &offer.policies)
+    let offer = |attachment: &Attachment| {
+        parents.get(&attachment.parent)?.listeners.iter().find(|offer| offer.id == attachment.listener)
     };
-    if attached.is_empty()
-        || (attached.on(id).next().is_none() && binding.attachments.iter().all(|place| inherited(place).is_empty()))
+    let is_plain = |offer: &Offer| offer.policies.is_empty() && offer.safeguards.is_empty();
+    if attached.on(id).next().is_none()
+        && !safeguards::requires_policy(&route.metadata, None, std::iter::empty())
+        && binding.attachments.iter().filter_map(offer).all(is_plain)
     {
         return None;
     }
@@ -65,36 +67,49 @@ pub fn govern<'a>(
     for attachment in &binding.attachments {
         let mut ledger = Ledger { gateway: &attachment.gateway, standings: &mut standings };
         ledger.note_target(attached, id, "rule", has_rule);
-        let mut decide = |rules: &[Vec<Layer>]| {
-            let layers = inherited(attachment).iter().chain(&own).chain(rules.iter().flatten());
-            let effective = ledger.decide_for(attachment.protocol, layers.collect());
-            Effective { broken: effective.broken.or_else(|| astray.clone()), ..effective }
+        let unknown = Safeguards::default();
+        let (inherited, safeguards) =
+            offer(attachment).map_or((&[][..], &unknown), |it| (&it.policies, &it.safeguards));
+        let mut broken = None;
+        let mut decide = |(rules, layers): (&[api::Rule], &[Vec<Layer>])| {
+            let layers = inherited.iter().chain(&own).chain(layers.iter().flatten());
+            let mut effective = ledger.decide_for(attachment.protocol, layers.collect());
+            if safeguards.hides_clients {
+                ledger.note_hidden_clients(&effective);
+            }
+            effective.policies.listener_auth = safeguards.auth.as_ref().map(|auth| auth.check.clone());
+            let invalid = effective.broken.as_ref().or(astray.as_ref()).map(Obstacle::invalid_policy);
+            let obstacle = invalid.or_else(|| safeguards.obstacle((id, route), rules, &effective));
+            effective.broken = obstacle.as_ref().map(|obstacle| obstacle.object.clone());
+            broken = broken.take().or(obstacle);
+            effective
         };
         // The rules of a connection route are served as one.
         let effective: Vec<_> = match attachment.protocol.is_http() && !by_rule.is_empty() {
-            true => by_rule.chunks(1).map(decide).collect(),
-            false => vec![decide(&by_rule)],
+            true => rules.chunks(1).zip(by_rule.chunks(1)).map(decide).collect(),
+            false => vec![decide((rules, &by_rule))],
         };
         let compiled = route::compile(route, std::slice::from_ref(attachment), &effective, backends());
-        let variant = variant(compiled, &effective);
+        let variant = Variant { broken, ..variant(compiled, &effective, safeguards) };
         let twin = variants.iter().find(|other| ***other == variant).cloned();
         variants.push(twin.unwrap_or_else(|| Arc::new(variant)));
     }
     Some(Box::new(Governed { variants, standings: standings.into_iter().collect() }))
 }
 
-fn variant(mut compiled: CompiledRoute, effective: &[Effective]) -> Variant {
+fn variant(mut compiled: CompiledRoute, effective: &[Effective], safeguards: &Safeguards) -> Variant {
     let serving = effective.iter().filter(|effective| effective.broken.is_none());
     let deciders = serving.flat_map(|effective| effective.deciders.values());
     let deciders: BTreeMap<_, _> = deciders.map(|policy| (&policy.id, policy)).collect();
     let needed = deciders.values().flat_map(|policy| policy.clusters.iter().cloned());
+    let needed = needed.chain(safeguards.auth.iter().flat_map(|auth| auth.clusters.iter().cloned()));
     // A connection route's own cluster stays first.
     let clusters: Vec<(ClusterId, Arc<Upstream>)> = compiled.clusters.iter().cloned().chain(needed).collect();
     compiled.clusters = clusters.into();
     Variant {
         compiled,
         secrets: deciders.values().flat_map(|policy| policy.secrets.iter().cloned()).collect(),
-        broken: effective.iter().find_map(|effective| effective.broken.clone()),
+        broken: None,
         ip_filter: effective.first().and_then(|effective| effective.policies.ip_filter.clone()),
     }
 }

@@ -25,6 +25,12 @@ pub(super) const OF_POLICY: Feature = Feature {
     per_route: |rule, _| clean_up(&rule.policies()?.external_auth.as_ref()?.check),
 };
 
+pub(super) const OF_LISTENER: Feature = Feature {
+    name: "portico.listener_approval",
+    idle,
+    per_route: |rule, _| clean_up(rule.policies()?.listener_auth.as_ref()?),
+};
+
 pub(super) const OF_FILTER: Feature =
     Feature { name: "portico.approval", idle, per_route: |_, filters| clean_up(filters.external_auth.as_ref()?) };
 

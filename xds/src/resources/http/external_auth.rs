@@ -22,6 +22,10 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) const FEATURE: Feature =
     policy::slot("portico.external_auth", |_, filters| policy::run(filter(filters.external_auth.as_ref()?, None)));
 
+pub(super) const OF_LISTENER: Feature = policy::slot("portico.listener_external_auth", |rule, _| {
+    policy::run(filter(rule.policies()?.listener_auth.as_ref()?, None))
+});
+
 pub fn filter(auth: &ExternalAuth, timeout: Option<Duration>) -> ExtAuthz {
     let body =
         BufferSettings { max_request_bytes: auth.max_body_bytes, allow_partial_message: false, pack_as_bytes: true };

@@ -37,6 +37,8 @@ const FEATURES: &[Feature] = &[
     rate_limit::LOCAL_BEFORE_AUTH,
     rate_limit::GLOBAL_BEFORE_AUTH,
     policy::body_limit::FEATURE,
+    external_auth::OF_LISTENER,
+    approval::OF_LISTENER,
     policy::basic_auth::FEATURE,
     policy::api_key::FEATURE,
     policy::oidc::FEATURE,

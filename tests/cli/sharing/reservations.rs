@@ -1,28 +1,9 @@
 //! Hostnames that a shared Gateway keeps for some namespaces.
 
-use crate::support::*;
-
-fn in_namespace(namespace: &str, mut object: Value) -> Value {
-    object["metadata"]["namespace"] = json!(namespace);
-    object
-}
-
-fn parameters(name: &str, reserved: Value) -> Value {
-    with(
-        object("GatewayParameters", name, json!({"hostnames": {"reserved": reserved}})),
-        "apiVersion",
-        "portico.dev/v1",
-    )
-}
+use super::*;
 
 fn shared_gateway(reserved: Value) -> Value {
-    let all = json!({"namespaces": {"from": "All"}});
-    let mut gateway = gateway([with(http_listener("http", None), "allowedRoutes", all.clone())]);
-    gateway["spec"]["allowedListeners"] = all;
-    let reference =
-        json!({"group": "portico.dev", "kind": "GatewayParameters", "name": "class", "namespace": "default"});
-    let class = json!({"controllerName": "portico.dev/gateway-controller", "parametersRef": reference});
-    list([object("GatewayClass", "portico", class), parameters("class", reserved), gateway])
+    gateway_with(json!({"hostnames": {"reserved": reserved}}))
 }
 
 fn reserved() -> Value {
@@ -31,18 +12,6 @@ fn reserved() -> Value {
         {"hostname": "*.bank.example.com", "namespaces": ["bank"]},
         {"hostname": "guest.bank.example.com", "namespaces": ["other"]},
     ])
-}
-
-/// A route of `namespace` to its own Service, which has the same name.
-fn claim(namespace: &str, name: &str, hostnames: &[&str], prefix: &str) -> Value {
-    let mut route = in_namespace(namespace, route(name, hostnames, [rule(prefix, namespace)]));
-    route["spec"]["parentRefs"][0]["namespace"] = json!("default");
-    route
-}
-
-async fn tenant(name: &'static str) -> Value {
-    let objects = backend(name).await["items"].take();
-    list(Vec::from_iter(objects.as_array().unwrap().iter().map(|it| in_namespace(name, it.clone()))))
 }
 
 #[tokio::test]
@@ -123,9 +92,69 @@ fn a_gateway_adds_reservations_but_cannot_undo_those_of_its_class() {
         json!({"parametersRef": {"group": "portico.dev", "kind": "GatewayParameters", "name": "own"}});
     let own = json!([{"hostname": "pay.example.com", "namespaces": ["other"]}, {"hostname": "www.example.com"}]);
     let routes = ["pay", "www"].map(|name| claim("other", name, &[&format!("{name}.example.com")], "/"));
-    let checked = check(&[base, parameters("own", own), list(routes)]);
+    let checked = check(&[base, parameters("own", json!({"hostnames": {"reserved": own}})), list(routes)]);
 
     for name in ["pay", "www"] {
         assert_contains(&checked.route(name, "Accepted"), "False/HostnameReserved");
+    }
+}
+
+#[tokio::test]
+async fn the_holder_of_a_wildcard_may_not_cover_a_name_that_is_reserved_for_another() {
+    let reserved = json!([
+        {"hostname": "pay.example.com", "namespaces": ["bank"]},
+        {"hostname": "*.example.com", "namespaces": ["shop"]},
+    ]);
+    let objects = [
+        shared_gateway(reserved),
+        claim("bank", "pay", &["pay.example.com"], "/"),
+        listener_set("shop", "wide", http_listener("own", Some("*.example.com"))),
+        tenant("bank").await,
+    ];
+
+    assert_eq!(Run::start(&objects).await.get("pay.example.com", "/").await.answer(), "bank");
+    assert_contains(&first_listener(&check(&objects), "wide"), "False/HostnameReserved: hostname: pay.example.com");
+}
+
+/// Were it refused whole, its paths on its own hostname would fall to a broader rule.
+#[tokio::test]
+async fn a_route_that_loses_one_hostname_goes_on_serving_the_others_and_says_so() {
+    let objects = [
+        shared_gateway(reserved()),
+        claim("other", "admin", &["www.example.com", "pay.example.com"], "/admin"),
+        claim("bank", "public", &["www.example.com"], "/"),
+        list([tenant("bank").await, tenant("other").await]),
+    ];
+    let run = Run::start(&objects).await;
+    assert_eq!(run.get("www.example.com", "/admin").await.answer(), "other");
+    assert_eq!(run.get("pay.example.com", "/admin").await.answer(), "404");
+
+    let checked = check(&objects);
+    assert_eq!(checked.code, 1);
+    assert_contains(&checked.route("admin", "Conflicted"), "True/HostnameReserved: spec.hostnames[1]: pay.example.com");
+}
+
+#[tokio::test]
+async fn reservations_outlast_their_parameters() {
+    let others = list([
+        claim("bank", "pay", &["pay.example.com"], "/"),
+        claim("other", "thief", &["pay.example.com"], "/login"),
+        list([tenant("bank").await, tenant("other").await]),
+    ]);
+    let whole = shared_gateway(reserved());
+    let mut deleted = whole.clone();
+    deleted["items"].as_array_mut().unwrap().remove(1);
+    let mut mistyped = whole.clone();
+    mistyped["items"][0]["spec"]["parametersRef"]["kind"] = json!("GatewayParameter");
+
+    for broken in [deleted, mistyped] {
+        let mut run = Run::start(&[whole.clone(), others.clone()]).await;
+        run.apply(&[broken.clone(), others.clone()]).await;
+        assert_eq!(run.get("pay.example.com", "/login").await.answer(), "bank");
+
+        // A process that never saw them cannot know what they refused.
+        let checked = check(&[broken, others.clone(), route("home", &["www.example.com"], [json!({})])]);
+        assert_contains(&checked.route("thief", "Accepted"), "False/InvalidParameters");
+        assert_contains(&checked.route("home", "Accepted"), "True/");
     }
 }

@@ -1,0 +1,160 @@
+//! What a listener demands of its routes' requests beyond policies, and what keeps it from serving them.
+
+use std::sync::Arc;
+
+use portico_crds::{GatewayParametersSpec, HostAccess, ProxyProtocol, ServiceType, TrafficPolicyScope};
+
+use super::backend::{Backends, Upstream};
+use super::filters;
+use super::policy::precedence::Effective;
+use crate::api::{self, Gateway, Metadata};
+use crate::key::{Kind, ObjectId};
+use crate::model::{AuthProtocol, ClusterId, CopiedHeaders, ExternalAuth};
+use crate::status::Problem;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Safeguards {
+    /// The class, Gateway or ListenerSet that requires a SecurityPolicy here.
+    pub required_by: Option<ObjectId>,
+    pub auth: Option<ListenerAuth>,
+    /// Makes every request fail.
+    pub closed: Option<Obstacle>,
+    /// An invalid ClientPolicy that says how to tell a request's address or path, which SecurityPolicies go by.
+    pub invalid_client_policy: Option<ObjectId>,
+    /// Whether connections come from a Node's address, and nothing tells the client's.
+    pub hides_clients: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct ListenerAuth {
+    pub check: Arc<ExternalAuth>,
+    pub clusters: Vec<(ClusterId, Arc<Upstream>)>,
+}
+
+/// Why requests fail, with the object that is the cause.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Obstacle {
+    pub object: ObjectId,
+    pub problem: Problem,
+}
+
+impl Obstacle {
+    pub fn invalid_policy(policy: &ObjectId) -> Self {
+        let message = format!("{policy} cannot be honoured, so traffic fails; its status has the cause");
+        Self { object: policy.clone(), problem: Problem::new("InvalidPolicy", message) }
+    }
+}
+
+impl Safeguards {
+    pub fn is_empty(&self) -> bool {
+        self.required_by.is_none() && self.auth.is_none() && self.closed.is_none()
+    }
+
+    /// What keeps these rules of `route` from being served under `effective`: one rule, or all of a connection route.
+    pub fn obstacle(
+        &self,
+        (id, route): (&ObjectId, &api::Route),
+        rules: &[api::Rule],
+        effective: &Effective,
+    ) -> Option<Obstacle> {
+        if self.closed.is_some() {
+            return self.closed.clone();
+        }
+        let names = || route.spec.rules.iter().flatten().filter_map(|rule| rule.name.as_deref());
+        let is_required = |name| requires_policy(&route.metadata, name, names());
+        let by_route = is_required(None) || rules.iter().any(|rule| is_required(rule.name.as_deref()));
+        let required_by = if by_route { Some(id) } else { self.required_by.as_ref() };
+        if let Some(object) = required_by
+            && !is_protected(effective, id, by_route)
+        {
+            let message = format!("{object} requires a SecurityPolicy, and none is in force, so traffic fails");
+            return Some(Obstacle { object: object.clone(), problem: Problem::new("SecurityPolicyRequired", message) });
+        }
+        if let Some(policy) = &self.invalid_client_policy
+            && (effective.policies.authenticates() || effective.policies.ip_filter.is_some())
+        {
+            return Some(Obstacle::invalid_policy(policy));
+        }
+        let mut headers = rules.iter().flat_map(|rule| &rule.matches).flat_map(|condition| &condition.headers);
+        let header = headers.find(|header| self.auth.as_ref().is_some_and(|auth| auth.may_set(&header.name)))?;
+        let message = format!(
+            "a rule matches on header {}, which the listener's ExternalAuth server may set only after the rule is \
+             chosen, so its traffic fails",
+            header.name
+        );
+        Some(Obstacle { object: id.clone(), problem: Problem::unsupported(message) })
+    }
+}
+
+/// An address filter that only denies, or that a route inherits, is seldom the policy that was meant.
+fn is_protected(effective: &Effective, route: &ObjectId, is_required_by_route: bool) -> bool {
+    if effective.policies.authenticates() {
+        return true;
+    }
+    let Some(filter) = &effective.policies.ip_filter else { return false };
+    let decider = effective.deciders.get(&(Kind::SecurityPolicy, "ipFilter"));
+    let is_own = decider.is_some_and(|policy| policy.targets.iter().any(|(target, _)| target == route));
+    is_own || (!is_required_by_route && !filter.allow.is_empty())
+}
+
+/// Whether an object's annotation requires a SecurityPolicy for its listener or rule `section`. A value that names
+/// none of its `sections`, as `true` does and a slip would, covers them all.
+pub fn requires_policy<'a>(
+    metadata: &Metadata,
+    section: Option<&str>,
+    sections: impl Iterator<Item = &'a str> + Clone,
+) -> bool {
+    match metadata.annotations.require_security_policy.as_deref() {
+        None | Some("false") => false,
+        Some(names) => {
+            let mut names = names.split(',').map(str::trim);
+            names.any(|name| Some(name) == section || sections.clone().all(|known| known != name))
+        }
+    }
+}
+
+impl ListenerAuth {
+    /// `Ok(None)` leaves the cause in `backends.unresolved`.
+    pub fn compile(filters: &[api::Filter], backends: &mut Backends<'_>) -> Result<Option<Self>, Problem> {
+        let mut checks = Vec::new();
+        for (index, filter) in filters.iter().enumerate() {
+            let field = format!("filters.requests[{index}]");
+            let ("ExternalAuth", Some(spec)) = (filter.r#type.as_str(), &filter.external_auth) else {
+                return Err(Problem::unsupported(format!("{field}: only ExternalAuth is supported on a listener")));
+            };
+            let check = filters::external_auth(spec, backends, &format!("{field}.externalAuth.backendRef"));
+            checks.push(check.map_err(|problem| problem.at(format_args!("{field}.externalAuth")))?);
+        }
+        if checks.len() > 1 {
+            let message = "filters.requests: a listener can have only one ExternalAuth filter";
+            return Err(Problem::new("InvalidListenerFilterOrder", message));
+        }
+        let clusters = backends.clusters.iter().map(|(id, upstream)| (id.clone(), Arc::new(upstream.clone())));
+        Ok(checks.pop().flatten().map(|check| Self { check: Arc::new(check), clusters: clusters.collect() }))
+    }
+
+    fn may_set(&self, header: &str) -> bool {
+        match &self.check.protocol {
+            AuthProtocol::Grpc | AuthProtocol::Http { response_headers: CopiedHeaders::All, .. } => true,
+            AuthProtocol::Http { response_headers: CopiedHeaders::Listed(names), .. } => {
+                names.iter().any(|name| name.eq_ignore_ascii_case(header))
+            }
+        }
+    }
+}
+
+/// Whether the Gateway's Service passes connections on from a Node's address. The Gateway's own parameters come last.
+pub fn service_hides_clients(gateway: &Gateway, parameters: &[&GatewayParametersSpec]) -> bool {
+    let latest_first = || parameters.iter().rev();
+    let service_type = latest_first().find_map(|spec| spec.service.as_ref()?.type_);
+    let scope = latest_first().find_map(|spec| spec.service.as_ref()?.external_traffic_policy);
+    let host_access = latest_first().find_map(|spec| spec.proxy.as_ref()?.host_access);
+    let header = latest_first().find_map(|spec| spec.load_balancer.as_ref()?.proxy_protocol);
+    let is_on_nodes = match (gateway.metadata.annotations.service_type.as_deref(), service_type) {
+        _ if gateway.is_cluster_only() => false,
+        (Some(annotated), _) => annotated != "ClusterIP",
+        (None, Some(given)) => given != ServiceType::ClusterIp,
+        (None, None) => host_access.is_none_or(|access| access == HostAccess::None),
+    };
+    is_on_nodes && scope != Some(TrafficPolicyScope::Local) && header.is_none_or(|it| it == ProxyProtocol::Disabled)
+}

@@ -1,0 +1,64 @@
+//! Finds the hostnames of an attached route whose requests its listeners do not get.
+
+use std::collections::BTreeSet;
+
+use super::RouteState;
+use super::gateway::GatewayState;
+use crate::api::{ParentReference, Route};
+use crate::compile::attachment::{self, Attachment};
+use crate::key::Key;
+use crate::model::ListenerId;
+use crate::status::Problem;
+
+/// How many hostnames a message names.
+const NAMED: usize = 8;
+
+pub(super) struct Hidden {
+    pub problem: Problem,
+    /// Whether no request at all reaches the route through this reference.
+    pub is_whole: bool,
+}
+
+pub(super) fn find(
+    (key, gateway): (&Key, &GatewayState),
+    (route, state): (&Route, &RouteState),
+    reference: &ParentReference,
+) -> Option<Hidden> {
+    let parent = attachment::parent_id(reference, route)?;
+    let section = reference.section_name.as_ref().map(|name| ListenerId::new(&parent, name));
+    let on_gateway = || state.binding.attachments.iter().filter(|attachment| attachment.gateway == *key);
+    let is_selected = |attachment: &&Attachment| {
+        attachment.parent == parent
+            && section.as_ref().is_none_or(|listener| *listener == attachment.listener)
+            && reference.port.is_none_or(|port| port == attachment.port.number)
+    };
+    let member = gateway.compiled.members.get(&parent)?;
+    let is_refused = |listener: &ListenerId| {
+        let mut listeners = member.parent.listeners.iter().zip(&member.verdicts);
+        listeners.any(|(offer, verdict)| offer.id == *listener && verdict.refused.is_some())
+    };
+    let (mut taken, mut refused, mut is_whole) = (BTreeSet::new(), BTreeSet::new(), true);
+    for attachment in on_gateway().filter(is_selected) {
+        for pattern in &attachment.hostnames {
+            let owner = gateway.compiled.owner(attachment.port, pattern).map(|(_, claim)| &claim.listener);
+            if on_gateway().any(|it| Some(&it.listener) == owner && it.hostnames.contains(pattern)) {
+                is_whole = false;
+            } else if !is_refused(&attachment.listener) {
+                taken.insert(format!("{pattern} on port {}", attachment.port.number));
+            } else {
+                refused.insert(attachment.listener.to_string());
+            }
+        }
+    }
+    let named = |all: BTreeSet<String>| Vec::from_iter(all.into_iter().take(NAMED)).join(", ");
+    let problem = if !taken.is_empty() {
+        let message = format!("another listener of Gateway {key} takes the requests for {}", named(taken));
+        Problem::new("HiddenByListener", message)
+    } else if !refused.is_empty() {
+        let message = format!("listener {} is not accepted; the status of {parent} has the cause", named(refused));
+        Problem::new("ListenerNotAccepted", message)
+    } else {
+        return None;
+    };
+    Some(Hidden { problem, is_whole })
+}

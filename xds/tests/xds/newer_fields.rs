@@ -1,0 +1,131 @@
+//! Objects from CRDs that have fields which this release does not know.
+
+use portico_routing::api::Object;
+use portico_routing::model::Target;
+use portico_routing::trace::{Outcome, Request};
+use portico_routing::{GATEWAY_GROUP, Kind};
+use serde_json::{Value, json};
+
+use crate::support::{CONTROLLER, World, gateway_key};
+
+/// A shared Gateway on which `/admin` of staff.test, and `/` of any hostname, go to a Service of another namespace.
+fn site() -> Vec<(Kind, &'static str, Value)> {
+    let all = json!({"namespaces": {"from": "All"}});
+    let listeners = json!([
+        {"name": "any", "protocol": "HTTP", "port": 80, "allowedRoutes": all},
+        {"name": "staff", "protocol": "HTTP", "port": 80, "hostname": "staff.test", "allowedRoutes": all},
+    ]);
+    let parameters = json!({"parametersRef": {"group": "portico.dev", "kind": "GatewayParameters", "name": "own"}});
+    let app = json!([{"name": "app", "port": 80}]);
+    let admin = json!({
+        "name": "admin", "matches": [{"path": {"value": "/admin"}}], "sessionPersistence": {},
+        "backendRefs": [{"name": "admin", "namespace": "back", "port": 80}],
+    });
+    let parents = json!([{"name": "edge", "namespace": "default"}]);
+    let on_admin = json!([{"kind": "HTTPRoute", "name": "site", "sectionName": "admin"}]);
+    let on_staff = json!([{"kind": "Gateway", "name": "edge", "sectionName": "staff"}]);
+    let from = json!([{"group": GATEWAY_GROUP, "kind": "HTTPRoute", "namespace": "team"}]);
+    let backend_tls = json!({
+        "targetRefs": [{"group": "", "kind": "Service", "name": "admin"}],
+        "validation": {"hostname": "admin.test", "wellKnownCACertificates": "System"},
+    });
+    vec![
+        (Kind::GatewayClass, "/portico", json!({"controllerName": CONTROLLER})),
+        (Kind::GatewayParameters, "default/own", json!({"hostnames": {}, "proxy": {}})),
+        (
+            Kind::Gateway,
+            "default/edge",
+            json!({"gatewayClassName": "portico", "listeners": listeners, "infrastructure": parameters}),
+        ),
+        (Kind::HttpRoute, "team/site", json!({"parentRefs": parents, "rules": [{"backendRefs": app}, admin]})),
+        (Kind::SecurityPolicy, "team/office", json!({"targetRefs": on_admin, "ipFilter": {"deny": ["192.0.2.0/24"]}})),
+        (Kind::TrafficPolicy, "team/tuning", json!({"targetRefs": on_admin, "compression": {}})),
+        (Kind::ClientPolicy, "default/clients", json!({"targetRefs": on_staff, "hsts": {}})),
+        (Kind::ReferenceGrant, "back/grant", json!({"from": from, "to": [{"group": "", "kind": "Service"}]})),
+        (Kind::BackendTlsPolicy, "back/tls", backend_tls),
+        (Kind::Service, "team/app", json!({"ports": [{"port": 80}]})),
+        (Kind::Service, "back/admin", json!({"ports": [{"port": 80}]})),
+    ]
+}
+
+/// The site, with `value` in a field `novel` at `place` in the spec of its object of this kind.
+fn site_with(changed: Kind, place: &str, value: &Value) -> World {
+    World::new(site().into_iter().map(|(kind, key, mut spec)| {
+        if kind == changed {
+            spec.pointer_mut(place).unwrap().as_object_mut().unwrap().insert("novel".into(), value.clone());
+        }
+        let (namespace, name) = key.split_once('/').unwrap();
+        let metadata = json!({"namespace": namespace, "name": name, "uid": "1", "labels": {"a": "b"}});
+        Object::read_stored(kind, &json!({"metadata": metadata, "spec": spec, "status": {"a": 1}}).to_string()).unwrap()
+    }))
+}
+
+/// For `/admin` and `/` of staff.test, and `/` of another hostname.
+fn answers(world: &World) -> [u16; 3] {
+    [("staff.test", "/admin"), ("staff.test", "/"), ("www.test", "/")].map(|(host, path)| {
+        let request = Request {
+            port: 80,
+            server_name: None,
+            authority: host.into(),
+            method: "GET".into(),
+            target: path.into(),
+            headers: Vec::new(),
+        };
+        match world.engine.trace(&gateway_key(), &request).unwrap().outcome {
+            Outcome::Served(winner) if winner.branches[0].0.target == Target::Failure => 500,
+            Outcome::Served(_) => 200,
+            Outcome::Answered(status) => status,
+            _ => panic!("{host}{path} is no request"),
+        }
+    })
+}
+
+#[test]
+fn an_unknown_field_closes_what_it_is_part_of_and_status_names_it() {
+    for (kind, place, expected, named) in [
+        (Kind::SecurityPolicy, "", [500, 200, 200], "spec.novel"),
+        (Kind::SecurityPolicy, "/ipFilter", [500, 200, 200], "spec.ipFilter.novel"),
+        (Kind::TrafficPolicy, "", [500, 200, 200], "spec.novel"),
+        (Kind::TrafficPolicy, "/compression", [200, 200, 200], "spec.compression.novel"),
+        // Without TLS, a ClientPolicy holds for its whole port.
+        (Kind::ClientPolicy, "", [500, 500, 500], "spec.novel"),
+        (Kind::ClientPolicy, "/hsts", [200, 200, 200], "spec.hsts.novel"),
+        (Kind::HttpRoute, "", [500, 500, 500], "spec.novel"),
+        (Kind::HttpRoute, "/rules/1", [500, 200, 200], "spec.rules[1].novel"),
+        (Kind::HttpRoute, "/rules/1/matches/0", [500, 200, 200], "spec.rules[1].matches[0].novel"),
+        (Kind::HttpRoute, "/rules/1/backendRefs/0", [500, 200, 200], "spec.rules[1].backendRefs[0].novel"),
+        (Kind::Gateway, "", [500, 500, 500], "spec.novel"),
+        (Kind::Gateway, "/listeners/1", [500, 500, 200], "spec.listeners[1].novel"),
+        (Kind::GatewayParameters, "/hostnames", [404, 404, 404], "spec.hostnames.novel"),
+        (Kind::BackendTlsPolicy, "/validation", [500, 200, 200], "spec.validation.novel"),
+        (Kind::ReferenceGrant, "/to/0", [500, 200, 200], "RefNotPermitted"),
+    ] {
+        let world = site_with(kind, place, &json!({"mode": "Strict"}));
+        assert_eq!(answers(&world), expected, "{kind} {place}");
+        let statuses = json!(world.statuses.values().collect::<Vec<_>>()).to_string();
+        assert!(statuses.contains(named), "{kind} {place}: {statuses}");
+    }
+}
+
+#[test]
+fn an_unknown_field_that_cannot_restrict_or_is_empty_changes_nothing() {
+    for (kind, place, value) in [
+        (Kind::HttpRoute, "/rules/1/sessionPersistence", json!({"name": "id"})),
+        (Kind::GatewayParameters, "/proxy", json!(3)),
+        (Kind::GatewayClass, "", json!("text")),
+        (Kind::Service, "", json!("text")),
+        (Kind::SecurityPolicy, "", json!(false)),
+        (Kind::SecurityPolicy, "/ipFilter", json!([])),
+        (Kind::Gateway, "/listeners/1", json!("")),
+    ] {
+        assert_eq!(answers(&site_with(kind, place, &value)), [200; 3], "{kind} {place}");
+    }
+}
+
+#[test]
+fn parameters_that_do_not_parse_admit_nobody_new() {
+    let mut world = site_with(Kind::GatewayClass, "", &Value::Null);
+    let unreadable = json!({"metadata": {"name": "own"}, "spec": {"hostnames": {"ownership": "Leased"}}});
+    world.apply([Object::read_stored(Kind::GatewayParameters, &unreadable.to_string()).unwrap()]);
+    assert_eq!(answers(&world), [404; 3]);
+}
