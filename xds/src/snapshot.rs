@@ -52,6 +52,14 @@ impl PartialEq for Resource {
 }
 
 impl Resource {
+    pub fn new(body: Vec<u8>) -> Self {
+        Self { hash: xxhash_rust::xxh3::xxh3_128(&body), body: body.into() }
+    }
+
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+
     pub fn version(&self) -> String {
         format!("{:032x}", self.hash)
     }
@@ -98,6 +106,10 @@ impl Snapshot {
     /// Whether both are the same snapshot, and not merely equal.
     pub(crate) fn is(&self, other: &Self) -> bool {
         self.resources.iter().zip(&other.resources).all(|(own, other)| own.ptr_eq(other))
+    }
+
+    pub(crate) fn insert(&mut self, kind: ResourceType, name: Arc<str>, resource: Resource) {
+        self.resources[kind as usize].insert(name, resource);
     }
 
     /// Returns whether anything changed.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use portico_routing::hostname::{self, Hostname};
 use portico_routing::listeners::Port;
-use portico_routing::model::{Chain, Change, TableId};
+use portico_routing::model::{Chain, Change, Secret, TableId};
 use portico_routing::{Engine, Key};
 
 use crate::feature_use::FeatureUse;
@@ -169,7 +169,9 @@ impl GatewayConfig {
                 snapshot.set(ResourceType::Listener, &name(port), body)
             }
             Change::Secret(id, secret) => {
-                snapshot.set(ResourceType::Secret, &name(&id), secret.map(|secret| tls::encode_secret(&id, &secret)))
+                let body = secret.as_ref().map(|secret| tls::encode_secret(&id, secret));
+                let preload = matches!(secret, Some(Secret::Text(_))).then(|| http::preload::encode(&id));
+                snapshot.set(ResourceType::Secret, &name(&id), body) | self.set_table(http::preload::name(&id), preload)
             }
             Change::Cluster(id, Some(spec)) => {
                 snapshot.set(ResourceType::Cluster, &name(&id), Some(cluster::encode(&id, &spec, options)))
@@ -194,7 +196,7 @@ impl GatewayConfig {
         }
     }
 
-    fn set_table(&mut self, id: &TableId, body: Option<Vec<u8>>) -> bool {
+    fn set_table(&mut self, id: impl ToString, body: Option<Vec<u8>>) -> bool {
         let name = name(id);
         let scope = body.as_ref().map(|_| http::scope::encode(&name));
         self.snapshot.set(ResourceType::Scope, &name, scope) | self.snapshot.set(ResourceType::Routes, &name, body)

@@ -9,6 +9,7 @@ use futures::future::BoxFuture;
 use portico_routing::{Key, Rejection};
 use tokio::sync::watch;
 
+use super::identity::Incarnation;
 use crate::snapshot::Snapshot;
 
 /// Far more proxies than a Gateway has, with room for the streams of those that have vanished.
@@ -23,12 +24,30 @@ type Gateways = HashMap<Key, watch::Sender<Option<Published>>>;
 #[derive(Clone)]
 pub(super) struct Published {
     pub snapshot: Snapshot,
+    /// Whose it is. A Gateway that comes from a file has only its name.
+    pub incarnation: Option<Incarnation>,
     /// When the change that led to it was read.
     pub since: Instant,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// How long a proxy keeps a cluster after its last route, for the requests that began with that route.
+    pub cluster_grace: Duration,
+    /// How long a silent proxy is given to ask for a resource that it was told of. Only a proxy that has rejected
+    /// something stays silent; it must not be left without later updates.
+    pub request_patience: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self { cluster_grace: Duration::from_mins(5), request_patience: Duration::from_secs(15) }
+    }
+}
+
 #[derive(Default)]
 struct Shared {
+    timing: Timing,
     gateways: Mutex<Gateways>,
     on_delivery: OnceLock<Box<dyn Fn(Duration) + Send + Sync>>,
     confirm: OnceLock<Box<dyn Fn() -> BoxFuture<'static, bool> + Send + Sync>>,
@@ -57,6 +76,14 @@ pub struct ProxyState {
 }
 
 impl Hub {
+    pub fn new(timing: Timing) -> Self {
+        Self(Arc::new(Shared { timing, ..Shared::default() }))
+    }
+
+    pub(super) fn timing(&self) -> Timing {
+        self.0.timing
+    }
+
     /// `None` withdraws the Gateway. Its connected proxies keep what they have, so that they can finish their requests.
     pub fn publish(&self, gateway: Key, snapshot: Option<Snapshot>) {
         self.publish_since(gateway, snapshot, Instant::now());
@@ -64,11 +91,23 @@ impl Hub {
 
     /// As [`publish`](Self::publish), for a change that was read at `since`.
     pub fn publish_since(&self, gateway: Key, snapshot: Option<Snapshot>, since: Instant) {
+        self.publish_for(gateway, None, snapshot, since);
+    }
+
+    /// As [`publish`](Self::publish), for the proxies of one `incarnation` alone, and for a change read at `since`.
+    pub fn publish_for(
+        &self,
+        gateway: Key,
+        incarnation: Option<Incarnation>,
+        snapshot: Option<Snapshot>,
+        since: Instant,
+    ) {
         let mut gateways = self.gateways();
-        gateways
-            .entry(gateway.clone())
-            .or_default()
-            .send_replace(snapshot.map(|snapshot| Published { snapshot, since }));
+        gateways.entry(gateway.clone()).or_default().send_replace(snapshot.map(|snapshot| Published {
+            snapshot,
+            incarnation,
+            since,
+        }));
         forget_if_unused(&mut gateways, &gateway);
     }
 

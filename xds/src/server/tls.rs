@@ -1,11 +1,10 @@
-//! Mutual TLS: a proxy's certificate says which Gateway it belongs to.
+//! Mutual TLS, with certificate files that may be replaced at any time.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
-use portico_routing::Key;
+use futures::Stream;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
@@ -13,11 +12,9 @@ use rustls::{RootCertStore, ServerConfig};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
-use x509_parser::extensions::GeneralName;
 
-const IDENTITY_PREFIX: &str = "spiffe://portico.dev/ns/";
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const CONCURRENT_HANDSHAKES: usize = 1024;
+use super::handshakes::Handshakes;
+
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
@@ -27,50 +24,45 @@ pub struct TlsError {
     cause: String,
 }
 
-/// The URI that a Gateway's client certificate holds as its subject alternative name.
-pub fn identity_uri(gateway: &Key) -> String {
-    format!("{IDENTITY_PREFIX}{}/gateway/{}", gateway.namespace(), gateway.name())
-}
-
-pub fn gateway_of(certificate: &CertificateDer<'_>) -> Option<Key> {
-    let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
-    let names = certificate.subject_alternative_name().ok()??;
-    let [GeneralName::URI(uri)] = &names.value.general_names[..] else { return None };
-    let (namespace, name) = uri.strip_prefix(IDENTITY_PREFIX)?.split_once("/gateway/")?;
-    Some(Key::new(namespace, name))
-}
-
 /// The connections whose handshake succeeded.
 pub fn accept(
     listener: TcpListener,
     dir: PathBuf,
 ) -> Result<impl Stream<Item = std::io::Result<TlsStream<TcpStream>>>, TlsError> {
-    let mut current = Loaded::from(&dir)?;
-    let connections = futures::stream::unfold(listener, |listener| async {
+    let acceptor = Acceptor { listener, current: Loaded::from(&dir)?, dir, handshakes: Handshakes::default() };
+    Ok(futures::stream::unfold(acceptor, |mut acceptor| async { Some((Ok(acceptor.next().await), acceptor)) }))
+}
+
+struct Acceptor {
+    listener: TcpListener,
+    dir: PathBuf,
+    current: Loaded,
+    handshakes: Handshakes,
+}
+
+impl Acceptor {
+    async fn next(&mut self) -> TlsStream<TcpStream> {
         loop {
-            match listener.accept().await {
-                Ok((connection, _)) => return Some((connection, listener)),
+            let accepted = tokio::select! {
+                // A handshake that has succeeded must not be abandoned for a new one.
+                biased;
+                Some(connection) = self.handshakes.next() => return connection,
+                accepted = self.listener.accept() => accepted,
+            };
+            match accepted {
+                Ok((connection, peer)) => {
+                    if let Err(error) = self.current.refresh(&self.dir) {
+                        tracing::warn!(%error, "keeping the previous xDS certificate");
+                    }
+                    self.handshakes.begin(self.current.acceptor.clone(), connection, peer);
+                }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept an xDS connection");
                     tokio::time::sleep(ACCEPT_RETRY).await;
                 }
             }
         }
-    });
-    let handshakes = connections.map(move |connection| {
-        if let Err(error) = current.refresh(&dir) {
-            tracing::warn!(%error, "keeping the previous xDS certificate");
-        }
-        handshake(current.acceptor.clone(), connection)
-    });
-    Ok(handshakes.buffer_unordered(CONCURRENT_HANDSHAKES).filter_map(|connection| async { connection.map(Ok) }))
-}
-
-async fn handshake(acceptor: TlsAcceptor, connection: TcpStream) -> Option<TlsStream<TcpStream>> {
-    let peer = connection.peer_addr().ok()?;
-    connection.set_nodelay(true).ok()?;
-    let outcome = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(connection)).await.ok()?;
-    outcome.inspect_err(|error| tracing::info!(%peer, %error, "an xDS handshake failed")).ok()
+    }
 }
 
 struct Loaded {

@@ -1,17 +1,26 @@
 //! The order in which a proxy is told of changes, and what becomes of its rejections.
 
+use std::time::{Duration, Instant};
+
 use portico_routing::{Health, Key, Kind, ObjectId};
 use portico_xds::Options;
 use portico_xds::ResourceType::{Cluster, Endpoints, Filters, Listener, Routes, Scope};
+use portico_xds::server::Timing;
 use serde_json::json;
 
 use crate::proxy::*;
-use crate::support::{World, gateway, gateway_key, http, object, route, service};
+use crate::support::{World, gateway, gateway_key, http, object, route, service, slice};
+
+const GRACE: Duration = Duration::from_millis(200);
+
+fn short_grace() -> Timing {
+    Timing { cluster_grace: GRACE, ..Timing::default() }
+}
 
 #[tokio::test]
-async fn a_cluster_arrives_before_the_route_that_uses_it_and_leaves_after() {
+async fn a_cluster_arrives_before_the_route_that_uses_it_and_leaves_a_while_after() {
     let dir = tempfile::tempdir().unwrap();
-    let ((hub, socket), mut world) = (serve(dir.path()), blue_and_green());
+    let ((hub, socket), mut world) = (serve_with(dir.path(), short_grace()), blue_and_green());
     hub.publish(gateway_key(), Some(world.snapshot()));
     let mut proxy = Script::start(&socket).await;
 
@@ -21,14 +30,16 @@ async fn a_cluster_arrives_before_the_route_that_uses_it_and_leaves_after() {
     proxy.expect(Cluster, &[GREEN]).await;
     proxy.ask(Endpoints, &[GREEN]);
     proxy.expect(Endpoints, &[GREEN]).await;
+    let before_the_route = Instant::now();
     proxy.expect(Routes, &[TABLE]).await;
     proxy.expect(Cluster, &[&format!("-{BLUE}")]).await;
+    assert!(before_the_route.elapsed() >= GRACE);
 }
 
 #[tokio::test]
 async fn a_reconnecting_proxy_gets_only_what_it_missed_in_the_same_order() {
     let dir = tempfile::tempdir().unwrap();
-    let ((hub, socket), mut world) = (serve(dir.path()), blue_and_green());
+    let ((hub, socket), mut world) = (serve_with(dir.path(), short_grace()), blue_and_green());
     hub.publish(gateway_key(), Some(world.snapshot()));
     let held = Script::start(&socket).await.held;
 
@@ -69,6 +80,42 @@ async fn a_filter_arrives_before_the_route_that_uses_it_and_leaves_after() {
         let chain = proxy.expect(Filters, &[CHAIN]).await;
         assert_eq!((chain.contains("http.cors"), chain.contains("session")), (is_used, false));
     }
+}
+
+#[tokio::test]
+async fn endpoints_overtake_a_route_table_that_the_proxy_is_slow_to_answer_for() {
+    let dir = tempfile::tempdir().unwrap();
+    let ((hub, socket), mut world) = (serve(dir.path()), blue_and_green());
+    hub.publish(gateway_key(), Some(world.snapshot()));
+    let mut proxy = Script::start(&socket).await;
+    world.apply([route("all", "*.example.com", "blue")]);
+    hub.publish(gateway_key(), Some(world.snapshot()));
+    assert_eq!(soon(proxy.responses.message()).await.unwrap().unwrap().type_url, Routes.url());
+
+    world.apply([slice("blue", "192.0.2.7")]);
+    hub.publish(gateway_key(), Some(world.snapshot()));
+
+    assert!(proxy.expect(Endpoints, &[BLUE]).await.contains("192.0.2.7"));
+}
+
+#[tokio::test]
+async fn a_hostname_whose_first_table_is_rejected_is_not_left_to_the_wildcard() {
+    let dir = tempfile::tempdir().unwrap();
+    let ((hub, socket), mut world) = (serve(dir.path()), blue_and_green());
+    hub.publish(gateway_key(), Some(world.snapshot()));
+    let mut proxy = Script::start(&socket).await;
+    let table = "80/b.example.com";
+
+    world.apply([route("b", "b.example.com", "blue"), route("all", "*.example.com", "blue")]);
+    hub.publish(gateway_key(), Some(world.snapshot()));
+    proxy.expect(Scope, &[table]).await;
+    proxy.ask(Routes, &[table]);
+    proxy.reject(table).await;
+
+    let stopgap = proxy.expect(Routes, &[table]).await;
+    assert!(stopgap.contains("rejected") && !stopgap.contains(BLUE), "{stopgap}");
+    proxy.expect(Routes, &[WILDCARD_TABLE]).await;
+    assert_eq!(soon(hub.in_sync(&gateway_key())).await[0].part, table);
 }
 
 #[tokio::test]

@@ -199,9 +199,7 @@ async fn a_proxy_that_asks_for_too_much_is_cut_off() {
 
 #[tokio::test]
 async fn a_gateway_has_2048_streams_and_room_again_when_one_ends() {
-    // Both ends of 513 connections are more than the usual soft limit.
-    let own = std::process::id().to_string();
-    assert!(std::process::Command::new("prlimit").args(["--pid", &own, "--nofile=4096:"]).status().unwrap().success());
+    raise_open_files_limit();
     let dir = tempfile::tempdir().unwrap();
     let (hub, socket) = serve(dir.path());
     hub.publish(gateway_key(), Some(blue_and_green().snapshot()));

@@ -2,8 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod admission;
+mod changes;
 mod churn;
+mod client;
 mod delivery;
+mod edits;
 mod incremental;
 mod json;
 mod limits;
@@ -11,7 +15,9 @@ mod newer_fields;
 mod outdated;
 mod proxy;
 mod readiness;
+mod rig;
 mod support;
 mod unreadable;
+mod warming;
 mod weights;
 mod work;

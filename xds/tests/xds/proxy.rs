@@ -9,6 +9,7 @@ use envoy_types::pb::envoy::config::core::v3::Node;
 use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient;
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
 use portico_xds::ResourceType::{self, Cluster, Endpoints, Filters, Listener, Routes, Scope};
+use portico_xds::server::Timing;
 use portico_xds::{Hub, Options, bootstrap, server};
 use serde_json::json;
 use tokio::net::UnixListener;
@@ -22,14 +23,19 @@ pub const BLUE: &str = "service/default/blue/80";
 pub const GREEN: &str = "service/default/green/80";
 pub const CHAIN: &str = "portico.features";
 pub const TABLE: &str = "80/a.example.com";
-pub const TABLES: [&str; 2] = ["80/*", TABLE];
+pub const WILDCARD_TABLE: &str = "80/*";
+pub const TABLES: [&str; 2] = [WILDCARD_TABLE, TABLE];
 
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(120), future).await.expect("it did not happen")
 }
 
 pub fn serve(dir: &Path) -> (Hub, PathBuf) {
-    let (hub, socket) = (Hub::default(), dir.join("xds"));
+    serve_with(dir, Timing::default())
+}
+
+pub fn serve_with(dir: &Path, timing: Timing) -> (Hub, PathBuf) {
+    let (hub, socket) = (Hub::new(timing), dir.join("xds"));
     tokio::spawn(server::serve_local(hub.clone(), UnixListener::bind(&socket).unwrap()));
     (hub, socket)
 }
@@ -87,20 +93,30 @@ impl Script {
         text
     }
 
+    /// Rejects the next response, which must hold this one resource.
+    pub async fn reject(&mut self, name: &str) {
+        let response = soon(self.responses.message()).await.unwrap().unwrap();
+        assert_eq!(Vec::from_iter(response.resources.iter().map(|resource| &resource.name)), [name]);
+        let answer = DeltaDiscoveryRequest {
+            type_url: response.type_url,
+            response_nonce: response.nonce,
+            error_detail: Some(Default::default()),
+            ..Default::default()
+        };
+        self.requests.send(answer).unwrap();
+    }
+
     pub async fn start(socket: &Path) -> Self {
         let mut proxy = Self::connect(socket, HashMap::new()).await;
-        let first: [(_, &[&str]); _] = [
-            (Cluster, &[BLUE]),
-            (Endpoints, &[BLUE]),
-            (Listener, &["tcp/80"]),
-            (Filters, &[CHAIN]),
-            (Scope, &TABLES),
-            (Routes, &TABLES),
-        ];
+        let first: [(_, &[&str]); _] =
+            [(Cluster, &[BLUE]), (Endpoints, &[BLUE]), (Listener, &["tcp/80"]), (Filters, &[CHAIN]), (Scope, &TABLES)];
         for (kind, names) in first {
-            proxy.ask(kind, if matches!(kind, Endpoints | Filters | Routes) { names } else { &[] });
+            proxy.ask(kind, if matches!(kind, Endpoints | Filters) { names } else { &[] });
             proxy.expect(kind, names).await;
         }
+        proxy.ask(Routes, &TABLES);
+        proxy.expect(Routes, &[TABLE]).await;
+        proxy.expect(Routes, &[WILDCARD_TABLE]).await;
         proxy.expect(Filters, &[CHAIN]).await;
         proxy
     }
@@ -120,11 +136,24 @@ pub fn own_options() -> Options {
 }
 
 pub fn envoy(socket: &Path) -> Child {
+    envoy_with(socket, &[])
+}
+
+/// Its admin socket is `admin`, beside `socket`.
+pub fn envoy_with(socket: &Path, arguments: &[&str]) -> Child {
     let config = bootstrap::for_local(&gateway_key().to_string(), "test", socket, &socket.with_file_name("admin"));
     Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.tools/bin/envoy"))
         .args(["--disable-hot-restart", "--concurrency", "1", "--log-level", "off", "--config-yaml"])
         .arg(config.to_string())
+        .args(arguments)
+        .stdout(std::process::Stdio::null())
         .kill_on_drop(true)
         .spawn()
         .expect("run `make tools` first")
+}
+
+/// For a test that holds both ends of more connections than the usual soft limit allows.
+pub fn raise_open_files_limit() {
+    let own = std::process::id().to_string();
+    assert!(std::process::Command::new("prlimit").args(["--pid", &own, "--nofile=16384:"]).status().unwrap().success());
 }
