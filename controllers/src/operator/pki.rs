@@ -7,27 +7,35 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Context;
+use portico_routing::Key;
+use portico_xds::server::{BACKDATE, identity_uri};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, SanType,
 };
 use x509_parser::extensions::GeneralName;
 
-/// Certificates are valid from before they are made, for Nodes whose clocks are behind.
-const BACKDATE: Duration = Duration::from_hours(1);
 const AUTHORITY_LIFETIMES: u32 = 10;
 
 /// Whom a certificate is for.
 pub enum Identity {
     ControlPlane { host: String },
-    Gateway { namespace: String, name: String },
+    Gateway { key: Key, uid: String },
 }
 
 impl Identity {
     fn alternative_name(&self) -> String {
         match self {
             Self::ControlPlane { host } => host.clone(),
-            Self::Gateway { namespace, name } => format!("spiffe://portico.dev/ns/{namespace}/gateway/{name}"),
+            Self::Gateway { key, .. } => identity_uri(key),
+        }
+    }
+
+    /// A second alternative name would be refused by older control planes, which serve on during an upgrade.
+    fn organizational_unit(&self) -> Option<&str> {
+        match self {
+            Self::ControlPlane { .. } => None,
+            Self::Gateway { uid, .. } => Some(uid),
         }
     }
 }
@@ -40,6 +48,7 @@ pub struct Credential {
     subject: Vec<u8>,
     issuer: Vec<u8>,
     alternative_names: Vec<String>,
+    organizational_unit: Option<String>,
     issued: Duration,
     expires: Duration,
 }
@@ -54,6 +63,7 @@ impl Credential {
         }
         let names = parsed.subject_alternative_name().ok()?.into_iter().flat_map(|names| &names.value.general_names);
         let time = |time: x509_parser::time::ASN1Time| u64::try_from(time.timestamp()).ok().map(Duration::from_secs);
+        let unit = parsed.subject().iter_organizational_unit().next().and_then(|unit| unit.as_str().ok());
         Some(Self {
             certificate: certificate.to_owned(),
             key: key.to_owned(),
@@ -65,6 +75,7 @@ impl Credential {
                     other => other.to_string(),
                 })
                 .collect(),
+            organizational_unit: unit.map(str::to_owned),
             issued: time(parsed.validity().not_before)? + BACKDATE,
             expires: time(parsed.validity().not_after)?,
         })
@@ -141,6 +152,9 @@ impl Authority {
             Identity::Gateway { .. } => ("proxy", SanType::URI(name), ExtendedKeyUsagePurpose::ClientAuth),
         };
         let mut parameters = parameters(&format!("Portico {common_name}"), now, lifetime);
+        if let Some(unit) = identity.organizational_unit() {
+            parameters.distinguished_name.push(DnType::OrganizationalUnitName, unit);
+        }
         parameters.is_ca = IsCa::ExplicitNoCa;
         parameters.subject_alt_names = vec![name];
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -157,6 +171,7 @@ impl Authority {
         let has_successor = self.0.last().is_some_and(|newest| Some(newest) != issuer && newest.has_lived(1, now));
         issuer.is_some_and(|issuer| !(has_successor && issuer.has_lived(90, now)))
             && credential.alternative_names == [identity.alternative_name()]
+            && credential.organizational_unit.as_deref() == identity.organizational_unit()
             && !credential.is_due(now)
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portico_controllers::operator::pki::{Authority, Credential, Identity};
+use portico_routing::Key;
+use rcgen::KeyPair;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
@@ -13,7 +15,7 @@ const START: Duration = Duration::from_secs(1_800_000_000);
 const LIFETIME: Duration = Duration::from_hours(24 * 30);
 
 fn gateway(name: &str) -> Identity {
-    Identity::Gateway { namespace: "shop".to_owned(), name: name.to_owned() }
+    Identity::Gateway { key: Key::new("shop", name), uid: format!("uid-of-{name}") }
 }
 
 fn new_authority() -> Authority {
@@ -72,6 +74,34 @@ fn a_certificate_of_another_name_issuer_or_key_is_not_kept() {
     let other = authority.issue(&gateway("web"), START, LIFETIME).unwrap();
     assert!(Credential::parse(&held.certificate, &other.key).is_none());
     assert!(Credential::parse("damaged", &held.key).is_none());
+}
+
+#[test]
+fn a_certificate_without_the_gateways_uid_is_replaced_by_one_that_the_last_release_accepts_too() {
+    let authority = new_authority();
+    let held = authority.issue(&gateway("web"), START, LIFETIME).unwrap();
+    let successor = Identity::Gateway { key: Key::new("shop", "web"), uid: "another".to_owned() };
+    assert!(!authority.still_good(&held, &successor, START));
+
+    let uri = "spiffe://portico.dev/ns/shop/gateway/web";
+    let file = |ending: &str| authority.files().into_iter().find(|(name, _)| name.ends_with(ending)).unwrap().1;
+    let issuer = rcgen::Issuer::from_ca_cert_pem(&file(".crt"), KeyPair::from_pem(&file(".key")).unwrap()).unwrap();
+    let is_kept = |uid: Option<&str>| {
+        let (mut parameters, key) = (rcgen::CertificateParams::default(), KeyPair::generate().unwrap());
+        parameters.subject_alt_names = vec![rcgen::SanType::URI(uri.try_into().unwrap())];
+        if let Some(uid) = uid {
+            parameters.distinguished_name.push(rcgen::DnType::OrganizationalUnitName, uid);
+        }
+        let certificate = parameters.signed_by(&key, &issuer).unwrap().pem();
+        authority.still_good(&Credential::parse(&certificate, &key.serialize_pem()).unwrap(), &gateway("web"), START)
+    };
+    assert_eq!([is_kept(None), is_kept(Some("uid-of-web"))], [false, true]);
+
+    // The last release wants exactly this one name.
+    let (_, pem) = x509_parser::pem::parse_x509_pem(held.certificate.as_bytes()).unwrap();
+    let parsed = pem.parse_x509().unwrap();
+    let names = &parsed.subject_alternative_name().unwrap().unwrap().value.general_names;
+    assert_eq!(names, &[x509_parser::extensions::GeneralName::URI(uri)]);
 }
 
 #[test]

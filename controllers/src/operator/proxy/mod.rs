@@ -260,8 +260,9 @@ impl Proxy<'_> {
     }
 
     async fn ensure_certificate(&self, key: &Key, metadata: Value) -> anyhow::Result<bool> {
-        let Key { namespace, name } = self.gateway.key.clone();
-        certificates::ensure(self.context, key, &self.owner, &Identity::Gateway { namespace, name }, metadata).await
+        let gateway = portico_routing::Key::new(&self.gateway.key.namespace, &self.gateway.key.name);
+        let identity = Identity::Gateway { key: gateway, uid: self.gateway.uid.clone() };
+        certificates::ensure(self.context, key, &self.owner, &identity, metadata).await
     }
 
     /// Proxies that are left as they are must not lose xDS, however long the Gateway stays wrong.
