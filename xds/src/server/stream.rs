@@ -19,8 +19,6 @@ use super::request::{Encoded, Node, Requests};
 use crate::snapshot::ResourceType;
 
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// The head start that a new cluster's health checks get over the routes that use it.
-const FIRST_PROBES_TIME: Duration = Duration::from_millis(100);
 /// How long a proxy stays with a replica that is outdated. One that is starting gets this long between its requests.
 const OUTDATED_PATIENCE: Duration = Duration::from_secs(5);
 const NODE_ID_LIMIT: usize = 253;
@@ -191,15 +189,16 @@ impl Session<'_> {
             responses.send(Ok(response)).await.map_err(|_| Status::cancelled("the proxy is gone"))?;
         }
         match progress {
-            Progress::AwaitingAnswer => {}
             Progress::AwaitingRequest => {
                 self.requests_due.get_or_insert(Instant::now() + self.hub.timing().request_patience);
             }
-            Progress::AwaitingProbes => {
-                self.probes_due.get_or_insert(Instant::now() + FIRST_PROBES_TIME);
-            }
             Progress::Complete => self.requests_due = None,
+            Progress::AwaitingAnswer | Progress::AwaitingProbes(_) => {}
         }
+        self.probes_due = match progress {
+            Progress::AwaitingProbes(time) => self.probes_due.or(Some(Instant::now() + time)),
+            _ => None,
+        };
         Ok(())
     }
 

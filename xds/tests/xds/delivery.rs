@@ -61,6 +61,27 @@ async fn a_reconnecting_proxy_gets_only_what_it_missed_in_the_same_order() {
     proxy.expect(Cluster, &[&format!("-{BLUE}")]).await;
 }
 
+/// Envoy fails the calls that filters have under way to a cluster that changes.
+#[tokio::test]
+async fn a_proxy_of_the_last_release_keeps_its_clusters_unless_they_have_been_edited() {
+    let dir = tempfile::tempdir().unwrap();
+    let ((hub, socket), mut world) = (serve(dir.path()), blue_and_green());
+    let http2 =
+        |name| object(Kind::Service, name, json!({"ports": [{"port": 80, "appProtocol": "kubernetes.io/h2c"}]}));
+    world.apply([http2("green"), route("b", "b.example.com", "green")]);
+    // As an Envoy reported them that a build of that release had configured.
+    let versions = [(BLUE, "4b939d33ce2292b537aa0be347216294"), (GREEN, "08bc5c523ec3f3fa5ea9bca97b100d4e")];
+    let versions = versions.map(|(name, version)| (name.to_owned(), version.to_owned()));
+
+    for (edit, changed) in [(service("blue"), &[][..]), (http2("blue"), &[BLUE])] {
+        world.apply([edit]);
+        hub.publish(gateway_key(), Some(world.snapshot()));
+        let mut proxy = Script::connect(&socket, [(Cluster.url().to_owned(), versions.clone().into())].into()).await;
+        proxy.ask(Cluster, &[]);
+        proxy.expect(Cluster, changed).await;
+    }
+}
+
 #[tokio::test]
 async fn a_filter_arrives_before_the_route_that_uses_it_and_leaves_after() {
     let dir = tempfile::tempdir().unwrap();

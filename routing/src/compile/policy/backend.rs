@@ -14,7 +14,7 @@ use crate::status::Problem;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
-/// A new cluster holds up the proxy's other changes until its first probes have ended.
+/// An edit to a cluster takes effect only once its first probes have ended.
 const LONGEST_PROBE: Duration = Duration::from_secs(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 

@@ -1,12 +1,17 @@
 //! Active health checks.
 
-use envoy_types::pb::envoy::config::cluster::v3::Cluster;
+use std::time::Duration;
+
+use envoy_types::pb::envoy::config::cluster::v3::{Cluster, cluster::CommonLbConfig};
 use envoy_types::pb::envoy::config::core::v3::HealthCheck;
 use envoy_types::pb::envoy::config::core::v3::health_check::{GrpcHealthCheck, HealthChecker, HttpHealthCheck};
 use envoy_types::pb::envoy::r#type::v3::{CodecClientType, Int64Range};
 use portico_routing::model::{self, ClusterId, ProbeProtocol, UpstreamProtocol};
 
 use super::proto;
+
+/// Envoy passes the results of probes on to its workers in batches, by default a second apart.
+const RESULTS_DELAY: Duration = Duration::from_millis(50);
 
 pub fn apply(cluster: &mut Cluster, id: &ClusterId, protocol: UpstreamProtocol, spec: &model::HealthCheck) {
     let service = id.single_backend().map(|service| format!("{}.{}.svc", service.key.name(), service.key.namespace()));
@@ -35,6 +40,8 @@ pub fn apply(cluster: &mut Cluster, id: &ClusterId, protocol: UpstreamProtocol, 
         health_checker: Some(checker),
         ..Default::default()
     }];
+    cluster.common_lb_config =
+        Some(CommonLbConfig { update_merge_window: proto::duration(RESULTS_DELAY), ..Default::default() });
     // A terminating Pod must leave although it still passes.
     cluster.ignore_health_on_host_removal = true;
 }

@@ -1,9 +1,13 @@
 //! Clusters and their endpoints, which must be usable before a route refers to them.
 //!
 //! Envoy uses a cluster once it has warmed, which with a health check takes a first probe of every endpoint. While any
-//! cluster is warming it answers for none, and a new proxy does not start. A probe may hang, so nothing here waits for
-//! one. A new cluster is first given no endpoints, which warms it at once. A changed one needs no waiting, since its old
-//! version serves meanwhile.
+//! cluster is warming it answers for none, and a new proxy does not start. A probe may hang, so the wait for one is short.
+//! A new cluster that is not warm by then is made again with no endpoints, which warms it at once, and gets them
+//! afterwards. A changed cluster needs no waiting, since its old version serves meanwhile.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+use std::time::Duration;
 
 use envoy_types::pb::envoy::config::endpoint::v3::ClusterLoadAssignment;
 use imbl::ordmap::DiffItem;
@@ -16,26 +20,36 @@ use crate::server::subscription::Name;
 use crate::snapshot::ResourceType::{Cluster, Endpoints, Listener, Secret};
 use crate::snapshot::{Resource, Resources, Snapshot};
 
+/// How long a running proxy's routes wait for first probes.
+const WARMING_TIME: Duration = Duration::from_millis(250);
+/// The same for a proxy that is starting, which probes all its clusters at once.
+const FIRST_WARMING_TIME: Duration = Duration::from_secs(2);
+/// For the probes of a cluster that was made again. Until some pass, Envoy sends requests to all its endpoints alike.
+const HEAD_START: Duration = Duration::from_millis(100);
+
 #[derive(Default)]
 pub(super) struct ClusterState {
     /// Whether the proxy can use all of the target's clusters.
     are_usable: bool,
     /// Whether the proxy's answer about clusters may be waiting for a probe.
     answer_may_hang: bool,
+    /// The new clusters that have a health check.
+    warming: BTreeSet<Name>,
     first_probes: FirstProbes,
     /// Those of the newest snapshot that has been looked at.
     newest_endpoints: Resources,
 }
 
-/// Where the new clusters that have a health check stand.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum FirstProbes {
     #[default]
     Done,
-    /// They have been sent an empty list of endpoints.
-    Warming,
+    Awaited,
+    Overdue,
+    /// The clusters have been made again with no endpoints.
+    Emptied,
     /// They are warm, and are getting their endpoints.
-    Running,
+    Restarted,
 }
 
 impl ClusterState {
@@ -55,7 +69,8 @@ struct HealthChecks {
 impl Delivery {
     pub(super) fn deliver_clusters(&mut self, out: &mut Responses) -> Step {
         self.send_clusters(out);
-        self.warm_new_clusters(out)?;
+        self.note_new_clusters();
+        self.hurry_overdue_clusters(out)?;
         self.update(Endpoints, out);
         self.await_answers(&[Secret])?;
 
@@ -67,14 +82,15 @@ impl Delivery {
             self.await_request(!self.of(Cluster).is_answered() && !self.clusters.answer_may_hang)?;
             self.clusters.are_usable = self.of(Cluster).active;
         }
-        // Until a probe has passed, Envoy would send requests to all endpoints alike.
-        if self.clusters.first_probes == FirstProbes::Running { Err(Progress::AwaitingProbes) } else { Ok(()) }
+        self.await_first_probes()
     }
 
     pub fn stop_awaiting_probes(&mut self) {
-        if self.clusters.first_probes == FirstProbes::Running {
-            self.clusters.first_probes = FirstProbes::Done;
-        }
+        self.clusters.first_probes = match self.clusters.first_probes {
+            FirstProbes::Awaited => FirstProbes::Overdue,
+            FirstProbes::Restarted => FirstProbes::Done,
+            other => other,
+        };
     }
 
     /// Takes the endpoints of a snapshot that has to wait its turn, so that no other change holds them up.
@@ -118,29 +134,60 @@ impl Delivery {
         self.owe_children(sent, Endpoints);
     }
 
-    fn warm_new_clusters(&mut self, out: &mut Responses) -> Step {
-        let mut empty = Vec::new();
-        for name in std::mem::take(&mut self.of_mut(Endpoints).never_received) {
-            if self.has_health_check(&name) {
-                let endpoints = ClusterLoadAssignment { cluster_name: name.to_string(), ..Default::default() };
-                empty.push((name, Resource::new(endpoints.encode_to_vec())));
+    /// A proxy that has never had a cluster's endpoints has no version of it that serves.
+    fn note_new_clusters(&mut self) {
+        for name in take(&mut self.of_mut(Endpoints).never_received) {
+            if matches!(self.clusters.first_probes, FirstProbes::Done | FirstProbes::Awaited)
+                && self.has_health_check(&name)
+            {
+                self.clusters.warming.insert(name);
+                self.clusters.first_probes = FirstProbes::Awaited;
             }
         }
-        if !empty.is_empty() {
+    }
+
+    fn hurry_overdue_clusters(&mut self, out: &mut Responses) -> Step {
+        if self.clusters.first_probes == FirstProbes::Overdue {
+            let names = Vec::from_iter(self.clusters.warming.iter().cloned());
+            let empty = names.iter().map(|name| (name.clone(), no_endpoints(name))).collect();
+            let clusters = &mut self.subscriptions[Cluster as usize];
+            clusters.send_removals(names.clone(), out);
+            out.push(clusters.response(names, self.target.of(Cluster)));
             out.push(self.of_mut(Endpoints).stopgap_response(empty));
-            self.clusters.first_probes = FirstProbes::Warming;
+            self.clusters.answer_may_hang = true;
             self.clusters.are_usable = false;
+            self.clusters.first_probes = FirstProbes::Emptied;
         }
-        if self.clusters.first_probes == FirstProbes::Warming {
+        if self.clusters.first_probes == FirstProbes::Emptied {
             // A cluster with a client certificate is warm only once it has that too.
             self.await_answers(&[Endpoints, Secret])?;
-            self.clusters.first_probes = FirstProbes::Running;
+            let emptied = take(&mut self.clusters.warming);
+            self.of_mut(Endpoints).owed.extend(emptied);
+            self.clusters.first_probes = FirstProbes::Restarted;
         }
         Ok(())
+    }
+
+    fn await_first_probes(&mut self) -> Step {
+        match self.clusters.first_probes {
+            // A proxy that is starting shows that its clusters are warm by asking for listeners.
+            FirstProbes::Awaited if !self.of(Listener).active => Err(Progress::AwaitingProbes(FIRST_WARMING_TIME)),
+            FirstProbes::Awaited if !self.of(Cluster).is_answered() => Err(Progress::AwaitingProbes(WARMING_TIME)),
+            FirstProbes::Restarted => Err(Progress::AwaitingProbes(HEAD_START)),
+            _ => {
+                self.clusters.warming.clear();
+                self.clusters.first_probes = FirstProbes::Done;
+                Ok(())
+            }
+        }
     }
 
     fn has_health_check(&self, name: &Name) -> bool {
         let Some(cluster) = self.target.of(Cluster).get(name) else { return false };
         HealthChecks::decode(cluster.body()).is_ok_and(|cluster| !cluster.health_checks.is_empty())
     }
+}
+
+fn no_endpoints(cluster: &str) -> Resource {
+    Resource::new(ClusterLoadAssignment { cluster_name: cluster.into(), ..Default::default() }.encode_to_vec())
 }

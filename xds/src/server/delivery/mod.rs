@@ -9,6 +9,7 @@
 
 mod bridge;
 mod clusters;
+mod released;
 mod retired;
 mod tables;
 
@@ -48,8 +49,8 @@ pub(super) enum Progress {
     AwaitingAnswer,
     /// The proxy should ask for something that it was told of. It may never do so, if it rejected what refers to it.
     AwaitingRequest,
-    /// The first health checks of a new cluster are under way. Nothing tells when they end.
-    AwaitingProbes,
+    /// The first health checks of a new cluster are under way, and are given this long.
+    AwaitingProbes(Duration),
     Complete,
 }
 
@@ -125,8 +126,11 @@ impl Delivery {
     }
 
     /// Returns false when the proxy has asked for more than any configuration holds.
-    pub fn receive(&mut self, request: Request) -> bool {
+    pub fn receive(&mut self, mut request: Request) -> bool {
         let Some(kind) = ResourceType::from_url(&request.type_url) else { return true };
+        if kind == Cluster {
+            released::accept_clusters(&mut request.held_versions, self.target.of(Cluster));
+        }
         if kind == Filters && !request.subscribe.is_empty() {
             self.chain_held = request.held_versions.get(CHAIN).cloned();
             if self.chain_held.is_none() {
