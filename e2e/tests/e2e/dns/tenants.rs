@@ -130,6 +130,55 @@ async fn a_hostname_is_left_out_of_dns_by_its_own_namespace_or_by_the_gateway() 
 
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
+async fn on_an_exclusive_gateway_a_name_is_published_for_the_namespace_that_holds_it() {
+    let test = start("holder").await;
+    let (shop, blog, new) = ("shop.$NS.example.com", "blog.$NS.example.com", "new.$NS.example.com");
+    let names = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["$NS", "$NS-shop"]});
+    test.bind_zone(json!({"allowedNamespaces": {"from": "Selector", "selector": {"matchExpressions": [names]}}})).await;
+    share(&test).await;
+    route(&test, "shop", "www", shop).await;
+    route(&test, "blog", "www", blog).await;
+    let wait_marker = async |name: &str, namespace: &str| {
+        let marker = test.expand(&format!("namespace={namespace},name={name},"));
+        let has_it = |lines: &Vec<String>| lines.iter().any(|line| line.contains(&marker));
+        eventually(&marker, async || check(test.bind_records(), has_it)).await;
+    };
+    wait_marker(shop, "$NS").await;
+    wait_marker(blog, "$NS").await;
+    let uids = async || Vec::from_iter(test.list("DNSRecord", "").await.iter().map(|it| it["metadata"]["uid"].clone()));
+    let before = uids().await;
+
+    test.patch("GatewayParameters", "shared", json!({"spec": {"hostnames": {"ownership": "Exclusive"}}})).await;
+    wait_marker(shop, "$NS-shop").await;
+    assert_eq!(uids().await, before);
+
+    // The zone does not allow blog, whose earlier name carries on.
+    route(&test, "blog", "new", new).await;
+    let message = test.wait_condition_at("HTTPRoute", "$NS-blog/new", ROUTE, "DNSReady=False").await;
+    assert!(message.contains(&test.expand("leaves out namespace $NS-blog")), "{message}");
+    assert_eq!(test.lookup(new, "A"), NOTHING);
+    test.move_gateway("shared", "192.0.2.2").await;
+    for name in [shop, blog] {
+        test.wait_lookup(name, "A", &["192.0.2.2"]).await;
+    }
+    test.wait_condition("Gateway", "shared", "DNSReady=True").await;
+
+    // A namespace that lists another's name can neither leave it out nor keep it in.
+    let (under_wildcard, customer) = ("shop.apps.$NS.example.com", "www.$NS.example.net");
+    route(&test, "shop", "www", &format!("{shop}, {under_wildcard}, {customer}")).await;
+    wait_marker(under_wildcard, "$NS-shop").await;
+    route(&test, "blog", "new", &format!("{new}, {shop}, {customer}")).await;
+    exclude(&test, "HTTPRoute", "$NS-blog/new", &format!("{new}, {shop}")).await;
+    exclude(&test, "HTTPRoute", "$NS-shop/www", customer).await;
+    wait_names(&test, &[shop, blog, under_wildcard]).await;
+
+    test.delete("Gateway", "shared").await;
+    test.wait_no_records().await;
+    assert_eq!(test.bind_records(), NOTHING);
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
 async fn a_hand_written_record_cannot_speak_for_another_namespace() {
     let test = start("speak").await;
     test.apply(
