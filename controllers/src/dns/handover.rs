@@ -15,8 +15,8 @@ use crate::runtime::{Key, Requeue, lock};
 
 /// Long enough for the other Gateway to get a load balancer.
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
-/// The address of a deleted Gateway may soon be somebody else's.
-const LONGEST_WAIT_WITHOUT_GATEWAY: Duration = Duration::from_secs(10);
+/// An address that its Gateway no longer has may soon be somebody else's.
+const LONGEST_WAIT_WITHOUT_ADDRESS: Duration = Duration::from_secs(10);
 const CHECK_PERIOD: Duration = Duration::from_secs(2);
 
 /// For each Gateway, the UIDs of the records that wait for a successor, and since when.
@@ -31,11 +31,13 @@ pub(super) async fn release(dns: &Dns, from: &Key, unwanted: &[Arc<Record>], sta
     let leaving: Vec<&Arc<Record>> = unwanted.iter().filter(may_move).collect();
     let awaited = awaited_names(dns, from, &leaving.iter().map(|record| record.hostname()).collect()).await;
 
-    let has_gateway = dns.context.gateways.get(from).is_some_and(|it| !it.deleting && dns.context.is_ours(&it));
-    let limit = if has_gateway { LONGEST_WAIT } else { LONGEST_WAIT_WITHOUT_GATEWAY };
+    let gateway = dns.context.gateways.get(from).filter(|it| !it.deleting && dns.context.is_ours(it));
+    let addresses = gateway.as_ref().map_or(&[][..], |gateway| &gateway.status.addresses);
     let earlier = lock(&dns.handovers).get(from).cloned().unwrap_or_default();
     let mut waiting = BTreeMap::new();
     for record in leaving {
+        let has_address = record.api.spec.targets.iter().all(|target| addresses.iter().any(|it| it.value == *target));
+        let limit = if has_address { LONGEST_WAIT } else { LONGEST_WAIT_WITHOUT_ADDRESS };
         let since = earlier.get(&record.uid).copied().unwrap_or_else(Instant::now);
         if awaited.contains(record.hostname()) && since.elapsed() < limit {
             waiting.insert(record.uid.clone(), since);
