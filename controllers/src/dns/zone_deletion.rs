@@ -35,12 +35,13 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         dns.vanished.forget(&key);
         return Ok(None);
     };
-    let (zones, mut records) = (dns.zones(), dns.records.all());
-    let is_here = |record: &Arc<Record>| record.is_managed() && zones.sends(record, &zone);
+    let zones = dns.zones();
+    let is_here = |record: &Record| record.is_managed() && zones.sends(record, &zone);
+    let has_records = dns.records.find_map(|record| is_here(record).then_some(())).is_some();
     // A built-in zone takes its names with it.
-    let leaves_names = zone.spec.provider.built_in.is_none() && !zone.spec.dry_run && records.iter().any(is_here);
+    let leaves_names = has_records && zone.spec.provider.built_in.is_none() && !zone.spec.dry_run;
     if zone.is_deleting && zone.has_finalizer && leaves_names {
-        records.retain(is_here);
+        let records = dns.records.filter(is_here);
         if must_wait(&dns, &zone, records.iter().any(|record| is_being_removed(&dns, &zone, record))) {
             return Ok(Some(CHECK_PERIOD));
         }
