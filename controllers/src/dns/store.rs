@@ -7,16 +7,19 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::api::{ListParams, ObjectMeta, PostParams};
+use kube::api::{ApiResource, ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 use portico_dns::providers::stored::{Document, Store};
 use portico_dns::server::served_serial;
 use portico_dns::{ErrorKind, Name, ProviderError};
+use serde_json::json;
 
 use super::connect::misconfigured;
 use super::endpoints::{HOLDERS_ANNOTATION, restore};
 use super::objects::{DNS_ENDPOINT, DNS_ZONE, Zone};
 use super::server::SERVER_PORT;
+use crate::operator::adoption;
+use crate::runtime::apply::Writer;
 use crate::runtime::{Key, apply, names};
 
 /// On every object that is generated for a zone.
@@ -63,6 +66,20 @@ impl ConfigMapStore {
 
     fn config_maps(&self) -> Api<ConfigMap> {
         Api::namespaced(self.client.clone(), &self.key.namespace)
+    }
+
+    /// Makes a built-in zone the owner of the ConfigMap that `--cascade=orphan` left of an earlier one.
+    pub async fn take_back(&self, writer: &Writer) -> kube::Result<()> {
+        let Some(uid) = &self.owner_uid else { return Ok(()) };
+        let Some(found) = self.config_maps().get_metadata_opt(&self.key.name).await? else { return Ok(()) };
+        let is_orphan = found.owner_references().is_empty()
+            && found.labels().get(ZONE_LABEL) == Some(&names::label_value(&self.zone_name));
+        if !is_orphan || !adoption::is_alive(writer, &DNS_ZONE, &Key::cluster(&self.zone_name), uid).await? {
+            return Ok(());
+        }
+        let owner = apply::owner_reference(&DNS_ZONE, &self.zone_name, uid);
+        let patch = json!({"metadata": {"resourceVersion": found.resource_version(), "ownerReferences": [owner]}});
+        writer.merge(&ApiResource::erase::<ConfigMap>(&()), &self.key, patch).await
     }
 
     /// Starting from an empty zone would have external-dns delete every retained or unmanaged name.

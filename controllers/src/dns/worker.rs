@@ -17,7 +17,7 @@ use super::child_zones::ChildNames;
 use super::metrics::Standing;
 use super::objects::{DNS_ZONE, Record, Zone};
 use super::readiness::is_published;
-use super::store::ConfigMapStore;
+use super::store::{ConfigMapStore, api_failure};
 use super::zone_status::zone_status;
 use super::{Dns, connect, external_dns};
 use crate::runtime::{Key, conditions, lock, reference};
@@ -160,6 +160,10 @@ impl Worker {
         let servers = built_in::observe(context, zone, settings)?;
         if touched || self.authority.as_ref() != Some(&servers.authority) {
             let store = ConfigMapStore::new(context.runtime.client(), context.runtime.namespace(), zone);
+            if self.authority.is_none() {
+                let taken = store.take_back(&context.writer).await;
+                taken.map_err(|error| api_failure("take back the zone's ConfigMap", &error))?;
+            }
             StoredZone::new(zone.domain.clone(), Arc::new(store)).set_authority(&servers.authority).await?;
             self.authority = Some(servers.authority.clone());
         }

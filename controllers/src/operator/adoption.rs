@@ -19,12 +19,7 @@ pub struct Orphan<'a> {
 
 /// Makes the Gateway the owner of `orphans`, and changes nothing else about them.
 pub async fn adopt(context: &Context, gateway: &Gateway, orphans: &[Orphan<'_>]) -> kube::Result<()> {
-    // The cache may not know yet that the Gateway is being deleted. Taken back, its orphans would go with it.
-    let live = context.writer.api(&GATEWAY, &gateway.key).get_metadata_opt(&gateway.key.name).await?;
-    let is_alive = live.is_some_and(|live| {
-        live.metadata.uid.as_ref() == Some(&gateway.uid) && live.metadata.deletion_timestamp.is_none()
-    });
-    if !is_alive {
+    if !is_alive(&context.writer, &GATEWAY, &gateway.key, &gateway.uid).await? {
         return Ok(());
     }
     let writer = Writer::new(context.runtime.client(), "portico-adoption");
@@ -34,4 +29,11 @@ pub async fn adopt(context: &Context, gateway: &Gateway, orphans: &[Orphan<'_>])
         info!(kind = resource.kind, object = %key, "taken back");
     }
     Ok(())
+}
+
+/// Asks the API server, since a cache may not know yet that the owner is being deleted. Taken back, its orphans would
+/// go with it.
+pub async fn is_alive(writer: &Writer, owner: &ApiResource, key: &Key, uid: &str) -> kube::Result<bool> {
+    let live = writer.api(owner, key).get_metadata_opt(&key.name).await?;
+    Ok(live.is_some_and(|it| it.metadata.uid.as_deref() == Some(uid) && it.metadata.deletion_timestamp.is_none()))
 }

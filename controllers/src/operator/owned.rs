@@ -11,6 +11,7 @@ use kube::api::{ApiResource, DynamicObject};
 use serde_json::{Value, json};
 use tracing::info;
 
+use super::adoption;
 use crate::runtime::apply::{self, Writer};
 use crate::runtime::{Cache, Key, Runtime, Source, names};
 
@@ -198,8 +199,9 @@ impl Owned {
             }
         };
         let Some(live) = live else { return Ok(None) };
-        let ours =
-            live.is_owned_by(owner.uid) || (live.owner.is_none() && live.gateway_uid.as_deref() == Some(owner.uid));
+        let ours = live.is_owned_by(owner.uid)
+            || (live.owner.is_none() && live.gateway_uid.as_deref() == Some(owner.uid))
+            || self.may_take_back(&live, owner).await?;
         let (kind, key) = (self.resource.kind.clone(), key.clone());
         if ours && !live.deleting {
             Ok(Some(live))
@@ -209,6 +211,20 @@ impl Owned {
         } else {
             Err(Error::Collision { kind, key, owner_kind: owner.resource.kind.clone() })
         }
+    }
+
+    /// Whether `live` is what `--cascade=orphan` left of an earlier DNSZone, ControlPlane or revision, whose name is
+    /// part of its own. A Gateway's objects come back through [`adoption`](super::adoption).
+    async fn may_take_back(&self, live: &Live, owner: &Owner<'_>) -> Result<bool, Error> {
+        if live.owner.is_some() || live.gateway_uid.is_some() || owner.resource.group != portico_crds::GROUP {
+            return Ok(false);
+        }
+        let metadata = &live.body()["metadata"];
+        if !covers(&metadata["labels"], &json!(self.labels)) || !metadata["annotations"][APPLIED_HASH].is_string() {
+            return Ok(false);
+        }
+        let is_alive = adoption::is_alive(&self.writer, owner.resource, &Key::cluster(owner.name), owner.uid).await;
+        is_alive.map_err(|error| self.failed(&live.key, error))
     }
 
     /// Makes the object at `key` hold all of `wanted`, in which nulls stand for absent fields.

@@ -1,4 +1,4 @@
-//! A Gateway that is made again takes back what `--cascade=orphan` left of its predecessor.
+//! An object that is made again takes back what `--cascade=orphan` left of its predecessor.
 
 use serde_json::{Value, json};
 
@@ -45,4 +45,24 @@ async fn a_gateway_that_is_made_again_takes_back_its_objects_and_keeps_its_addre
         test.wait_gone(kind, &test.proxy_name("web")).await;
     }
     wait_resolves(&test.expand("www.$NS.example.com"), "A", &[]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_built_in_zone_that_is_made_again_takes_back_its_servers() {
+    let test = Test::start("zone-again").await;
+    let provider = json!({"builtIn": {"replicas": 1, "service": {"type": "ClusterIP"}}});
+    let create = async || {
+        test.any_zone("$NS", json!({"domain": "$NS.example.org", "provider": provider})).await;
+        test.wait_condition("DNSZone", "$NS", "Ready=True").await;
+        test.get("Service", "portico-system/portico-dns-$NS").await["metadata"]["uid"].take()
+    };
+    let service = create().await;
+    kubectl(&test.expand("delete dnszone $NS --cascade=orphan"), "").unwrap();
+    assert_eq!(create().await, service);
+
+    test.delete("DNSZone", "$NS").await;
+    for kind in ["Deployment", "Service", "ConfigMap"] {
+        test.wait_gone(kind, "portico-system/portico-dns-$NS").await;
+    }
 }
