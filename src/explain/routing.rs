@@ -35,7 +35,8 @@ impl Inquiry<'_> {
             Outcome::Served(winner) => {
                 facts.insert(0, format!("{} wins", words::entry(&winner.entry)));
                 let strays = self.strays(chosen).into_iter().map(Finding::softened);
-                return vec![Step::new("rule", facts, strays), self.filters(winner), self.backends(winner)];
+                let findings = strays.chain(path_parameters(&chosen.request.target));
+                return vec![Step::new("rule", facts, findings), self.filters(winner), self.backends(winner)];
             }
             Outcome::Forwarded { route, backends, ip_filter } => {
                 facts.push(format!("{route} takes the whole connection"));
@@ -212,6 +213,17 @@ impl Inquiry<'_> {
         }
         Step::new("backends", facts, findings)
     }
+}
+
+/// For a request that a rule serves.
+fn path_parameters(target: &str) -> Option<Finding> {
+    let path = target.split_once('?').map_or(target, |(path, _)| path);
+    path.contains(';').then(|| {
+        let plain: Vec<&str> = path.split('/').filter_map(|segment| segment.split(';').next()).collect();
+        let message =
+            format!("a servlet container reads the path as {}, whose rule may have other policies", plain.join("/"));
+        Finding::warning("PathParameters", message)
+    })
 }
 
 /// Those that match too come first.

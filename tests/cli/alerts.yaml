@@ -20,13 +20,14 @@ tests:
       - {series: 'portico_dns_drift_repairs_total{zone="z"}', values: 0+1x70}
       - {series: 'portico_ratelimit_decisions_total{result="error"}', values: 0+1x70}
       - {series: 'envoy_control_plane_connected_state{component="portico-proxy"}', values: 0+0x70}
+      - {series: 'envoy_overload_envoy_overload_actions_shrink_heap_active{component="portico-proxy"}', values: 1+0x70}
       - series: 'envoy_http_downstream_rq_xx{component="portico-proxy", envoy_http_conn_manager_prefix="https_443", envoy_response_code_class="5"}'
         values: 0+10x70
       - series: 'envoy_http_downstream_rq_xx{component="portico-proxy", envoy_http_conn_manager_prefix="portico_status", envoy_response_code_class="2"}'
         values: 0+1000x70
     promql_expr_test:
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 65m, exp_samples: [{labels: "{}", value: 13}]}
-      - {expr: 'count(count by (alertname) (ALERTS{alertstate="firing"}))', eval_time: 65m, exp_samples: [{labels: "{}", value: 13}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 65m, exp_samples: [{labels: "{}", value: 14}]}
+      - {expr: 'count(count by (alertname) (ALERTS{alertstate="firing"}))', eval_time: 65m, exp_samples: [{labels: "{}", value: 14}]}
   - interval: 1m
     input_series:
       - {series: 'portico_leader{pod="a"}', values: 0+0x70}
@@ -43,6 +44,7 @@ tests:
       - {series: 'portico_dns_drift_repairs_total{zone="z"}', values: 9+0x70}
       - {series: 'portico_ratelimit_decisions_total{result="refused"}', values: 0+1x70}
       - {series: 'envoy_control_plane_connected_state{component="portico-proxy"}', values: 1+0x70}
+      - {series: 'envoy_overload_envoy_overload_actions_shrink_heap_active{component="portico-proxy"}', values: 0+0x70}
       - {series: 'envoy_control_plane_connected_state{component="another"}', values: 0+0x70}
       - series: 'envoy_http_downstream_rq_xx{component="portico-proxy", envoy_http_conn_manager_prefix="http_80", envoy_response_code_class="5"}'
         values: 0+1x70

@@ -78,6 +78,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Proxy {{ $labels.pod }} of Gateway {{ $labels.gateway }} has lost the control plane, and gets no changes."
+      - alert: PorticoProxyIsShortOfMemory
+        expr: envoy_overload_envoy_overload_actions_shrink_heap_active{component="portico-proxy"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Proxy {{ $labels.pod }} of Gateway {{ $labels.gateway }} is above 70% of its memory bound, and sheds clients."
       - alert: PorticoGatewayAnswersWithErrors
         expr: >-
           sum by (gateway) (rate(envoy_http_downstream_rq_xx{component="portico-proxy", envoy_http_conn_manager_prefix=~"https?_.*", envoy_response_code_class="5"}[5m]))

@@ -17,6 +17,7 @@ mod exposure;
 mod extension;
 mod faults;
 mod harness;
+mod memory;
 mod openshift;
 mod packaging;
 mod platforms;

@@ -21,22 +21,35 @@ pub struct Credentials {
 
 /// The keys that hold no certificate, for policies.
 #[derive(Clone, PartialEq)]
-pub struct Entries(Arc<BTreeMap<String, Arc<[u8]>>>);
+pub struct Entries {
+    values: Arc<BTreeMap<String, Arc<[u8]>>>,
+    bytes: u64,
+}
+
+/// What holding an entry takes beside its text.
+const ENTRY_BYTES: usize = 96;
 
 impl Entries {
     fn read(plain: &Labels, encoded: &Labels) -> Result<Self, String> {
         let names = plain.keys().chain(encoded.keys());
         let names = names.filter(|name| !matches!(name.as_str(), "tls.crt" | "tls.key" | "ca.crt"));
         let entries = names.map(|name| Ok((name.clone(), entry(plain, encoded, name)?.into())));
-        entries.collect::<Result<_, String>>().map(Arc::new).map(Self)
+        let values: BTreeMap<String, Arc<[u8]>> = entries.collect::<Result<_, String>>()?;
+        let bytes = values.iter().map(|(name, value)| (ENTRY_BYTES + name.len() + value.len()) as u64).sum();
+        Ok(Self { values: Arc::new(values), bytes })
+    }
+
+    /// About how much a copy of them takes.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<[u8]>> {
-        self.0.get(name)
+        self.values.get(name)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.values.keys().map(String::as_str)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Keeps the model and the statuses in step with the objects, redoing only what an edit touches.
 
+mod credential_limits;
 mod gateway;
 mod health;
 mod hidden;
@@ -54,6 +55,7 @@ pub struct Engine {
     health: HashMap<Key, Health>,
     patch_outcomes: patches::Outcomes,
     budgets: limits::Budgets,
+    credential_budgets: credential_limits::CredentialBudgets,
 
     read_by: Index<Dependency, ObjectId>,
     reads: HashMap<ObjectId, Box<[Dependency]>>,
@@ -170,7 +172,8 @@ impl Engine {
         for id in self.take_stale(|kind| kind == Kind::BackendTlsPolicy) {
             self.refresh_policy(id);
         }
-        for id in self.take_stale(Kind::is_attached_policy) {
+        let attached = self.take_stale(Kind::is_attached_policy);
+        for id in self.review_credentials(attached) {
             self.refresh_attached_policy(id);
         }
         while !self.stale.is_empty() || !self.stale_holders.is_empty() {

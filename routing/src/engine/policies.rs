@@ -70,7 +70,8 @@ impl Engine {
         let mut compiled = None;
         if let Some(Object::Policy(policy)) = self.store.get(&id) {
             let backends = Backends::new(&id, &reader, &self.policies);
-            compiled = Some(policy::compile(policy, backends, self.extensions_enabled));
+            compiled =
+                Some(policy::compile(policy, backends, self.extensions_enabled, self.credential_budgets.refusal(&id)));
         }
         self.record_reads(&id, reader.finish());
         for target in self.attached.replace(&id, compiled) {

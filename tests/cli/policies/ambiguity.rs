@@ -42,6 +42,19 @@ async fn path_parameters_can_be_refused_or_redirected_away() {
     }
 }
 
+#[test]
+fn explain_warns_of_path_parameters_until_they_are_refused() {
+    let explain = |clients: Value| {
+        let site = site("SecurityPolicy", &[("admin", basic_auth())]);
+        let objects = [site, on_gateway("ClientPolicy", "clients", clients), users(), local_service("app", 1)];
+        let url = format!("http://exact.test:{HTTP}/admin;x/users");
+        finish(portico().args(["explain", &url, "-f", "-"]), documents(&objects)).stdout
+    };
+
+    assert_contains(&explain(json!({})), "a servlet container reads the path as /admin/users");
+    assert_contains(&explain(json!({"paths": {"parameters": "Reject"}})), "RefusedByClientPolicy");
+}
+
 #[tokio::test]
 async fn a_forwarded_address_counts_in_every_spelling_and_an_unreadable_one_is_refused() {
     let deny = json!({"ipFilter": {"deny": ["192.0.2.0/24", "2001:db8::/48"]}});
@@ -64,6 +77,9 @@ async fn a_forwarded_address_counts_in_every_spelling_and_an_unreadable_one_is_r
                     assert_eq!(send_from(8, &run, sent).await.answer(), expected, "{addresses} with {trust}");
                 }
             }
+            let padded =
+                request(host, "/admin").header("x-forwarded-for", format!("{},192.0.2.7:1{later}", "x".repeat(2000)));
+            assert_eq!(send_from(8, &run, padded).await.answer(), "403", "{trust}");
             assert_eq!(send_from(8, &run, request(host, "/admin")).await.answer(), "app", "{trust}");
         }
     }

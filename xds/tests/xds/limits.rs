@@ -133,6 +133,37 @@ fn a_large_route_is_not_repeated_under_ever_more_wildcard_hostnames() {
 }
 
 #[test]
+fn many_policies_cannot_multiply_one_large_secret() {
+    // A comment counts, and costs the test nothing.
+    let users = |padding: usize| {
+        let file = format!("alice:{{SHA}}w3QkzGJswDXW5OKZHAJw0FELjfM=\n#{}", "x".repeat(padding));
+        manifest(Kind::Secret, "users", json!({"stringData": {".htpasswd": file}}))
+    };
+    let login = |number: usize| {
+        let targets = json!([{"kind": "HTTPRoute", "name": format!("r{number}")}]);
+        let spec = json!({"targetRefs": targets, "basicAuth": {"secretRef": {"name": "users"}}});
+        object(Kind::SecurityPolicy, &format!("p{number:03}"), spec)
+    };
+    let mut world = shared_gateway();
+    world.apply([users(1_000_000), service("app"), route("r0", "first", "app"), route("r299", "last", "app")]);
+    world.apply((0..300).rev().map(login));
+    let refused = |world: &World| {
+        let statuses = world.statuses.iter().filter(|(_, status)| status.to_string().contains("LimitExceeded"));
+        Vec::from_iter(statuses.map(|(id, _)| id.key.name().to_owned()))
+    };
+
+    assert_eq!(refused(&world), Vec::from_iter((268..300).map(|number| format!("p{number}"))));
+    assert_eq!(
+        ["first", "last"].map(|hostname| table(&world, hostname).contains("service/default/app")),
+        [true, false]
+    );
+
+    world.apply([users(0)]);
+    assert_eq!(refused(&world), [""; 0]);
+    assert!(table(&world, "last").contains("alice"));
+}
+
+#[test]
 fn a_route_that_would_swell_the_proxies_is_refused() {
     let mut world = shared_gateway();
     world.apply([heavy_route("red/big", 1, 256), heavy_route("red/small", 2, 2)]);

@@ -215,6 +215,31 @@ fn no_feature_is_missing_from_that_test() {
 }
 
 #[test]
+fn a_long_list_of_users_on_a_large_route_is_refused_and_never_encoded() {
+    let users: Vec<_> = (0..5000).map(|index| format!("user{index}:{{SHA}}w3QkzGJswDXW5OKZHAJw0FELjfM=")).collect();
+    let mut world = world(1);
+    world.apply([manifest(Kind::Secret, "credentials", json!({"stringData": {".htpasswd": users.join("\n")}}))]);
+    let spec = json!({"targetRefs": [{"kind": "HTTPRoute", "name": "site"}], "basicAuth": {"secretRef": {"name": "credentials"}}});
+    world.apply([weighed_route(&json!({}), 16), object(Kind::SecurityPolicy, "login", spec)]);
+
+    assert!(world.statuses[&route_id()].to_string().contains("LimitExceeded"));
+    let encoded: usize = world.snapshot().resources(Routes).map(|(_, table)| table.value.len()).sum();
+    assert!((10_000..100_000).contains(&encoded), "{encoded}");
+}
+
+#[test]
+fn probes_count_by_their_rate() {
+    for (interval, is_refused) in [("1s", true), ("10s", false)] {
+        let check = json!({"healthCheck": {"protocol": "TCP", "interval": interval}});
+        let spec = json!({"targetRefs": [{"kind": "Gateway", "name": "edge"}], "backend": check});
+        let mut world = world(1);
+        let route = weighed_route(&json!({"backendRefs": [{"name": "crowd", "port": 80}]}), 1);
+        world.apply([route, crowd(4000), object(Kind::TrafficPolicy, "probes", spec)]);
+        assert_eq!(world.statuses[&route_id()].to_string().contains("LimitExceeded"), is_refused, "{interval}");
+    }
+}
+
+#[test]
 fn a_sticky_route_is_weighed_again_as_its_backend_grows_and_shrinks() {
     let sticky = json!({"sessionPersistence": {}, "backendRefs": [server(), {"name": "crowd", "port": 80}]});
     let mut world = world(1);

@@ -50,7 +50,21 @@ pub struct Compiled {
     pub ignored: Option<Problem>,
 }
 
-pub fn compile(policy: &Policy, backends: Backends<'_>, extensions_enabled: bool) -> Compiled {
+/// About how many bytes compiling the policy would copy from Secrets and ConfigMaps.
+pub fn credential_bytes(policy: &Policy, backends: Backends<'_>) -> u64 {
+    match &policy.spec {
+        PolicySpec::Security(spec) => security::credential_bytes(spec, &References::new(backends)),
+        PolicySpec::Traffic(_) | PolicySpec::Client(_) | PolicySpec::Unreadable { .. } => 0,
+    }
+}
+
+/// `no_room` says that its credentials are past a limit.
+pub fn compile(
+    policy: &Policy,
+    backends: Backends<'_>,
+    extensions_enabled: bool,
+    no_room: Option<Problem>,
+) -> Compiled {
     let id = backends.route.clone();
     let mut references = References::new(backends);
     let (locked, disabled, is_vital) = match &policy.spec {
@@ -74,6 +88,11 @@ pub fn compile(policy: &Policy, backends: Backends<'_>, extensions_enabled: bool
         ignored: policy.ignored.as_ref().map(Problem::unsupported),
         id,
     };
+    if let (PolicySpec::Security(spec), Some(_)) = (&policy.spec, &no_room) {
+        // Reading them has it looked at again when they shrink.
+        security::credential_bytes(spec, &references);
+        return Compiled { invalid: no_room, ..compiled };
+    }
     let outcome = check_targets(&compiled).and_then(|()| match &policy.spec {
         PolicySpec::Security(spec) => security::compile(spec, &mut references),
         PolicySpec::Traffic(spec) => traffic::compile(spec, &mut references, extensions_enabled),

@@ -33,6 +33,16 @@ pub fn compile(spec: &SecurityPolicySpec, references: &mut References<'_>) -> Re
     })
 }
 
+pub fn credential_bytes(spec: &SecurityPolicySpec, references: &References<'_>) -> u64 {
+    let users = spec.basic_auth.iter().map(|auth| &auth.secret_ref);
+    let keys = spec.api_key.iter().flat_map(|auth| &auth.secret_refs);
+    let key_sets =
+        spec.jwt.iter().flat_map(|jwt| &jwt.providers).filter_map(|provider| provider.jwks.value_ref.as_ref());
+    let secrets = users.chain(keys).map(|secret| references.secret(secret));
+    let all = secrets.chain(key_sets.map(|keys| references.data(keys)));
+    all.flatten().map(|data| data.entries.bytes()).sum()
+}
+
 fn ip_filter(spec: &spec::IpFilter) -> Result<IpFilter, Problem> {
     let ranges = |texts: &[String], least, field| {
         values::list(texts, least..=RANGE_LIMIT, field, |text| values::address_range(text))

@@ -19,6 +19,8 @@ use crate::resources::http::matching;
 const HEADER: &str = "x-forwarded-for";
 /// With trusted ranges any entry may be the client's. This many are made bare, from the right.
 const BARE_ENTRIES: u32 = 4;
+/// In a longer header, which would be slow to search, the client's entry must be bare already.
+const LONGEST_HEADER: usize = 1024;
 const ADDRESS: &str = r"[ \t]*(?:[0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)[ \t]*";
 
 /// Takes away a port, brackets, and the prefix that maps an IPv4 address into IPv6.
@@ -36,7 +38,11 @@ fn bare_entry(later: u32) -> HeaderMutation {
     let address = r"\[?(?:::ffff:|::FFFF:)?([0-9]+\.[0-9.]+)\]?|\[([^\],]+)\]";
     let pattern = format!(r"^(\C*,|) *(?:{address})(?::[0-9]+)? *((?:,[^,]*){{{later}}})$");
     let value = format!("request.headers['{HEADER}']");
-    let format = format!(r"%CEL({value}.contains(':') ? re.extract({value}, r'{pattern}', r'\1\2\3\4') : '')%");
+    // Envoy compiles the pattern for each request that gets to it, and a bare IPv6 address need not.
+    let is_worth_it = format!(
+        "{value}.contains(':') && ({value}.contains('.') || {value}.contains('[')) && size({value}) <= {LONGEST_HEADER}"
+    );
+    let format = format!(r"%CEL({is_worth_it} ? re.extract({value}, r'{pattern}', r'\1\2\3\4') : '')%");
     let write = HeaderValueOption {
         append_action: HeaderAppendAction::OverwriteIfExists.into(),
         ..proto::header_write(HEADER, format, false)
