@@ -45,6 +45,7 @@ pub struct Context {
     pub(super) service_warnings: Cache<ServiceWarning>,
     pub(super) proxy_nodes: Cache<ProxyNodes>,
     pub openshift: openshift::Config,
+    pub(super) move_times: std::sync::Mutex<super::rollout::MoveTimes>,
     ingress_operator: Cache<()>,
     /// The ClientPolicies that ask for HTTP/3, which needs UDP ports.
     pub(super) http3_policies: Cache<Box<Policy>>,
@@ -85,6 +86,7 @@ impl Context {
             }),
             hostname_claims: Cache::watch(runtime, Source::of::<HostnameClaim>()),
             routes: Routes::default(),
+            move_times: std::sync::Mutex::default(),
             runtime: runtime.clone(),
             settings,
             active,

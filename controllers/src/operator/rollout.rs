@@ -1,6 +1,6 @@
 //! Moves Gateways to the wanted revision, and removes the revisions that they have left.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -8,13 +8,13 @@ use kube::ResourceExt;
 use kube::api::ApiResource;
 use portico_crds::{Condition, ControlPlaneRevision, UpdateStrategy};
 use serde_json::json;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::Context;
-use super::moves::{Member, Pods, Update};
+use super::moves::{Member, Pods, Steps, Update};
 use super::objects::{GATEWAY, Gateway, MOVE_ANNOTATION, PIN_ANNOTATION};
 use super::owned::Live;
-use crate::runtime::{Key, Requeue, names};
+use crate::runtime::{Key, Requeue, apply, lock, names};
 
 /// A ControlPlane's condition.
 pub const UPDATED: &str = "Updated";
@@ -22,6 +22,29 @@ pub const UPDATED: &str = "Updated";
 pub const IN_USE: &str = "InUse";
 /// How often the deadline of moves is looked at.
 const MOVE_PERIOD: Duration = Duration::from_secs(2);
+
+/// When this leader first moved each Gateway towards one target, or found it moving.
+#[derive(Default)]
+pub(super) struct MoveTimes {
+    target: String,
+    since: BTreeMap<Key, Timestamp>,
+}
+
+impl MoveTimes {
+    fn of(&self, gateway: &Key, target: &str) -> Option<Timestamp> {
+        if self.target == target { self.since.get(gateway).copied() } else { None }
+    }
+
+    fn record(&mut self, update: &Update<'_>, steps: &Steps) {
+        if self.target != update.target || steps.remaining == 0 {
+            *self = Self { target: update.target.to_owned(), since: BTreeMap::new() };
+        }
+        let started = steps.start.iter().filter(|(_, revision, _)| revision == update.target).map(|(key, ..)| key);
+        for key in started.chain(&steps.under_way) {
+            self.since.entry(key.clone()).or_insert(update.now);
+        }
+    }
+}
 
 /// The revision's `Ready`, unless it is about an earlier spec.
 pub fn readiness(revision: &ControlPlaneRevision) -> Option<&Condition> {
@@ -67,7 +90,7 @@ impl Context {
             || workloads.iter().any(|kind| !kind.cache.filter(by_proxies).is_empty())
     }
 
-    fn member(&self, gateway: &Gateway) -> Option<Member> {
+    fn member(&self, gateway: &Gateway, target: &str) -> Option<Member> {
         let placement = &gateway.placement;
         let revision = placement.revision.clone().filter(|name| self.our_revision(name).is_some())?;
         let programmed = Condition::find(&gateway.status.conditions, "Programmed").is_some_and(Condition::is_true);
@@ -78,6 +101,7 @@ impl Context {
             pin: placement.pin.clone(),
             last_move: placement.last_move.clone(),
             programmed,
+            moving_since: lock(&self.move_times).of(&gateway.key, target),
         })
     }
 
@@ -117,7 +141,7 @@ pub async fn advance(
         placement.revision.as_deref() != Some(target) || placement.pin.is_some() || placement.last_move.is_some()
     });
     concerned.retain(|gateway| !gateway.deleting && context.is_ours(gateway));
-    let members: Vec<Member> = concerned.iter().filter_map(|gateway| context.member(gateway)).collect();
+    let members: Vec<Member> = concerned.iter().filter_map(|gateway| context.member(gateway, target)).collect();
     let ready = context.our_revisions().into_iter().filter(|it| readiness(it).is_some_and(Condition::is_true));
     let mut ready: BTreeSet<String> = ready.map(|revision| revision.name_any()).collect();
     ready.retain(|name| name != target || target_ready.is_true());
@@ -129,15 +153,16 @@ pub async fn advance(
         now: Timestamp::now(),
     };
     let steps = update.steps(&members);
+    lock(&context.move_times).record(&update, &steps);
     for (key, revision, record) in &steps.start {
         let (labels, annotations) =
             (json!({names::REVISION_LABEL: revision}), json!({MOVE_ANNOTATION: json!(record).to_string()}));
         let patch = json!({"metadata": {"labels": labels, "annotations": annotations}});
-        context.writer.merge(&GATEWAY, key, patch).await?;
         info!(gateway = %key, revision, "moving");
+        edit(context, key, patch).await?;
     }
     for key in &steps.finish {
-        context.writer.merge(&GATEWAY, key, json!({"metadata": {"annotations": {MOVE_ANNOTATION: null}}})).await?;
+        edit(context, key, json!({"metadata": {"annotations": {MOVE_ANNOTATION: null}}})).await?;
     }
 
     let not_yet = |reason: &str, message: String| Condition::new(UPDATED, false, reason, message);
@@ -158,6 +183,17 @@ pub async fn advance(
         )
     };
     Ok((updated, (steps.remaining > 0).then_some(MOVE_PERIOD)))
+}
+
+/// A Gateway that refuses the edit, as one with no room for another annotation does, must not stop the others' moves.
+async fn edit(context: &Context, gateway: &Key, patch: serde_json::Value) -> kube::Result<()> {
+    match context.writer.merge(&GATEWAY, gateway, patch).await {
+        Err(error) if matches!(apply::code(&error), Some(400 | 403 | 413 | 422)) => {
+            warn!(%gateway, %error, "cannot record its move");
+            Ok(())
+        }
+        outcome => outcome.map(drop),
+    }
 }
 
 fn pins(context: &Context, members: &[Member]) -> String {

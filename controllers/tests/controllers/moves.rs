@@ -6,7 +6,7 @@ use portico_controllers::runtime::Key;
 
 fn on(revision: &str, name: &str) -> Member {
     let (key, revision) = (Key::cluster(name), revision.to_owned());
-    Member { key, revision, pin: None, last_move: None, programmed: true, pods: Pods::Current }
+    Member { key, revision, pin: None, last_move: None, programmed: true, pods: Pods::Current, moving_since: None }
 }
 
 /// Moved from `old` to `new` at second 0, when it worked.
@@ -71,4 +71,33 @@ fn a_rollback_begins_with_the_harmed() {
 fn a_pin_to_no_revision_keeps_a_gateway_where_it_is() {
     let pinned = Member { pin: Some("typo".to_owned()), ..on("old", "a") };
     assert_eq!(steps("new", 0, &[pinned]), Steps::default());
+}
+
+/// Its owner has written a move at this second, and keeps its Pods from becoming ready.
+fn forged(name: &str, second: i64) -> Member {
+    let mut member = Member { programmed: false, ..moved(name, Pods::NoneReady) };
+    member.last_move.as_mut().unwrap().at = Timestamp::from_second(second).unwrap();
+    member
+}
+
+#[test]
+fn a_move_that_lies_in_the_future_takes_no_turn_from_the_others() {
+    let steps = steps("new", 0, &[forged("a", 1 << 32), forged("b", 1 << 32), on("old", "c")]);
+    assert_eq!((started(&steps), steps.remaining, &steps.halted_by), (vec!["c"], 1, &None));
+}
+
+#[test]
+fn renewing_a_move_does_not_put_off_its_deadline() {
+    let renewed = Member { moving_since: Some(Timestamp::UNIX_EPOCH), ..forged("a", 61) };
+    assert_eq!(steps("new", 61, &[renewed, on("old", "b")]).halted_by.unwrap().0.name, "a");
+}
+
+#[test]
+fn gateways_that_are_put_back_go_last_and_are_then_reported() {
+    let put_back =
+        |name| Member { revision: "old".to_owned(), moving_since: Some(Timestamp::UNIX_EPOCH), ..forged(name, 0) };
+    let with_others = steps("new", 61, &[put_back("a"), put_back("b"), on("old", "c"), on("old", "d")]);
+    assert_eq!((started(&with_others), &with_others.halted_by), (vec!["c", "d"], &None));
+    assert_eq!(steps("new", 30, &[put_back("a")]).halted_by, None);
+    assert_eq!(steps("new", 61, &[put_back("a")]).halted_by.unwrap().0.name, "a");
 }

@@ -177,3 +177,19 @@ async fn revisions_move_gateways_halt_on_failure_and_roll_back_without_losing_a_
     assert_eq!(exposure(&test).await, before);
     assert!(test.get("Gateway", "a").await["metadata"]["annotations"]["portico.dev/move"].is_null());
 }
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_move_that_a_tenant_dates_in_the_future_is_thrown_away() {
+    let test = Test::start("forged-move").await;
+    test.configure_class(json!({"proxy": {"replicas": 0}})).await;
+    test.gateway("web", json!({})).await;
+    let gateway = test.wait("Gateway", "web", "a revision", |it| it["metadata"]["labels"][REVISION].is_string()).await;
+    let forged = json!({"from": [], "at": "2999-01-01T00:00:00Z", "programmed": true});
+
+    test.annotate("Gateway", "web", "portico.dev/move", Some(&forged.to_string())).await;
+
+    test.wait("Gateway", "web", "no move", |it| it["metadata"]["annotations"]["portico.dev/move"].is_null()).await;
+    test.wait_condition("ControlPlane", gateway["metadata"]["labels"][REVISION].as_str().unwrap(), "Updated=True")
+        .await;
+}
