@@ -14,6 +14,8 @@ tests:
       - {series: 'portico_propagation_seconds_bucket{le="6.5"}', values: 0+0x70}
       - {series: 'portico_propagation_seconds_bucket{le="+Inf"}', values: 0+1x70}
       - {series: portico_extension_failing_gateways, values: 2+0x70}
+      - {series: portico_kept_objects, values: 1+0x70}
+      - {series: portico_withheld_gateways, values: 0+0x70}
       - {series: 'portico_certificate_expiry_timestamp_seconds{gateway="a/b", certificate="c"}', values: 86400+0x70}
       - {series: 'portico_dns_zone_ready{zone="z"}', values: 0+0x70}
       - {series: 'portico_dns_unpublished_records{zone="z"}', values: 1+0x70}
@@ -38,6 +40,8 @@ tests:
       - {series: 'portico_propagation_seconds_bucket{le="0.1"}', values: 0+1x70}
       - {series: 'portico_propagation_seconds_bucket{le="+Inf"}', values: 0+1x70}
       - {series: portico_extension_failing_gateways, values: 0+0x70}
+      - {series: portico_kept_objects, values: 0+0x70}
+      - {series: portico_withheld_gateways, values: 0+0x70}
       - {series: 'portico_certificate_expiry_timestamp_seconds{gateway="a/b", certificate="c"}', values: 8640000+0x70}
       - {series: 'portico_dns_zone_ready{zone="z"}', values: 1+0x70}
       - {series: 'portico_dns_unpublished_records{zone="z"}', values: 0+0x70}

@@ -33,6 +33,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Changes take more than 5 s to reach the proxies."
+      - alert: PorticoLacksObjects
+        expr: max by (namespace) (portico_kept_objects + portico_withheld_gateways) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A CRD was deleted or cannot be listed, so proxies have configuration that the control plane cannot read. Its log names the kind."
       - alert: PorticoExtensionServerFails
         expr: max by (namespace) (portico_extension_failing_gateways) > 0
         for: 5m

@@ -22,6 +22,8 @@ pub struct CatchUp {
     /// The kinds that have not been listed since contact came back, and until when to wait for them.
     unlisted: HashSet<Kind>,
     deadline: Instant,
+    /// The kinds that have been listed at some time. One that never could be is not waited for.
+    ever_listed: HashSet<Kind>,
 }
 
 impl CatchUp {
@@ -35,7 +37,15 @@ impl CatchUp {
             Box::pin(async move { contact.confirm().await && !lag.exists() })
         });
         let returns = reach.borrow().returns;
-        Self { lag, hub: hub.clone(), reach, returns, unlisted: HashSet::new(), deadline: Instant::now() }
+        Self {
+            lag,
+            hub: hub.clone(),
+            reach,
+            returns,
+            unlisted: HashSet::new(),
+            deadline: Instant::now(),
+            ever_listed: HashSet::new(),
+        }
     }
 
     /// Resolves when [`refresh`](Self::refresh) has something to do. It can be cancelled without loss.
@@ -50,7 +60,7 @@ impl CatchUp {
     pub fn refresh(&mut self) {
         let Reach { reachable, returns } = *self.reach.borrow_and_update();
         if std::mem::replace(&mut self.returns, returns) != returns {
-            (self.unlisted, self.deadline) = (Kind::ALL.iter().copied().collect(), Instant::now() + PATIENCE);
+            (self.unlisted, self.deadline) = (self.ever_listed.clone(), Instant::now() + PATIENCE);
         }
         if !self.unlisted.is_empty() && self.deadline <= Instant::now() {
             tracing::warn!(kinds = ?self.unlisted, "going on with what was last known of these");
@@ -61,8 +71,10 @@ impl CatchUp {
         }
     }
 
+    /// Call it once the engine has taken what the list brought.
     pub fn listed(&mut self, kind: Kind) {
         self.unlisted.remove(&kind);
+        self.ever_listed.insert(kind);
         self.lag.listed(kind);
     }
 

@@ -1,122 +1,144 @@
 //! Holds only those Secrets and ConfigMaps that something refers to.
 //!
 //! Their watches carry names and versions alone. An object is read when it is first referred to, and when its version
-//! changes after that.
+//! changes after that. Nothing here waits for a read: its result arrives as an event.
 
-use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
+use std::collections::{HashMap, HashSet};
 
-use futures::StreamExt;
-use kube::{Api, Client};
+use kube::Client;
 use portico_routing::api::Object;
 use portico_routing::{Engine, ObjectId};
-use tokio::time::{Instant, timeout};
+use serde_json::json;
+use tokio::time::Instant;
 
-use super::watch::{self, Raw};
+use super::fetcher::{Fetched, Fetcher};
 
-const CONCURRENT_READS: usize = 16;
-/// A namespace that refers to thousands at once must not keep the others' changes waiting.
-const READS_PER_NAMESPACE: usize = 256;
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_secs(1);
+const NOT_READ_YET: &str = "it has not been read from the API server yet";
 
 pub struct Credentials {
-    client: Client,
-    /// The version held of each referenced object; `None` for one that does not exist.
-    held: HashMap<ObjectId, Option<String>>,
-    outdated: BTreeSet<ObjectId>,
-    failed: BTreeSet<ObjectId>,
-    retry_at: Option<Instant>,
+    fetcher: Fetcher,
+    tracked: HashMap<ObjectId, Tracked>,
+    /// What changes that have yet to reach the engine refer to.
+    wanted: HashSet<ObjectId>,
+    no_longer_wanted: Vec<ObjectId>,
+}
+
+#[derive(Default)]
+struct Tracked {
+    /// When the last successful read began.
+    read_at: Option<Instant>,
+    /// `None` for an object that does not exist.
+    version: Option<String>,
+    is_deleted: bool,
 }
 
 impl Credentials {
     pub fn new(client: Client) -> Self {
-        Self { client, held: HashMap::new(), outdated: BTreeSet::new(), failed: BTreeSet::new(), retry_at: None }
+        let fetcher = Fetcher::new(client);
+        Self { fetcher, tracked: HashMap::new(), wanted: HashSet::new(), no_longer_wanted: Vec::new() }
     }
 
     /// The watch saw this version, or with `None` the object's deletion.
-    pub fn observe(&mut self, id: ObjectId, version: Option<&str>) {
-        if self.held.get(&id).is_some_and(|held| held.as_deref() != version) {
-            self.outdated.insert(id);
+    pub fn observe(&mut self, id: &ObjectId, version: Option<&str>) {
+        let Some(tracked) = self.tracked.get_mut(id) else { return };
+        tracked.is_deleted = version.is_none();
+        if tracked.read_at.is_none() || tracked.version.as_deref() != version {
+            self.fetcher.request(id, Instant::now());
         }
     }
 
-    /// When to call [`settle`](Self::settle) again, if a read has failed or been put off.
-    pub fn retry_at(&self) -> Option<Instant> {
-        self.retry_at
+    /// Whether the engine has what a read found. If not, the read is started.
+    pub fn ensure_read(&mut self, id: &ObjectId) -> bool {
+        if !self.tracked.contains_key(id) {
+            self.fetcher.request(id, Instant::now());
+        }
+        self.tracked.entry(id.clone()).or_default().read_at.is_some()
     }
 
-    /// Settles the engine with all that it refers to. An object that cannot be read stays as it was.
-    /// Unless it is `thorough`, it leaves part of a namespace's long backlog for the next call.
-    pub async fn settle(&mut self, engine: &mut Engine, thorough: bool) {
-        if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
-            self.outdated.append(&mut self.failed);
+    /// The same for a read that began no earlier than `time`.
+    pub fn ensure_read_since(&mut self, id: &ObjectId, time: Instant) -> bool {
+        let is_fresh = self.tracked.entry(id.clone()).or_default().read_at >= Some(time);
+        if !is_fresh {
+            self.fetcher.request(id, time);
         }
-        let mut reads: HashMap<String, usize> = HashMap::new();
-        loop {
-            engine.settle();
-            for id in engine.take_reference_changes() {
-                if !engine.is_referenced(&id) {
-                    self.held.remove(&id);
-                    engine.remove(&id);
-                } else if !self.held.contains_key(&id) {
-                    self.outdated.insert(id);
-                }
-            }
-            self.outdated.retain(|id| engine.is_referenced(id));
-            let has_turn = |id: &ObjectId| {
-                let count = reads.entry(id.key.namespace().to_owned()).or_default();
-                *count += 1;
-                thorough || *count <= READS_PER_NAMESPACE
-            };
-            let due: Vec<ObjectId> = self.outdated.extract_if(.., has_turn).collect();
-            if due.is_empty() {
-                if !self.outdated.is_empty() {
-                    self.retry_at = Some(Instant::now());
-                }
-                return;
-            }
-            self.read_all(due, engine).await;
-        }
+        is_fresh
     }
 
-    async fn read_all(&mut self, due: Vec<ObjectId>, engine: &mut Engine) {
-        let client = self.client.clone();
-        let reads = futures::stream::iter(due).map(|id| read(client.clone(), id));
-        let mut reads = reads.buffer_unordered(CONCURRENT_READS);
-        while let Some((id, outcome)) = reads.next().await {
-            match outcome {
-                Ok(Some((version, object))) => {
-                    self.held.insert(id, Some(version));
+    /// Keeps these, although nothing in the engine may refer to them yet.
+    pub fn set_wanted(&mut self, wanted: HashSet<ObjectId>) {
+        self.no_longer_wanted.extend(self.wanted.difference(&wanted).cloned());
+        self.wanted = wanted;
+    }
+
+    /// Whether any read is waiting, under way, or to be tried again.
+    pub fn is_reading(&self) -> bool {
+        self.fetcher.is_busy()
+    }
+
+    pub fn has_unread(&self) -> bool {
+        self.tracked.values().any(|tracked| tracked.read_at.is_none())
+    }
+
+    /// Resolves when [`take_results`](Self::take_results) has something to do. It can be cancelled without loss.
+    pub async fn progress(&mut self) {
+        self.fetcher.progress().await;
+    }
+
+    /// Gives the engine what has been read, and says whether there was anything.
+    pub fn take_results(&mut self, engine: &mut Engine) -> bool {
+        let results = self.fetcher.take_results();
+        let has_results = !results.is_empty();
+        for Fetched { id, began, found } in results {
+            let Some(tracked) = self.tracked.get_mut(&id) else { continue };
+            tracked.read_at = Some(began);
+            match found {
+                Some((version, object)) => {
+                    tracked.version = Some(version);
                     engine.apply(object);
                 }
-                Ok(None) => {
+                // The watch will bring the deletion, which takes its turn after the edits that came before it.
+                None if tracked.version.is_some() && !tracked.is_deleted => {}
+                None => {
+                    tracked.version = None;
                     engine.remove(&id);
-                    self.held.insert(id, None);
                 }
-                Err(error) => {
-                    tracing::warn!(object = %id, "cannot read it; trying again: {error:#}");
-                    self.failed.insert(id);
-                    self.retry_at = Some(Instant::now() + RETRY);
+            }
+        }
+        has_results
+    }
+
+    /// Settles the engine, starts reading what it has come to refer to, and forgets what nothing needs.
+    pub fn settle(&mut self, engine: &mut Engine) {
+        loop {
+            engine.settle();
+            let mut changed = engine.take_reference_changes();
+            changed.extend(self.no_longer_wanted.drain(..));
+            if changed.is_empty() {
+                return;
+            }
+            for id in changed {
+                if engine.is_referenced(&id) {
+                    if !self.ensure_read(&id)
+                        && let Some(placeholder) = placeholder(&id)
+                    {
+                        engine.apply(placeholder);
+                    }
+                } else if !self.wanted.contains(&id) {
+                    self.tracked.remove(&id);
+                    self.fetcher.cancel(&id);
+                    engine.remove(&id);
                 }
             }
         }
     }
 }
 
-async fn read(client: Client, id: ObjectId) -> (ObjectId, anyhow::Result<Option<(String, Object)>>) {
-    let outcome = async {
-        // No object has such a name, and it must not become part of a URL.
-        let is_name = |text: &str| portico_routing::hostname::is_valid(text) && !text.starts_with('*');
-        if !is_name(id.key.name()) || !is_name(id.key.namespace()) {
-            return Ok(None);
-        }
-        let api = Api::<Raw>::namespaced_with(client, id.key.namespace(), &watch::resource(id.kind, "v1"));
-        let Some(raw) = timeout(READ_TIMEOUT, api.get_opt(id.key.name())).await?? else { return Ok(None) };
-        // The parser's message could quote a value.
-        let object = Object::read(id.kind, &*raw.text).map_err(|_| anyhow::anyhow!("it is malformed"))?;
-        Ok(Some((raw.version().to_owned(), object)))
-    }
-    .await;
-    (id, outcome)
+/// Unusable like a missing object, but no status claims that it does not exist.
+fn placeholder(id: &ObjectId) -> Option<Object> {
+    let manifest = json!({"metadata": {"namespace": id.key.namespace(), "name": id.key.name()}});
+    let Object::Credentials(kind, mut empty) = Object::read(id.kind, manifest).ok()? else { return None };
+    empty.key_pair = Err(NOT_READ_YET.into());
+    empty.ca_bundle = Err(NOT_READ_YET.into());
+    empty.entries = Err(NOT_READ_YET.into());
+    Some(Object::Credentials(kind, empty))
 }

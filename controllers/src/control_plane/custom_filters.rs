@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::runtime::{Cache, Runtime, Source, api_resource};
 
+#[derive(Clone)]
 pub struct CustomFilters(Vec<Cache<CustomFilter>>);
 
 impl CustomFilters {
@@ -17,7 +18,7 @@ impl CustomFilters {
     ) -> Self {
         let watch = |ExtensionKind { group, version, kind, plural }: &ExtensionKind| {
             let resource = api_resource(group, version, kind, plural);
-            let cache = Cache::watch_with(runtime, Source::new(resource.clone()), move |object| {
+            let cache = Cache::watch_with(runtime, Source::new(resource.clone()).optional(), move |object| {
                 let mut manifest = json!(object);
                 (manifest["apiVersion"], manifest["kind"]) = (json!(resource.api_version), json!(resource.kind));
                 CustomFilter::read(manifest)
@@ -31,9 +32,12 @@ impl CustomFilters {
         Self(kinds.map(watch).collect())
     }
 
-    /// Waits for the first lists, and returns what they hold.
-    pub async fn synced(&self) -> Vec<CustomFilter> {
+    /// Waits for the first lists.
+    pub async fn synced(&self) {
         futures::future::join_all(self.0.iter().map(Cache::synced)).await;
+    }
+
+    pub fn all(&self) -> Vec<CustomFilter> {
         self.0.iter().flat_map(Cache::all).map(|filter| (*filter).clone()).collect()
     }
 }

@@ -38,7 +38,7 @@ fn hostnames_of(object: Option<&Object>) -> BTreeSet<&str> {
 impl DnsStatus {
     /// Calls `changed` with the hostname of each record that changes.
     pub fn watch(runtime: &Runtime, changed: impl Fn(String) + Send + 'static) -> Self {
-        let records = Cache::watch(runtime, Source::of::<DNSRecord>().labels(names::GATEWAY_UID_LABEL));
+        let records = Cache::watch(runtime, Source::of::<DNSRecord>().labels(names::GATEWAY_UID_LABEL).optional());
         let status = Self { records, by_hostname: Arc::default(), named: BTreeSet::new() };
         let index = status.by_hostname.clone();
         status.records.on_change(move |key, old, new| {
@@ -66,8 +66,9 @@ impl DnsStatus {
         status
     }
 
-    pub async fn synced(&self) {
-        self.records.synced().await;
+    pub fn synced(&self) -> impl Future<Output = ()> + use<> {
+        let records = self.records.clone();
+        async move { records.synced().await }
     }
 
     /// Takes note of an object's change. Returns the other objects whose `DNSReady` it may change.

@@ -16,6 +16,9 @@ pub struct Metrics {
     pub translation_seconds: Histogram,
     pub status_writes: StatusWrites,
     pub failing_extensions: Gauge,
+    pub held_changes: Gauge,
+    pub kept_objects: Gauge,
+    pub withheld_gateways: Gauge,
 }
 
 pub type StatusWrites = Family<[(&'static str, &'static str); 2], Counter>;
@@ -26,12 +29,21 @@ impl Metrics {
             translation_seconds: Histogram::new(exponential_buckets(0.0001, 4.0, 9)),
             status_writes: Family::default(),
             failing_extensions: Gauge::default(),
+            held_changes: Gauge::default(),
+            kept_objects: Gauge::default(),
+            withheld_gateways: Gauge::default(),
         };
         let help = "Time from reading a change to handing its configuration to the proxies' streams";
         runtime.register("translation_seconds", help, metrics.translation_seconds.clone());
         runtime.register("status_writes", "Status writes, by kind and result", metrics.status_writes.clone());
         let help = "Gateways for which calls to the extension server fail";
         runtime.register("extension_failing_gateways", help, metrics.failing_extensions.clone());
+        let help = "Objects with a change that waits for earlier changes, the API server or a Secret";
+        runtime.register("held_changes", help, metrics.held_changes.clone());
+        let help = "Policies and parameters that stay in force after the deletion of their CRD or namespace";
+        runtime.register("kept_objects", help, metrics.kept_objects.clone());
+        let help = "Gateways that this replica does not serve, because it cannot list a kind that they use";
+        runtime.register("withheld_gateways", help, metrics.withheld_gateways.clone());
         let propagation = Histogram::new(exponential_buckets(0.001, 2.0, 15));
         let help = "Time from reading a change to a proxy's acknowledgement of it";
         runtime.register("propagation_seconds", help, propagation.clone());

@@ -2,18 +2,22 @@
 
 pub mod admin;
 mod catch_up;
+mod collection;
 mod credentials;
 mod custom_filters;
 mod dns_status;
+mod fetcher;
 mod gateways;
 mod lag;
 mod metrics;
+mod order;
 mod ownership;
 mod peers;
 mod pipeline;
 mod proxy_headers;
 pub mod render;
 mod scope;
+mod startup;
 mod status_merge;
 mod status_text;
 mod status_writer;

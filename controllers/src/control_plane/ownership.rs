@@ -3,7 +3,7 @@
 //! Every revision serves every Gateway, since a Gateway's old and new Pods overlap while it moves. But only the one
 //! that a Gateway's label names writes its status, and its entries in the status of routes and policies.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::mem::take;
 
 use portico_routing::api::{Labels, Object, ParentReference};
@@ -19,11 +19,13 @@ pub struct Ownership {
     revision: String,
     own: HashSet<Key>,
     gained: HashSet<Key>,
+    /// This replica knows too little of these.
+    withheld: BTreeSet<Key>,
 }
 
 impl Ownership {
     pub fn new(revision: &str) -> Self {
-        Self { revision: revision.to_owned(), own: HashSet::new(), gained: HashSet::new() }
+        Self { revision: revision.to_owned(), own: HashSet::new(), gained: HashSet::new(), withheld: BTreeSet::new() }
     }
 
     pub fn observe_gateway(&mut self, key: &Key, raw: Option<&Raw>) {
@@ -40,6 +42,13 @@ impl Ownership {
             self.own.remove(key);
         } else if self.own.insert(key.clone()) {
             self.gained.insert(key.clone());
+        }
+    }
+
+    pub fn withhold(&mut self, gateways: &BTreeSet<Key>) {
+        if self.withheld != *gateways {
+            self.gained.extend(self.withheld.difference(gateways).cloned());
+            self.withheld.clone_from(gateways);
         }
     }
 
@@ -63,7 +72,7 @@ impl Ownership {
 
     /// Whether `id` is a Gateway, or a ListenerSet of one, that is served but not labelled for this revision.
     pub fn is_elsewhere(&self, engine: &Engine, id: &ObjectId) -> bool {
-        engine.gateway_of(id).is_some_and(|gateway| !self.own.contains(gateway))
+        engine.gateway_of(id).is_some_and(|gateway| !self.own.contains(gateway) || self.withheld.contains(gateway))
     }
 
     /// The same for the `parentRef` or `ancestorRef` of an entry in the status of `holder`.

@@ -113,6 +113,11 @@ impl StatusWriter {
         self.touch(id.clone());
     }
 
+    /// The status that the object has in the cluster.
+    pub fn stored(&self, id: &ObjectId) -> Option<Value> {
+        self.stored.get(id)?.status.as_ref().map(StatusText::to_json)
+    }
+
     pub fn forget(&mut self, id: &ObjectId) {
         self.stored.remove(id);
     }

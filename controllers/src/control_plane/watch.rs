@@ -3,20 +3,25 @@
 //! Objects stay raw text until they are reduced, so one that does not parse never stops its watch.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta, WatchEvent};
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use portico_routing::{Key, Kind, ObjectId};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::mpsc;
+use tokio::sync::{OnceCell, mpsc, watch};
+use tokio::time::timeout;
 
-use crate::runtime::{Runtime, api_resource, map_event, served, status_code};
+use super::collection::{self, Collection, LONGEST_SILENCE, Version, parse_version};
+use super::order::{has_shared_versions, is_guard};
+use crate::runtime::{Cache, Runtime, Source, api_resource, apply, served};
 
 const PAGE_SIZE: u32 = 250;
 /// `kubectl apply` keeps a copy of a whole Secret in its metadata.
@@ -27,11 +32,21 @@ pub const LAST_RETRY: Duration = Duration::from_secs(5);
 pub enum Update {
     /// A list begins; `None` where the cluster does not serve the kind.
     Listing(Kind, Option<ApiResource>),
-    Listed(Kind),
+    Listed(Kind, List),
     /// A list or watch has failed, and is about to be tried again.
     Interrupted(Kind),
     Applied(Kind, Box<Raw>),
-    Deleted(ObjectId),
+    /// With the version of the deletion, where that is known.
+    Deleted(ObjectId, Option<Version>),
+    /// Every change of the kind up to this version has been sent.
+    Reached(Kind, Version),
+}
+
+#[derive(Default)]
+pub struct List {
+    pub version: Version,
+    /// The UID of the CRD, for a kind that guards routes.
+    pub definition: Option<String>,
 }
 
 /// An object's text, and the little that a watch must know of it.
@@ -124,11 +139,48 @@ pub fn resource(kind: Kind, version: &str) -> ApiResource {
     api_resource(kind.group(), version, kind.name(), &served::plural(kind.name()))
 }
 
-pub fn start(runtime: &Runtime, updates: &mpsc::Sender<Update>) {
-    for &kind in Kind::ALL {
-        let watch = Watch { runtime: runtime.clone(), kind, updates: updates.clone(), retry: FIRST_RETRY };
+/// Makes a kind's watch start over with a list.
+#[derive(Clone)]
+pub struct Restarts(Arc<HashMap<Kind, watch::Sender<()>>>);
+
+impl Restarts {
+    pub fn restart(&self, kind: Kind) {
+        self.0.get(&kind).inspect(|sender| sender.send_replace(()));
+    }
+}
+
+pub fn start(runtime: &Runtime, updates: &mpsc::Sender<Update>) -> Restarts {
+    let restarts = Restarts(Arc::new(Kind::ALL.iter().map(|kind| (*kind, watch::Sender::new(()))).collect()));
+    restart_with_definitions(runtime, restarts.clone());
+    let first_version = Arc::new(OnceCell::new());
+    for (&kind, restart) in restarts.0.iter() {
+        let watch = Watch {
+            runtime: runtime.clone(),
+            kind,
+            updates: updates.clone(),
+            retry: FIRST_RETRY,
+            first_version: has_shared_versions(kind).then(|| first_version.clone()),
+            has_listed: false,
+            restart: restart.clone(),
+        };
         runtime.spawn(&format!("{kind} watch"), watch.run());
     }
+    restarts
+}
+
+/// The API server can leave a watch open after its CRD is gone. It then stays silent even when the CRD is back.
+fn restart_with_definitions(runtime: &Runtime, restarts: Restarts) {
+    let source = Source::of::<CustomResourceDefinition>().metadata_only().optional();
+    let definitions = Cache::watch_with(runtime, source, |object| {
+        let ObjectMeta { name, uid, .. } = object.metadata;
+        let kind = Kind::ALL.iter().find(|kind| Some(definition_name(**kind)) == name)?;
+        Some((*kind, uid))
+    });
+    definitions.on_change(move |_, old, _| {
+        if let Some((kind, _)) = old {
+            restarts.restart(*kind);
+        }
+    });
 }
 
 struct Watch {
@@ -136,6 +188,10 @@ struct Watch {
     kind: Kind,
     updates: mpsc::Sender<Update>,
     retry: Duration,
+    /// The first attempt lists each kind at this one version, so that the lists fit together without a second look.
+    first_version: Option<Arc<OnceCell<Version>>>,
+    has_listed: bool,
+    restart: watch::Sender<()>,
 }
 
 impl Watch {
@@ -143,80 +199,137 @@ impl Watch {
         loop {
             let returned = self.runtime.contact().returned();
             tokio::select! {
-                failure = self.follow_served() => return failure,
+                () = self.follow_for_ever() => {}
                 () = returned => self.retry = FIRST_RETRY,
             }
         }
     }
 
-    async fn follow_served(&mut self) -> anyhow::Result<()> {
-        let client = self.runtime.client();
+    async fn follow_for_ever(&mut self) {
         loop {
-            match served_version(&client, self.kind).await {
-                Ok(Some(version)) => self.follow(resource(self.kind, version)).await?,
-                Ok(None) => {
-                    self.send(Update::Listing(self.kind, None)).await?;
-                    self.send(Update::Listed(self.kind)).await?;
-                    if let Err(error) = definition_appears(&client, self.kind).await {
-                        self.back_off(&error).await;
-                    }
-                }
-                Err(error) => self.back_off(&error).await,
+            if let Err(error) = self.list_and_follow().await {
+                self.back_off(&error).await;
             }
         }
     }
 
-    /// Returns when this version is no longer served.
-    async fn follow(&mut self, resource: ApiResource) -> anyhow::Result<()> {
+    /// Returns when the kind has to be listed again.
+    async fn list_and_follow(&mut self) -> anyhow::Result<()> {
         let (client, kind) = (self.runtime.client(), self.kind);
-        let config = watcher::Config::default().page_size(PAGE_SIZE);
-        let mut events = if is_credential(kind) {
-            let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &resource);
-            watcher::watcher(api, config.page_size(CREDENTIALS_PAGE_SIZE))
-                .map_ok(move |event| map_event(event, without_text))
-                .boxed()
-        } else {
-            watcher::watcher(Api::<Raw>::all_with(client, &resource), config).boxed()
+        let mut restart = self.restart.subscribe();
+        let list_at = match self.first_version.take() {
+            Some(shared) => Some(*shared.get_or_try_init(|| collection::current_version(client.clone())).await?),
+            None => None,
         };
-        while let Some(event) = events.next().await {
-            let update = match event {
-                Ok(Event::Init) => Update::Listing(kind, Some(resource.clone())),
-                Ok(Event::InitDone) => Update::Listed(kind),
-                Ok(Event::InitApply(raw) | Event::Apply(raw)) => Update::Applied(kind, Box::new(raw)),
-                Ok(Event::Delete(raw)) => Update::Deleted(raw.id(kind)),
-                Err(error) => {
-                    self.back_off(&error).await;
-                    if status_code(&error) == Some(404) { break } else { continue }
-                }
+        let Some(served) = served_version(&client, kind).await? else { return self.wait_for_definition().await };
+        let resource = resource(kind, served);
+        let objects = if is_credential(kind) {
+            Collection::metadata(client, &resource, None)
+        } else {
+            Collection::whole(client, &resource)
+        };
+        self.send(Update::Listing(kind, Some(resource))).await;
+        let mut version = self.list(&objects, list_at).await?;
+        loop {
+            let outcome = tokio::select! {
+                outcome = self.watch(&objects, &mut version) => outcome,
+                _ = restart.changed() => return Ok(()),
             };
-            if !matches!(update, Update::Listing(..)) {
-                self.retry = FIRST_RETRY;
+            match outcome {
+                Ok(()) => {}
+                // The kind is no longer served so, or the API server does not have that version.
+                Err(error) if matches!(apply::code(&error), Some(404 | 410 | 504)) => return Err(error.into()),
+                Err(error) => self.back_off(&error.into()).await,
             }
-            self.send(update).await?;
+        }
+    }
+
+    async fn wait_for_definition(&mut self) -> anyhow::Result<()> {
+        let kind = self.kind;
+        // Every release installs these CRDs, so a missing one was deleted, and took its objects with it.
+        let is_required = kind.is_attached_policy() || kind == Kind::GatewayParameters;
+        if is_required && !self.has_listed {
+            tracing::error!(crd = definition_name(kind), "a CRD is missing; this replica serves nothing without it");
+        } else {
+            self.send(Update::Listing(kind, None)).await;
+            self.send(Update::Listed(kind, List::default())).await;
+        }
+        Ok(definition_appears(&self.runtime.client(), kind).await?)
+    }
+
+    /// Returns the version to watch from.
+    async fn list(&mut self, objects: &Collection, at: Option<Version>) -> anyhow::Result<String> {
+        let kind = self.kind;
+        let mut params =
+            collection::list_params(if is_credential(kind) { CREDENTIALS_PAGE_SIZE } else { PAGE_SIZE }, at);
+        let version = loop {
+            let mut page = objects.page(&params).await?;
+            for raw in page.take_items() {
+                self.send_object(raw).await;
+            }
+            params.continue_token = page.continue_token();
+            if params.continue_token.is_none() {
+                break page.version().to_owned();
+            }
+        };
+        let mut definition = None;
+        if is_guard(kind) {
+            definition = collection::live_definition(self.runtime.client(), kind).await?;
+            anyhow::ensure!(definition.is_some(), "its CRD is being deleted, so the list may lack objects");
+        }
+        self.send(Update::Listed(kind, List { version: parse_version(&version), definition })).await;
+        self.has_listed = true;
+        self.retry = FIRST_RETRY;
+        Ok(version)
+    }
+
+    /// Follows one request to its end, and leaves in `version` where the next resumes.
+    async fn watch(&mut self, objects: &Collection, version: &mut String) -> kube::Result<()> {
+        let kind = self.kind;
+        let mut events = objects.watch(version).await?;
+        while let Ok(Some(event)) = timeout(LONGEST_SILENCE, events.next()).await {
+            match event? {
+                WatchEvent::Added(raw) | WatchEvent::Modified(raw) => {
+                    raw.version().clone_into(version);
+                    self.send_object(raw).await;
+                }
+                WatchEvent::Deleted(raw) => {
+                    raw.version().clone_into(version);
+                    self.send(Update::Deleted(raw.id(kind), Some(parse_version(version)))).await;
+                }
+                WatchEvent::Bookmark(bookmark) => *version = bookmark.metadata.resource_version,
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
+            }
+            if has_shared_versions(kind) {
+                self.send(Update::Reached(kind, parse_version(version))).await;
+            }
+            self.retry = FIRST_RETRY;
         }
         Ok(())
     }
 
-    async fn send(&self, update: Update) -> anyhow::Result<()> {
-        self.updates.send(update).await.map_err(|_| anyhow::anyhow!("translation has stopped"))
+    async fn send_object(&self, mut raw: Raw) {
+        if is_credential(self.kind) {
+            raw.text = RawValue::NULL.to_owned();
+        }
+        self.send(Update::Applied(self.kind, Box::new(raw))).await;
     }
 
-    async fn back_off(&mut self, error: &(dyn std::error::Error + Sync)) {
+    async fn send(&self, update: Update) {
+        // Translation stops only with the process.
+        let _ = self.updates.send(update).await;
+    }
+
+    async fn back_off(&mut self, error: &anyhow::Error) {
         tracing::warn!(kind = %self.kind, %error, "cannot list or watch; trying again");
         self.runtime.count_watch_error(self.kind.name());
-        let _ = self.send(Update::Interrupted(self.kind)).await;
+        self.send(Update::Interrupted(self.kind)).await;
         tokio::time::sleep(self.retry.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         self.retry = (self.retry * 2).min(LAST_RETRY);
     }
 }
 
-fn without_text(partial: PartialObjectMeta<DynamicObject>) -> Raw {
-    let ObjectMeta { name, namespace, resource_version, .. } = partial.metadata;
-    let metadata = ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() };
-    Raw { metadata, status: None, text: RawValue::NULL.to_owned() }
-}
-
-fn definition_name(kind: Kind) -> String {
+pub fn definition_name(kind: Kind) -> String {
     format!("{}.{}", resource(kind, "").plural, kind.group())
 }
 

@@ -99,7 +99,8 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
             Shared { objects: Mutex::default(), listeners: Mutex::default(), synced: CancellationToken::new() };
         let cache = Self(Arc::new(shared));
         let name = format!("{} watch", source.resource.kind);
-        runtime.spawn(&name, cache.clone().follow(runtime.clone(), source, runtime.not_ready(&name), Box::new(reduce)));
+        let not_ready = if source.is_optional { None } else { Some(runtime.not_ready(&name)) };
+        runtime.spawn(&name, cache.clone().follow(runtime.clone(), source, not_ready, Box::new(reduce)));
         cache
     }
 
@@ -107,7 +108,7 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
         self,
         runtime: Runtime,
         mut source: Source,
-        not_ready: super::NotReady,
+        mut not_ready: Option<super::NotReady>,
         reduce: Box<dyn Fn(DynamicObject) -> Option<T> + Send + Sync>,
     ) -> anyhow::Result<()> {
         let kind = &source.resource.kind.clone();
@@ -122,7 +123,6 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
             warn!(kind, %error, "cannot watch; will retry");
             runtime.count_watch_error(kind);
         };
-        let mut not_ready = Some(not_ready);
         let mut unlisted = BTreeSet::new();
         let mut retry = FIRST_RETRY;
         let mut events = source.events(&runtime);

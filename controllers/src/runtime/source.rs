@@ -20,12 +20,20 @@ pub struct Source {
     config: watcher::Config,
     metadata_only: bool,
     any_version: bool,
+    pub(super) is_optional: bool,
 }
 
 impl Source {
     pub fn new(resource: ApiResource) -> Self {
         let config = watcher::Config::default().page_size(PAGE_SIZE);
-        Self { resource, namespace: String::new(), config, metadata_only: false, any_version: false }
+        Self {
+            resource,
+            namespace: String::new(),
+            config,
+            metadata_only: false,
+            any_version: false,
+            is_optional: false,
+        }
     }
 
     pub fn of<K: kube::Resource<DynamicType = ()>>() -> Self {
@@ -51,6 +59,11 @@ impl Source {
     /// Takes another version where the cluster does not serve this one.
     pub fn any_version(self) -> Self {
         Self { any_version: true, ..self }
+    }
+
+    /// The process can be ready without it.
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 
     /// After a 404, moves to a version that is served. Returns false if there is none.

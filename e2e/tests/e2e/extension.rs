@@ -1,7 +1,7 @@
 //! Patches and the extension server, as a ControlPlane enables them.
 
 #[path = "../../../examples/extension-server/greeting.rs"]
-mod greeting;
+pub mod greeting;
 
 use std::net::{IpAddr, SocketAddr};
 

@@ -9,6 +9,7 @@ mod limits;
 mod ownership;
 mod patches;
 mod policies;
+mod readers;
 mod shadows;
 mod status;
 mod tables;

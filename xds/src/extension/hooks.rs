@@ -8,7 +8,7 @@ use crate::snapshot::{ResourceType, Snapshot};
 
 const CONCURRENT_CALLS: usize = 16;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Extended {
     /// The last translated snapshot that the server has answered for in full.
     basis: Option<Snapshot>,
@@ -17,6 +17,8 @@ pub struct Extended {
     /// The answer of the translation hook.
     additions: Parts,
     failure: Option<String>,
+    /// From a failure until the server has caught up. Its first answer may be older than what was served without it.
+    is_recovering: bool,
 }
 
 impl Extended {
@@ -28,6 +30,24 @@ impl Extended {
     /// Asks the server about what has changed. After a failure nothing has changed but [`failure`](Self::failure).
     pub async fn consult(&mut self, client: &Client, gateway: &str, translated: &Snapshot) {
         self.failure = self.try_consult(client, gateway, translated).await.err();
+        self.is_recovering |= self.failure.is_some();
+    }
+
+    /// Takes the changes if none of them concerns the server. Returns false if it has to be consulted.
+    pub fn keep_up(&mut self, translated: &Snapshot) -> bool {
+        if self.basis.is_none() || self.failure.is_some() {
+            return false;
+        }
+        let changes = self.changes(translated);
+        if changes.iter().any(|(kind, _)| !is_volatile(*kind)) {
+            return false;
+        }
+        for (kind, name) in changes {
+            self.answered.set(kind, &name.as_str().into(), body(translated, kind, &name));
+        }
+        self.basis = Some(translated.clone());
+        self.is_recovering = false;
+        true
     }
 
     async fn try_consult(&mut self, client: &Client, gateway: &str, translated: &Snapshot) -> Result<(), String> {
@@ -56,9 +76,9 @@ impl Extended {
         translated.changes_since(&self.basis.clone().unwrap_or_default())
     }
 
-    /// What to serve, by the failure mode where the server has not answered for all of `translated`.
+    /// What to serve where the server has not answered for all of `translated`. Its failure mode applies once it fails.
     pub fn snapshot(&self, client: &Client, translated: &Snapshot) -> Option<Snapshot> {
-        let fails_open = client.settings.fails_open;
+        let fails_open = client.settings.fails_open && self.is_recovering;
         if self.basis.is_none() && !fails_open {
             return None;
         }

@@ -5,9 +5,13 @@ mod flags;
 mod inputs;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use flags::ExtensionFlags;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use portico_routing::status::Problem;
 use portico_routing::{Engine, Key, ObjectId, Rejection};
 use portico_xds::extension::{Client, Extended, Patched};
@@ -36,12 +40,15 @@ pub struct Renderer {
     pub translator: Translator,
     inputs: Inputs,
     rate_limit_service: Locator,
-    server: Option<Client>,
+    server: Option<Arc<Client>>,
+    /// Each ends with its Gateway, its number and the server's answers.
+    calls: FuturesUnordered<BoxFuture<'static, (Key, u64, Extended)>>,
+    calls_started: u64,
     patches_enabled: bool,
     gateways: BTreeMap<Key, Stages>,
     /// To be finished again, even if their translation is the same.
     due: BTreeSet<Key>,
-    /// Gateways for which the extension server failed. Asking at every change would hold up the others.
+    /// When to ask the extension server again about the Gateways for which it failed.
     retries: BTreeMap<Key, Instant>,
     changed_problems: BTreeSet<Key>,
 }
@@ -49,6 +56,8 @@ pub struct Renderer {
 #[derive(Default)]
 struct Stages {
     extended: Extended,
+    /// The number of the call to the extension server that is under way.
+    call: Option<u64>,
     patched: Patched,
     finished: Option<Snapshot>,
 }
@@ -59,7 +68,9 @@ impl Renderer {
             translator: Translator::new(options),
             inputs: Inputs::default(),
             rate_limit_service,
-            server: flags.client()?,
+            server: flags.client()?.map(Arc::new),
+            calls: FuturesUnordered::new(),
+            calls_started: 0,
             patches_enabled: flags.extensions.patch_policies,
             gateways: BTreeMap::new(),
             due: BTreeSet::new(),
@@ -73,8 +84,18 @@ impl Renderer {
         self.inputs.touch(id);
     }
 
-    /// As [`Translator::update`].
-    pub async fn update(&mut self, engine: &mut Engine) -> Vec<(Key, Option<Snapshot>)> {
+    /// Brings every [`snapshot`](Self::snapshot) up to date, and waits for the extension server to do so.
+    pub async fn update(&mut self, engine: &mut Engine) {
+        self.advance(engine);
+        while !self.calls.is_empty() {
+            self.answered().await;
+            self.advance(engine);
+        }
+    }
+
+    /// As [`Translator::update`]. Until the extension server has [`answered`](Self::answered) for a Gateway, only its
+    /// endpoints and secrets change.
+    pub fn advance(&mut self, engine: &mut Engine) -> Vec<(Key, Option<Snapshot>)> {
         let affected = self.inputs.take_affected(engine, self.gateways.keys());
         for gateway in &affected {
             let settings = inputs::telemetry(engine, gateway).map(|mut settings| {
@@ -90,14 +111,16 @@ impl Renderer {
                 self.gateways.entry(gateway.clone()).or_default();
                 self.due.insert(gateway);
             } else {
-                self.gateways.remove(&gateway);
-                self.changed_problems.extend(self.retries.remove_entry(&gateway).map(|(gateway, _)| gateway));
+                if self.gateways.remove(&gateway).is_some_and(|stages| stages.extended.failure().is_some()) {
+                    self.changed_problems.insert(gateway.clone());
+                }
+                self.retries.remove(&gateway);
                 engine.set_patch_outcomes(&gateway, BTreeMap::new());
                 changed.push((gateway, None));
             }
         }
         affected.iter().for_each(|gateway| self.take_policies(engine, gateway));
-        self.consult_server().await;
+        self.consult_server();
         for gateway in std::mem::take(&mut self.due) {
             changed.extend(self.finish(engine, &gateway).map(|snapshot| (gateway, Some(snapshot))));
         }
@@ -116,29 +139,53 @@ impl Renderer {
         }
     }
 
-    async fn consult_server(&mut self) {
+    fn consult_server(&mut self) {
         let Some(server) = &self.server else { return };
         let now = Instant::now();
         self.due.extend(self.retries.extract_if(.., |_, due| *due <= now).map(|(gateway, _)| gateway));
-        let mut calls = Vec::new();
-        for (gateway, stages) in &mut self.gateways {
-            let is_due = self.due.contains(gateway) && !self.retries.contains_key(gateway);
-            let Some(translated) = self.translator.snapshot(gateway).filter(|_| is_due).cloned() else { continue };
-            calls.push(async move {
-                let before = stages.extended.failure().map(str::to_owned);
-                stages.extended.consult(server, &gateway.to_string(), &translated).await;
-                (gateway, before, stages.extended.failure().map(str::to_owned))
-            });
-        }
-        for (gateway, before, after) in futures::future::join_all(calls).await {
-            if after.is_some() {
-                self.retries.insert(gateway.clone(), Instant::now() + EXTENSION_RETRY);
+        for gateway in self.due.iter().filter(|gateway| !self.retries.contains_key(gateway)) {
+            let (Some(stages), Some(translated)) = (self.gateways.get_mut(gateway), self.translator.snapshot(gateway))
+            else {
+                continue;
+            };
+            if stages.call.is_some() || stages.extended.keep_up(translated) {
+                continue;
             }
-            if after != before {
-                self.changed_problems.insert(gateway.clone());
-                after.inspect(|cause| tracing::warn!(%gateway, cause, "the extension server failed"));
-            }
+            self.calls_started += 1;
+            let number = self.calls_started;
+            stages.call = Some(number);
+            let (server, gateway, translated) = (server.clone(), gateway.clone(), translated.clone());
+            let mut extended = stages.extended.clone();
+            let call = async move {
+                extended.consult(&server, &gateway.to_string(), &translated).await;
+                (gateway, number, extended)
+            };
+            self.calls.push(call.boxed());
         }
+    }
+
+    /// Resolves when a call to the extension server has ended. Calls advance only while it is polled, and it can be
+    /// cancelled without loss.
+    pub async fn answered(&mut self) {
+        let Some((gateway, number, extended)) = self.calls.next().await else { return std::future::pending().await };
+        // The answer may be about an earlier Gateway of that name.
+        let Some(stages) = self.gateways.get_mut(&gateway).filter(|stages| stages.call == Some(number)) else { return };
+        if extended.failure() != stages.extended.failure() {
+            self.changed_problems.insert(gateway.clone());
+            extended.failure().inspect(|cause| tracing::warn!(%gateway, cause, "the extension server failed"));
+        }
+        if extended.failure().is_some() {
+            self.retries.insert(gateway.clone(), Instant::now() + EXTENSION_RETRY);
+        }
+        stages.extended = extended;
+        stages.call = None;
+        self.due.insert(gateway);
+    }
+
+    /// Whether the first call about some Gateway has yet to end.
+    pub fn awaits_first_answer(&self) -> bool {
+        let is_first = |stages: &Stages| stages.finished.is_none() && stages.extended.failure().is_none();
+        self.gateways.values().any(|stages| stages.call.is_some() && is_first(stages))
     }
 
     /// `None` while there is nothing that may be served.
@@ -176,7 +223,7 @@ impl Renderer {
     }
 
     pub fn failing_gateways(&self) -> usize {
-        self.retries.len()
+        self.gateways.values().filter(|stages| stages.extended.failure().is_some()).count()
     }
 
     /// Whether the proxies' answers matter to [`learn_from`](Self::learn_from).

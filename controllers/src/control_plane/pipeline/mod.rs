@@ -1,5 +1,7 @@
 //! The one task that owns the engine: updates in, snapshots and statuses out.
 
+mod intake;
+
 use std::collections::{HashMap, HashSet};
 
 use portico_routing::api::{CustomFilter, Object};
@@ -18,14 +20,16 @@ use super::custom_filters::CustomFilters;
 use super::dns_status::DnsStatus;
 use super::gateways::Gateways;
 use super::metrics::Metrics;
+use super::order::{Order, Released};
 use super::ownership::Ownership;
 use super::peers::Peers;
 use super::proxy_headers::ProxyHeaders;
 use super::render::{Renderer, installed_rate_limit_service};
+use super::startup::{Input, Startup};
 use super::status_writer::{StatusWriter, has_status};
-use super::watch::{self as watches, Raw, Update, is_credential};
+use super::watch::{self as watches, Raw, Update};
 use super::{Settings, scope};
-use crate::runtime::{NotReady, Runtime};
+use crate::runtime::Runtime;
 
 /// Updates that wait are taken together, up to this many.
 const BATCH: usize = 256;
@@ -36,13 +40,16 @@ enum Notice {
     ProxyHeader(Key),
     CustomFilter(ObjectId, Option<CustomFilter>),
     DnsRecord { hostname: String },
+    Listed(Input),
 }
 
 pub struct Pipeline {
     engine: Engine,
     renderer: Renderer,
     hub: Hub,
+    startup: Startup,
     catch_up: CatchUp,
+    order: Order,
     credentials: Credentials,
     gateways: Gateways,
     ownership: Ownership,
@@ -57,11 +64,14 @@ pub struct Pipeline {
     notices: mpsc::UnboundedReceiver<Notice>,
     admin: EngineRequests,
     leading: watch::Receiver<bool>,
-    never_listed: HashMap<Kind, NotReady>,
-    /// For each list under way, the objects that it has yet to confirm.
+    /// For each list under way of a kind that is not ordered, the objects that it has yet to confirm.
     unconfirmed: HashMap<Kind, HashSet<Key>>,
-    /// Held until the first complete configuration is published.
-    starting: Option<NotReady>,
+    /// The kinds whose list has ended, but has yet to take effect.
+    catching_up: HashSet<Kind>,
+}
+
+fn gauge(count: usize) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
 }
 
 impl Pipeline {
@@ -73,7 +83,8 @@ impl Pipeline {
         admin: EngineRequests,
     ) -> anyhow::Result<Self> {
         let (update_sender, updates) = mpsc::channel(BATCH);
-        watches::start(runtime, &scope::limit(runtime, settings.watched_namespaces.as_ref(), update_sender));
+        let restarts =
+            watches::start(runtime, &scope::limit(runtime, settings.watched_namespaces.as_ref(), update_sender));
 
         let (notify, notices) = mpsc::unbounded_channel();
         let notify_of_record = notify.clone();
@@ -87,15 +98,28 @@ impl Pipeline {
         let custom_filters = CustomFilters::watch(runtime, settings.extensions.kinds(), move |id, filter| {
             let _ = notify_of_filter.send(Notice::CustomFilter(id, filter));
         });
+        let (records, notify_of_list) = (dns.synced(), notify.clone());
+        tokio::spawn(async move {
+            records.await;
+            let _ = notify_of_list.send(Notice::Listed(Input::DnsRecords));
+        });
+        let (filters, notify_of_list) = (custom_filters.clone(), notify.clone());
+        tokio::spawn(async move {
+            filters.synced().await;
+            let _ = notify_of_list.send(Notice::Listed(Input::CustomFilters));
+        });
         let metrics = Metrics::register(runtime, &hub);
         let mut engine = settings.extensions.engine(&settings.controller_name);
         engine.remember_rules();
+        let catch_up = CatchUp::new(runtime, &hub);
         Ok(Self {
             engine,
             renderer: Renderer::new(options, &settings.extensions, installed_rate_limit_service(runtime.namespace()))?,
             custom_filters,
             admin,
-            catch_up: CatchUp::new(runtime, &hub),
+            startup: Startup::new(runtime, settings.extensions.extensions.patch_policies),
+            order: Order::new(runtime, &settings.controller_name, catch_up.lag.clone(), restarts),
+            catch_up,
             credentials: Credentials::new(runtime.client()),
             gateways: Gateways::default(),
             ownership: Ownership::new(&settings.revision),
@@ -108,25 +132,21 @@ impl Pipeline {
             updates,
             notices,
             leading: runtime.elect_for(&format!("portico-control-plane-{}", settings.revision), settings.lease_owner()),
-            never_listed: Kind::ALL.iter().map(|kind| (*kind, runtime.not_ready(&format!("{kind} watch")))).collect(),
             unconfirmed: HashMap::new(),
-            starting: Some(runtime.not_ready("first translation")),
+            catching_up: HashSet::new(),
         })
     }
 
+    /// Nothing in this loop waits for the API server or the extension server. Their answers are events like any other.
     pub async fn run(mut self) -> anyhow::Result<()> {
-        self.dns.synced().await;
         for gateway in self.proxy_headers.synced().await {
             self.take_notice(Notice::ProxyHeader(gateway));
-        }
-        for filter in self.custom_filters.synced().await {
-            self.engine.apply(Object::CustomFilter(Box::new(filter)));
         }
         let (mut rejections, mut answers) = (self.hub.rejections(), self.hub.proxies());
         let mut batch = Vec::new();
         loop {
-            let is_working = self.is_consistent();
-            let retry_at = self.credentials.retry_at().into_iter().chain(self.renderer.retry_at()).min();
+            let is_working = self.startup.has_published() && self.catch_up.is_consistent();
+            let wake_at = if is_working { self.renderer.retry_at() } else { self.startup.deadline() };
             tokio::select! {
                 changed = self.leading.changed() => {
                     // The election ends only at shutdown.
@@ -143,33 +163,70 @@ impl Pipeline {
                     self.renderer.learn_from(&self.hub);
                 }
                 Some(reply) = self.admin.recv() => drop(reply.send(self.engine.unsettled_copy())),
-                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if is_working && retry_at.is_some() => {}
-                () = self.statuses.progress(), if is_working && self.starting.is_none() => {}
+                () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
+                () = self.order.progress() => {}
+                () = self.credentials.progress() => {}
+                () = self.renderer.answered() => {}
+                () = self.statuses.progress(), if is_working && self.startup.is_serving() => {}
                 () = self.catch_up.changed() => {}
             }
             self.catch_up.refresh();
-            let began = Instant::now();
+            let mut began = Instant::now();
             batch.drain(..).for_each(|update| self.take_update(update));
-            if self.is_consistent() {
+            if self.startup.has_inputs() && self.settle(&mut began) && self.catch_up.is_consistent() {
                 self.translate(began).await;
             }
         }
     }
 
-    fn is_consistent(&self) -> bool {
-        self.never_listed.is_empty() && self.catch_up.is_consistent()
+    /// Gives the engine all whose turn has come, and moves `began` back to when the first of that arrived. Returns
+    /// whether the result may be published.
+    fn settle(&mut self, began: &mut Instant) -> bool {
+        // A Secret that is not read yet must not look unusable to proxies that have it from another replica.
+        let lacks_credentials = |this: &Self| !this.startup.has_published() && this.credentials.has_unread();
+        if self.credentials.take_results(&mut self.engine) {
+            self.order.credentials_arrived();
+            if lacks_credentials(self) {
+                return false;
+            }
+        }
+        self.credentials.settle(&mut self.engine);
+        self.order.begin();
+        let Released { changes, first_arrival } = self.order.release(&self.engine, &mut self.credentials);
+        if let Some(arrival) = first_arrival {
+            *began = arrival;
+            for (id, object) in changes {
+                if has_status(id.kind) {
+                    self.statuses.touch(id.clone());
+                }
+                self.set(id, object);
+            }
+            for id in self.order.take_obsolete(&self.engine) {
+                self.set(id, None);
+            }
+        }
+        self.credentials.settle(&mut self.engine);
+        self.finish_lists();
+        self.metrics.held_changes.set(gauge(self.order.held_count()));
+        self.metrics.kept_objects.set(gauge(self.order.kept_count()));
+        self.order.has_started() && !lacks_credentials(self)
     }
 
     async fn translate(&mut self, began: Instant) {
-        self.credentials.settle(&mut self.engine, self.starting.is_some()).await;
-        // A Secret that could not be read must not look missing to proxies that already have it from another replica.
-        if self.starting.is_some() && self.credentials.retry_at().is_some() {
-            return;
-        }
+        self.startup.before_publishing(&self.engine, &self.statuses);
+        let completed = self.startup.take_completed();
+        self.ownership.withhold(self.startup.withheld());
+        self.metrics.withheld_gateways.set(gauge(self.startup.withheld().len()));
         self.publish(began).await;
+        for gateway in completed {
+            self.hub.publish(gateway.clone(), self.renderer.snapshot(&gateway).cloned());
+        }
         self.catch_up.published();
-        if self.starting.take().is_some() {
-            tracing::info!(gateways = self.engine.gateways().count(), "serving");
+        if !self.startup.is_serving() {
+            if self.renderer.awaits_first_answer() {
+                return;
+            }
+            self.startup.begin_serving(&self.engine);
         }
 
         let mut patches_outdated = false;
@@ -187,16 +244,21 @@ impl Pipeline {
         }
         self.engine.take_status_changes().into_iter().for_each(|id| self.statuses.touch(id));
         self.ownership.take_gained(&self.engine).into_iter().for_each(|id| self.statuses.touch(id));
-        let (engine, gateways, dns, ownership) = (&self.engine, &self.gateways, &self.dns, &self.ownership);
+        let (engine, gateways, ownership, order) = (&self.engine, &self.gateways, &self.ownership, &self.order);
+        let dns = if self.startup.lacks(Input::DnsRecords) { None } else { Some(&self.dns) };
         self.statuses.flush(
-            |id| wanted_status(engine, gateways, dns, id).filter(|_| !ownership.is_elsewhere(engine, id)),
+            |id| {
+                let is_due = !order.holds(id) && !ownership.is_elsewhere(engine, id);
+                if is_due { wanted_status(engine, gateways, dns, id) } else { None }
+            },
             |id, reference| ownership.leads_elsewhere(engine, id, reference),
         );
     }
 
     async fn publish(&mut self, began: Instant) {
-        let changed = self.renderer.update(&mut self.engine).await;
-        self.metrics.failing_extensions.set(self.renderer.failing_gateways().try_into().unwrap_or(i64::MAX));
+        let mut changed = self.renderer.advance(&mut self.engine);
+        changed.retain(|(gateway, snapshot)| snapshot.is_none() || !self.startup.withheld().contains(gateway));
+        self.metrics.failing_extensions.set(gauge(self.renderer.failing_gateways()));
         if !changed.is_empty() {
             self.metrics.translation_seconds.observe(began.elapsed().as_secs_f64());
             changed.into_iter().for_each(|(gateway, snapshot)| self.hub.publish_since(gateway, snapshot, began.into()));
@@ -214,65 +276,19 @@ impl Pipeline {
             }
             Notice::CustomFilter(_, Some(filter)) => self.engine.apply(Object::CustomFilter(Box::new(filter))),
             Notice::CustomFilter(id, None) => self.engine.remove(&id),
+            Notice::Listed(input) => {
+                self.startup.listed(input);
+                // The first of them may have come before anything listened.
+                if input == Input::CustomFilters {
+                    for filter in self.custom_filters.all() {
+                        self.engine.apply(Object::CustomFilter(Box::new(filter)));
+                    }
+                }
+                self.statuses.touch_where(|_| true);
+            }
             Notice::DnsRecord { hostname } => {
                 self.dns.naming(&hostname).into_iter().for_each(|id| self.statuses.touch(id))
             }
-        }
-    }
-
-    fn take_update(&mut self, update: Update) {
-        match update {
-            Update::Interrupted(kind) => self.catch_up.lag.interrupted(kind),
-            Update::Listing(kind, resource) => {
-                self.catch_up.lag.listing(kind);
-                let held = self.engine.ids().filter(|id| id.kind == kind).map(|id| id.key.clone());
-                self.unconfirmed.insert(kind, held.collect());
-                match resource {
-                    Some(resource) => self.statuses.served.insert(kind, resource),
-                    None => self.statuses.served.remove(&kind),
-                };
-                if kind == Kind::ListenerSet {
-                    self.statuses.touch_where(|kind| kind == Kind::Gateway);
-                }
-            }
-            Update::Listed(kind) => {
-                self.never_listed.remove(&kind);
-                self.catch_up.listed(kind);
-                for key in self.unconfirmed.remove(&kind).unwrap_or_default() {
-                    self.set(ObjectId::new(kind, key), None);
-                }
-            }
-            Update::Applied(kind, raw) => self.set(raw.id(kind), Some(&raw)),
-            Update::Deleted(id) => self.set(id, None),
-        }
-    }
-
-    fn set(&mut self, id: ObjectId, raw: Option<&Raw>) {
-        let listed = self.unconfirmed.get_mut(&id.kind).map(|keys| keys.remove(&id.key)).is_some();
-        if is_credential(id.kind) {
-            return self.credentials.observe(id, raw.map(Raw::version));
-        }
-        self.renderer.touch(&id);
-        let object = raw.and_then(|raw| read(&id, raw));
-        match (id.kind, &object) {
-            (Kind::Gateway, _) => {
-                self.gateways.observe_gateway(&id.key, raw);
-                self.ownership.observe_gateway(&id.key, raw);
-            }
-            (_, Some(Object::EndpointSlice(slice))) => self.gateways.observe_slice(&id.key, Some(slice)),
-            (Kind::EndpointSlice, _) => self.gateways.observe_slice(&id.key, None),
-            _ => {}
-        }
-        match raw.filter(|_| object.is_some()) {
-            Some(raw) if has_status(id.kind) => self.statuses.observe(&id, raw, listed),
-            _ => self.statuses.forget(&id),
-        }
-        for other in self.dns.observe(&id, self.engine.get(&id), object.as_ref()) {
-            self.statuses.touch(other);
-        }
-        match object {
-            Some(object) => self.engine.apply(object),
-            None => self.engine.remove(&id),
         }
     }
 }
@@ -283,11 +299,18 @@ fn read(id: &ObjectId, raw: &Raw) -> Option<Object> {
     read.inspect_err(|error| tracing::warn!(object = %id, %error, "cannot read an object")).ok()
 }
 
-/// The engine's status, and as JSON with `DNSReady` added.
-fn wanted_status(engine: &Engine, gateways: &Gateways, dns: &DnsStatus, id: &ObjectId) -> Option<(Status, Value)> {
+/// The engine's status, and as JSON with `DNSReady` added once the records are known.
+fn wanted_status(
+    engine: &Engine,
+    gateways: &Gateways,
+    dns: Option<&DnsStatus>,
+    id: &ObjectId,
+) -> Option<(Status, Value)> {
     let Some(status) = engine.status(id) else { return orphan_status(engine, id) };
     let mut wanted = json!(status);
-    dns.add(engine, gateways, id, &status, &mut wanted);
+    if let Some(dns) = dns {
+        dns.add(engine, gateways, id, &status, &mut wanted);
+    }
     Some((status, wanted))
 }
 

@@ -1,0 +1,65 @@
+//! Policies and parameters that stay in force although they are deleted, because nobody asked to lift them.
+
+use std::collections::{BTreeMap, HashSet};
+
+use portico_routing::api::Object;
+use portico_routing::{Engine, ObjectId};
+
+use super::is_policy;
+use super::needs::namespace_id;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    DefinitionDeleted,
+    /// Kubernetes empties a namespace in no particular order, so a policy may go before its route.
+    NamespaceDeleted,
+}
+
+#[derive(Default)]
+pub struct Kept(BTreeMap<ObjectId, Cause>);
+
+impl Kept {
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn insert(&mut self, id: ObjectId, cause: Cause) {
+        if cause == Cause::DefinitionDeleted {
+            tracing::warn!(object = %id, "it went with its CRD, and stays in force until it is replaced");
+        }
+        self.0.insert(id, cause);
+    }
+
+    /// An object of that name exists again.
+    pub fn remove(&mut self, id: &ObjectId) {
+        self.0.remove(id);
+    }
+
+    /// Those whose targets are all gone, or all have another policy of the kind.
+    pub fn take_obsolete(&mut self, engine: &Engine) -> Vec<ObjectId> {
+        if self.0.is_empty() {
+            return Vec::new();
+        }
+        let live = engine.ids().filter(|id| is_policy(id.kind) && !self.0.contains_key(id));
+        let taken_over: HashSet<_> =
+            live.flat_map(|id| targets(engine, id).into_iter().map(|target| (id.kind, target))).collect();
+        let is_obsolete = |id: &ObjectId, cause: &mut Cause| {
+            // While the namespace lasts, a route that is made again needs its policy again.
+            let is_final = *cause == Cause::NamespaceDeleted || engine.get(&namespace_id(id.key.namespace())).is_none();
+            let needs_it = |target: (ObjectId, Option<&str>)| {
+                let is_gone = is_final && engine.get(&target.0).is_none();
+                !is_gone && !taken_over.contains(&(id.kind, target))
+            };
+            is_policy(id.kind) && !targets(engine, id).into_iter().any(needs_it)
+        };
+        self.0.extract_if(.., is_obsolete).map(|(id, _)| id).collect()
+    }
+}
+
+fn targets<'a>(engine: &'a Engine, policy: &ObjectId) -> Vec<(ObjectId, Option<&'a str>)> {
+    match engine.get(policy) {
+        Some(Object::Policy(policy)) => policy.targets().collect(),
+        Some(Object::BackendTlsPolicy(policy)) => policy.targets().collect(),
+        _ => Vec::new(),
+    }
+}
