@@ -28,8 +28,8 @@ tests:
       - series: 'envoy_http_downstream_rq_xx{component="portico-proxy", envoy_http_conn_manager_prefix="portico_status", envoy_response_code_class="2"}'
         values: 0+1000x70
     promql_expr_test:
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 65m, exp_samples: [{labels: "{}", value: 14}]}
-      - {expr: 'count(count by (alertname) (ALERTS{alertstate="firing"}))', eval_time: 65m, exp_samples: [{labels: "{}", value: 14}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 65m, exp_samples: [{labels: "{}", value: 15}]}
+      - {expr: 'count(count by (alertname) (ALERTS{alertstate="firing"}))', eval_time: 65m, exp_samples: [{labels: "{}", value: 15}]}
   - interval: 1m
     input_series:
       - {series: 'portico_leader{pod="a"}', values: 0+0x70}
