@@ -62,7 +62,8 @@ async fn the_shared_gateway_example_serves_each_team_by_name_and_keeps_the_teams
             answer.as_ref().is_ok_and(|it| it.1.contains(&format!("\"{namespace}\"")))
         };
         eventually("the team's own site", async || check(page(&format!("http://{hostname}/")).await, is_the_teams))
-            .await;
+            .await
+            .unwrap();
         assert_eq!(status_of(hostname, "/admin").await, Ok(403));
     }
     wait_claims(&test, "$NS-gateways", &[&format!("{blog} $NS-blog"), &format!("{shop} $NS-shop")]).await;
@@ -104,7 +105,7 @@ spec:
         assert!(matches!(status, Ok(403 | 500)), "{status:?}");
         check(status, |status| *status == Ok(500))
     };
-    eventually("the rule to fail", closed).await;
+    eventually("the rule to fail", closed).await.unwrap();
     test.wait_condition_at("HTTPRoute", "$NS-shop/site", PARENT, "Programmed=False/SecurityPolicyRequired").await;
 }
 
