@@ -90,6 +90,8 @@ impl Scene {
         }))
         .await;
         test.bind_zone(json!({"controllerName": portico.controller_name, "driftCheckSeconds": 2})).await;
+        // As docs/upgrades.md says to after a rollback: the release does not know a DNSZone's finalizer.
+        test.defer(r#"patch dnszone $NS --type merge --patch {"metadata":{"finalizers":null}}"#);
 
         let (app, authorizer) = (Server::answering("ok").await, Server::slow_authorizer().await);
         for (name, server) in [("app", &app), ("other", &app), ("authorizer", &authorizer)] {
