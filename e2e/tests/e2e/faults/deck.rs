@@ -1,6 +1,7 @@
 //! The faults. Each strikes after a random delay, and has ended when it returns.
 
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -30,14 +31,14 @@ macro_rules! faults {
 faults! {
     OperatorKilled, OperatorKilledAfterDnsWrite, ControlPlaneLeaderKilled, ControlPlaneKilled,
     OperatorFrozen, ControlPlaneLeaderFrozen,
-    ApiRestarts, ApiUnreachable, ApiThrottles, ApiConflicts, WatchesExpire, ListsFail,
-    ProxiesCutOff, ProxyRestartsInOutage, ProxiesMeetReplicaBehind, ProxyNeverReads,
+    ApiRestarts, ApiUnreachable, ApiThrottles, ApiConflicts, WatchesExpire, ListsFail, OneKindStalls,
+    ProxiesCutOff, ProxyRestartsInOutage, ProxiesMeetReplicaBehind, ProxyNeverReads, ProxiesRolled,
     DnsDown, DnsThrottles, DnsLosesReplies, DnsCredentialsRevoked, CertificateRenewed, XdsAuthorityReplaced,
     OwnedObjectsEdited, OwnedObjectsDeleted, DnsRecordsDeleted, ControlPlaneObjectsDeleted, NamespaceDeleted,
 }
 
 impl Fault {
-    /// Whether the operator and the control plane keep running, as a soak needs.
+    /// Whether the operator, the control plane and the proxies of `steady` keep running, as a soak needs.
     pub fn spares_processes(self) -> bool {
         use Fault::*;
         !matches!(
@@ -48,12 +49,16 @@ impl Fault {
                 | ControlPlaneKilled
                 | ProxyRestartsInOutage
                 | ProxiesMeetReplicaBehind
+                | ProxiesRolled
                 | ControlPlaneObjectsDeleted
         )
     }
 
     /// Says whether it found something to strike: another fault may have got there first.
     pub async fn strike(self, scene: &Scene, mut random: Rng) -> bool {
+        if self == Self::ProxiesRolled {
+            scene.is_rolling.store(true, Ordering::Relaxed);
+        }
         sleep(Duration::from_millis(random.u64(..5000))).await;
         let (test, fake) = (&scene.test, &scene.zones.fakes[random.usize(..scene.zones.fakes.len())]);
         let replicas = async || scene.portico.pods(test, "control-plane").await;
@@ -67,8 +72,8 @@ impl Fault {
                 let is_status = |call: &Call| call.path.contains("/dns") && call.path.ends_with("/status");
                 let before = scene.zones.writes();
                 let _rule = scene.front.rule(move |call| is_status(call).then_some(Verdict::Refuse(500)));
-                let idle = async || Vec::from_iter((scene.zones.writes() == before).then(String::new));
-                until_nothing(OUTAGE, idle).await.is_empty() && kill(scene, scene.leader("operator").await).await
+                within_an_outage(async || scene.zones.writes() != before).await
+                    && kill(scene, scene.leader("operator").await).await
             }
             Self::OperatorFrozen => freeze(scene.leader("operator").await).await,
             Self::ControlPlaneLeaderFrozen => freeze(scene.leader("control-plane").await).await,
@@ -82,12 +87,23 @@ impl Fault {
             // The churn deletes objects meanwhile.
             Self::WatchesExpire => impose(scene, |call| call.is_watch.then_some(Verdict::Close)).await,
             Self::ListsFail => {
-                let plural = ["gateways", "httproutes", "endpointslices", "services", "dnsrecords"][random.usize(..5)];
+                let plurals =
+                    ["gateways", "httproutes", "securitypolicies", "endpointslices", "services", "dnsrecords"];
+                let plural = random.choice(plurals).unwrap();
                 let _lists = scene.front.rule(move |call| call.lists(plural).then_some(Verdict::Refuse(500)));
                 let watches = scene.front.rule(move |call| call.is_watch.then_some(Verdict::Close));
                 sleep(Duration::from_millis(500)).await;
                 drop(watches);
                 sleep(OUTAGE).await;
+                true
+            }
+            // News of a route then comes long before or long after news of its policy.
+            Self::OneKindStalls => {
+                for plural in ["/securitypolicies", "/httproutes"] {
+                    let reads_it = move |call: &Call| !call.is_write() && call.path.ends_with(plural);
+                    let _rule = scene.front.rule(move |call| reads_it(call).then_some(Verdict::Stall));
+                    sleep(OUTAGE / 3).await;
+                }
                 true
             }
 
@@ -109,6 +125,10 @@ impl Fault {
                 has_struck
             }
             Self::ProxyNeverReads => freeze(random.choice(scene.proxies("victim").await)).await,
+            Self::ProxiesRolled => {
+                scene.begin_rollout().await;
+                true
+            }
 
             Self::DnsDown | Self::DnsThrottles | Self::DnsLosesReplies => {
                 let fault = match self {
@@ -217,23 +237,30 @@ async fn cut_off(scene: &Scene, proxies: &[Value]) -> bool {
     let Some(service) = scene.test.list_in(&scene.portico.namespace, "Service", selector).await.pop() else {
         return false;
     };
+    let mut has_struck = false;
     for (verb, pause) in [("add", OUTAGE), ("del", Duration::ZERO)] {
         for proxy in proxies {
             let command = format!("ip route {verb} {} dev lo", service["spec"]["clusterIP"].as_str().unwrap());
-            scene.in_network_of(proxy, &command).await.unwrap();
+            // A rollout may have ended the Pod.
+            has_struck |= scene.in_network_of(proxy, &command).await.is_ok();
         }
         sleep(pause).await;
     }
-    true
+    has_struck
+}
+
+/// Whether `condition` comes to hold in that time.
+async fn within_an_outage(mut condition: impl AsyncFnMut() -> bool) -> bool {
+    until_nothing(OUTAGE, async || if condition().await { Vec::new() } else { vec![String::new()] }).await.is_empty()
 }
 
 async fn delete_a_namespace(scene: &Scene) -> bool {
     let (test, (name, hostname)) = (&scene.test, scene.fresh("doomed"));
     let namespace = format!("{}-{name}", test.namespace);
     test.apply(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}")).await;
-    for object in scene.small_gateway(&namespace, &name, &hostname) {
+    for object in scene.small_gateway(&namespace, &name, &hostname, "no-pods") {
         test.try_apply(&object).await.unwrap();
     }
-    until_nothing(OUTAGE, async || Vec::from_iter((!scene.zones.has(&hostname)).then(String::new))).await;
+    within_an_outage(async || scene.zones.has(&hostname)).await;
     test.try_delete("Namespace", &namespace).await.unwrap()
 }

@@ -1,8 +1,11 @@
 //! Seeded schedules of faults, under traffic and churn. docs/faults.md describes them.
 
+mod backends;
 mod churn;
 mod deck;
 mod growth;
+mod protected;
+mod rival;
 mod scene;
 mod settled;
 mod soak;
@@ -10,6 +13,7 @@ mod traffic;
 mod zones;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -20,8 +24,6 @@ use self::scene::Scene;
 
 /// How many faults overlap.
 const ROUND: usize = 7;
-const CHECKS: [&str; 6] =
-    ["failed_requests", "foreign_records_changed", "records_lost", "leaked_objects", "unconverged", "writes_at_rest"];
 
 fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
     let text = std::env::var(name).ok().filter(|text| !text.is_empty())?;
@@ -56,17 +58,17 @@ async fn play(
         }
         let (alone, together): (Vec<_>, Vec<_>) =
             pile.split_off(pile.len().saturating_sub(ROUND)).into_iter().partition(|it| *it == Fault::ApiRestarts);
-        eprintln!("after {} faults: {together:?} {alone:?}", struck.values().sum::<usize>());
+        eprintln!("{} after {} faults: {together:?} {alone:?}", jiff::Timestamp::now(), struck.values().sum::<usize>());
         // The other faults need the API server to strike.
-        for group in [together, alone] {
+        for group in [together, alone].into_iter().filter(|group| !group.is_empty()) {
             let strikes = group.iter().map(|fault| fault.strike(scene, random.fork()));
             for (fault, _) in group.iter().zip(join_all(strikes).await).filter(|(_, has_struck)| *has_struck) {
                 *struck.entry(format!("{fault:?}")).or_default() += 1;
             }
-        }
-        let stuck = scene.recover().await;
-        if !stuck.is_empty() {
-            return (struck, stuck);
+            let stuck = scene.recover().await;
+            if !stuck.is_empty() {
+                return (struck, stuck);
+            }
         }
     }
     (struck, Vec::new())
@@ -90,7 +92,7 @@ async fn a_schedule_of_faults_loses_no_request_and_no_record() {
     };
     let mut samples = soak::Samples::default();
     let sampling = async { if minutes.is_some() { samples.keep(&scene).await } else { std::future::pending().await } };
-    let (struck, stuck) = churn::during(&scene, async {
+    let ((struck, stuck), contested) = churn::during(&scene, async {
         tokio::select! {
             played = play(&scene, seed, &deck, enough) => played,
             () = sampling => unreachable!(),
@@ -98,16 +100,30 @@ async fn a_schedule_of_faults_loses_no_request_and_no_record() {
     })
     .await;
     let settled = settled::examine(&scene, sabotage).await;
-    let (requests, failures) = traffic.finish().await;
+    let (seen, regressions) = traffic.finish().await;
     let (foreign, lost) = scene.zones.damage();
 
-    let found = [failures, foreign, lost, settled.leaked, [stuck, settled.unconverged].concat(), settled.writes];
+    let found = [
+        ("failed_requests", seen.failed),
+        ("unprotected_responses", seen.unprotected),
+        ("wrong_dns_answers", [scene.zones.misdirected(), seen.wrong_dns_answers].concat()),
+        ("foreign_records_changed", foreign),
+        ("records_lost", lost),
+        ("leaked_objects", settled.leaked),
+        ("unconverged", [stuck, settled.unconverged].concat()),
+        ("writes_at_rest", settled.writes),
+    ];
     let mut report = json!({
-        "seed": seed, "seconds": started.elapsed().as_secs(), "requests": requests,
+        "seed": seed, "seconds": started.elapsed().as_secs(), "requests": seen.sent,
         "faults_injected": struck.values().sum::<usize>(), "faults": struck,
+        "backends_removed": scene.backends.removed.load(Ordering::Relaxed), "names_contested": contested,
+        "new_route_regressions": regressions,
     });
-    for (name, cases) in CHECKS.iter().zip(&found) {
-        (report[name], report["examples"][name]) = (cases.len().into(), cases[..cases.len().min(20)].into());
+    eprintln!("faults_injected: {}", report["faults_injected"]);
+    for (name, cases) in &found {
+        eprintln!("{name}: {}", cases.len());
+        report[name] = cases.len().into();
+        report["examples"][name] = cases[..cases.len().min(20)].into();
     }
     if minutes.is_some() {
         report["soak"] = samples.report();
@@ -115,9 +131,6 @@ async fn a_schedule_of_faults_loses_no_request_and_no_record() {
     if let Some(file) = setting::<String>("REPORT") {
         std::fs::write(file, format!("{report:#}\n")).unwrap();
     }
-    for name in ["faults_injected"].iter().chain(&CHECKS) {
-        eprintln!("{name}: {}", report[name]);
-    }
-    assert!(found.iter().all(|cases| cases.is_empty() != sabotage), "{:#}", report["examples"]);
+    assert!(found.iter().all(|(_, cases)| cases.is_empty() != sabotage), "{:#}", report["examples"]);
     assert_eq!(samples.growing(), [""; 0]);
 }

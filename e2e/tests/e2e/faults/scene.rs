@@ -2,20 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
-use super::traffic::{self, Backends};
-use super::until_nothing;
+use super::backends::Backends;
 use super::zones::Zones;
+use super::{protected, traffic, until_nothing};
 use crate::harness::*;
 
 /// Longer than any back-off, lease and Pod start in a row.
 pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const GATEWAY_NAME: &str = "gateway.networking.k8s.io/gateway-name";
+/// A change to this annotation of a Gateway's `infrastructure` rolls its Pods.
+const ROLLOUT: &str = "example.com/rollout";
 
 pub struct Scene {
     /// First, since its clean-up needs the rest.
@@ -27,12 +30,16 @@ pub struct Scene {
     pub authority: CertifiedIssuer<'static, KeyPair>,
     /// The hostnames of the routes that come and go, for as long as each is there.
     pub passing: Arc<Mutex<BTreeSet<String>>>,
+    /// The addresses of the proxies of `steady` that are in use.
+    pub serving: Arc<Mutex<Vec<IpAddr>>>,
+    /// From before a rollout of those until the recovery after it.
+    pub is_rolling: AtomicBool,
     serial: AtomicUsize,
 }
 
 impl Scene {
-    /// The proxies of `steady` run throughout, and no request to them may fail. Those of `victim` are killed and
-    /// frozen, and must never give a wrong answer.
+    /// The proxies of `steady` end only by a rollout, and no request to them may fail. Those of `victim` are killed
+    /// and frozen, and must never give a wrong answer.
     pub async fn start() -> Self {
         let (test, portico, front) = Test::start_behind_front("faults").await;
         let mut authority = CertificateParams::default();
@@ -43,6 +50,8 @@ impl Scene {
             backends: Backends::start().await,
             authority: CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap(),
             passing: Arc::default(),
+            serving: Arc::default(),
+            is_rolling: AtomicBool::new(false),
             serial: AtomicUsize::new(0),
             test,
             portico,
@@ -56,14 +65,11 @@ impl Scene {
             .await;
         test.backend("app").await;
         scene.renew_certificate().await;
-        let tls = json!({"certificateRefs": [{"name": "site"}]});
-        let listeners = json!([
-            {"name": "http", "protocol": "HTTP", "port": 80},
-            {"name": "https", "protocol": "HTTPS", "port": 443, "tls": tls},
-        ]);
-        test.gateway("steady", json!({"listeners": listeners})).await;
+        let draining = json!({"proxy": {"drain": {"delaySeconds": 8, "timeoutSeconds": 30}}});
+        let infrastructure = test.parameters("steady", draining).await;
+        test.gateway("steady", json!({"listeners": listeners(None), "infrastructure": infrastructure})).await;
         test.gateway("victim", json!({})).await;
-        for object in [scene.backend("moving", 0), scene.backend("grpc", 2)].concat() {
+        for object in scene.backends.services() {
             test.try_apply(&object).await.unwrap();
         }
         for (kind, name, gateway, backend) in [
@@ -78,6 +84,7 @@ impl Scene {
             hostnames.iter().filter(|_| name != "taken").for_each(|it| scene.zones.want(it, gateway));
             test.try_apply(&route(kind, name, gateway, &hostnames, backend)).await.unwrap();
         }
+        protected::create(&scene).await;
         assert_eq!(scene.recover().await, [""; 0]);
         scene
     }
@@ -85,6 +92,7 @@ impl Scene {
     /// The tests may run without root, and some faults need it.
     async fn start_toolbox(&self) {
         self.test.defer("delete namespace $NS-tools --wait=false");
+        self.test.defer("delete gateways,dnsrecords --all --namespace $NS-tools --timeout=30s");
         let manifests = "
 {apiVersion: v1, kind: Namespace, metadata: {name: $NS-tools}}
 ---
@@ -121,27 +129,16 @@ spec:
         (name, hostname)
     }
 
-    /// A Service, and an EndpointSlice for one of the [`Backends`].
-    pub fn backend(&self, name: &str, which: usize) -> [Value; 2] {
-        let spec = json!({"clusterIP": "None", "ports": [{"port": 8080}]});
-        let slice = json!({
-            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
-            "metadata": {"name": name, "labels": {"kubernetes.io/service-name": name}},
-            "ports": [{"name": "", "port": self.backends.ports[which]}], "endpoints": [{"addresses": [node_ip()]}],
-        });
-        [json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}), slice]
-    }
-
     /// With a name in DNS and no Pods, and the parameters that say so.
-    pub fn small_gateway(&self, namespace: &str, name: &str, hostname: &str) -> [Value; 2] {
+    pub fn small_gateway(&self, namespace: &str, name: &str, hostname: &str, parameters_name: &str) -> [Value; 2] {
         let parameters = json!({
             "apiVersion": "portico.dev/v1", "kind": "GatewayParameters",
-            "metadata": {"name": "no-pods", "namespace": namespace}, "spec": {"proxy": {"replicas": 0}},
+            "metadata": {"name": parameters_name, "namespace": namespace}, "spec": {"proxy": {"replicas": 0}},
         });
         let spec = json!({
             "gatewayClassName": self.test.class,
             "listeners": [{"name": "http", "protocol": "HTTP", "port": 80, "hostname": hostname}],
-            "infrastructure": {"parametersRef": {"group": "portico.dev", "kind": "GatewayParameters", "name": "no-pods"}},
+            "infrastructure": {"parametersRef": {"group": "portico.dev", "kind": "GatewayParameters", "name": parameters_name}},
         });
         let metadata = json!({"name": name, "namespace": namespace});
         let gateway = json!({"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway", "metadata": metadata, "spec": spec});
@@ -155,6 +152,20 @@ spec:
         let files = json!({"tls.crt": certificate.pem(), "tls.key": key.serialize_pem()});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "site"}, "stringData": files});
         self.test.try_apply(&secret).await.unwrap();
+    }
+
+    /// Has the proxies of `steady` replaced. [`recover`](Self::recover) waits for that.
+    pub async fn begin_rollout(&self) {
+        let infrastructure = json!({"annotations": {ROLLOUT: self.fresh("rollout").0}});
+        self.test.patch("Gateway", "steady", json!({"spec": {"infrastructure": infrastructure}})).await;
+    }
+
+    /// The proxies of `steady` that a rollout has yet to replace.
+    async fn outdated_proxies(&self) -> Vec<String> {
+        let wanted = self.test.get("Gateway", "steady").await["spec"]["infrastructure"]["annotations"][ROLLOUT].clone();
+        let pods = self.proxies("steady").await;
+        let outdated = pods.iter().filter(|pod| is_ready(pod) && pod["metadata"]["annotations"][ROLLOUT] != wanted);
+        outdated.map(|pod| format!("{} has not been replaced", key(pod))).collect()
     }
 
     pub async fn proxies(&self, gateway: &str) -> Vec<Value> {
@@ -188,6 +199,7 @@ spec:
         let mut attempts = 0;
         let missing = until_nothing(PATIENCE, async || {
             let mut missing = Vec::from_iter((!self.zones.has(&hostname)).then(|| format!("{hostname} is not in DNS")));
+            missing.extend(self.outdated_proxies().await);
             for role in ["operator", "control-plane"] {
                 missing.extend(two_ready(role, &self.portico.pods(&self.test, role).await).err());
             }
@@ -206,6 +218,7 @@ spec:
             missing
         })
         .await;
+        self.is_rolling.store(false, Ordering::Relaxed);
         self.zones.release(&hostname);
         self.test.delete("HTTPRoute", &name).await;
         self.test.delete("HTTPRoute", &second).await;
@@ -216,6 +229,16 @@ spec:
 fn two_ready(what: &str, pods: &[Value]) -> Result<Vec<IpAddr>, String> {
     let ready: Vec<IpAddr> = pods.iter().filter(|pod| is_ready(pod)).filter_map(pod_ip).collect();
     check(ready, |ready| ready.len() == 2).map_err(|ready| format!("{what} has {} ready Pods", ready.len()))
+}
+
+/// Those of `steady`.
+pub fn listeners(passing_port: Option<u16>) -> Vec<Value> {
+    let mut listeners = vec![
+        json!({"name": "http", "protocol": "HTTP", "port": 80}),
+        json!({"name": "https", "protocol": "HTTPS", "port": 443, "tls": {"certificateRefs": [{"name": "site"}]}}),
+    ];
+    listeners.extend(passing_port.map(|port| json!({"name": "passing", "protocol": "HTTP", "port": port})));
+    listeners
 }
 
 pub fn route(kind: &str, name: &str, gateway: &str, hostnames: &[String], backend: &str) -> Value {

@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use super::scene::{PATIENCE, Scene};
 use super::until_nothing;
+use super::zones::BIND;
 use crate::harness::*;
 
 const GENERATED: [&str; 6] = ["Deployment", "Service", "ServiceAccount", "Secret", "PodDisruptionBudget", "DNSRecord"];
@@ -97,6 +98,7 @@ async fn backlog(scene: &Scene) -> Vec<String> {
         ("Gateway", "/status", "Programmed"),
         ("HTTPRoute", "/status/parents/0", "Accepted"),
         ("GRPCRoute", "/status/parents/0", "Accepted"),
+        ("SecurityPolicy", "/status/ancestors/0", "Accepted"),
         ("DNSRecord", "/status", "Published"),
     ] {
         for object in test.list(kind, "").await {
@@ -119,7 +121,7 @@ async fn backlog(scene: &Scene) -> Vec<String> {
 async fn state(scene: &Scene) -> BTreeMap<String, Value> {
     let mut state = BTreeMap::from([("xDS".to_owned(), json!(admin_pages(scene, "/gateways").await))]);
     state.extend(scene.zones.contents().into_iter().map(|(key, values)| (format!("{key:?}"), json!(values))));
-    for kind in GENERATED.into_iter().chain(["Gateway", "HTTPRoute", "GRPCRoute"]) {
+    for kind in GENERATED.into_iter().chain(["Gateway", "HTTPRoute", "GRPCRoute", "SecurityPolicy"]) {
         let is_generated = GENERATED.contains(&kind);
         for mut object in scene.test.list(kind, if is_generated { GATEWAY_UID } else { "" }).await {
             let name = format!("{kind} {}", key(&object));
@@ -150,6 +152,9 @@ async fn sabotage(scene: &Scene) -> Rule {
     assert_eq!(until_nothing(PATIENCE, async || [leaks(scene).await, backlog(scene).await].concat()).await, [""; 0]);
     let (test, zones) = (&scene.test, &scene.zones);
     test.patch("EndpointSlice", "grpc", json!({"endpoints": []})).await;
+    test.delete("SecurityPolicy", "staff").await;
+    zones.fakes[0].state().zone.put(Set::new(&zones.name("moving", 0), "A", 30, ["198.51.100.9"]));
+    nsupdate(&format!("update add {} 30 A 198.51.100.9", zones.name("shop", BIND)));
     zones.fakes[0].state().zone.put(Set::new(&zones.name("www", 0), "A", 300, ["198.51.100.9"]));
     zones.fakes[1].state().zone.remove(&zones.name("steady", 1), "A");
     test.apply("{apiVersion: v1, kind: Secret, metadata: {name: stray, labels: {portico.dev/gateway-uid: gone}}}")

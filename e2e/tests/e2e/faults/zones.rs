@@ -4,11 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Service;
+use kube::ResourceExt;
+use kube::runtime::{WatchStreamExt, watcher};
 use portico_clouds::{Cloud, Fake, Set, Zone};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
+use super::scene::GATEWAY_NAME;
 use crate::harness::*;
+
+/// The number of the zone that the node's resolver answers for.
+pub const BIND: usize = 2;
 
 /// Label, type and value. The last shares its name with a record of Portico's.
 const FOREIGN: [(&str, &str, &str); 3] =
@@ -25,6 +33,10 @@ struct Ledger {
     contents: BTreeMap<String, Contents>,
     foreign_changed: BTreeSet<String>,
     lost: Vec<String>,
+    /// Every address that a wanted name has had, as the name, its Gateway and the address.
+    published: BTreeSet<(String, String, String)>,
+    /// Every address that a load balancer has had, after the name of its Gateway.
+    assigned: BTreeSet<(String, String)>,
 }
 
 impl Ledger {
@@ -38,6 +50,11 @@ impl Ledger {
         let before = self.contents.get(domain).into_iter().flat_map(Contents::keys);
         let gone = before.filter(|key| self.wanted.contains_key(&key.0) && !now.contains_key(key));
         self.lost.extend(gone.map(|key| format!("{} {key:?}", jiff::Timestamp::now())));
+        for ((name, kind), values) in &now {
+            if let ("A" | "AAAA" | "CNAME", Some(gateway)) = (kind.as_str(), self.wanted.get(name)) {
+                self.published.extend(values.iter().map(|value| (name.clone(), gateway.clone(), value.clone())));
+            }
+        }
         self.contents.insert(domain.to_owned(), now);
     }
 }
@@ -47,7 +64,7 @@ pub struct Zones {
     domains: [String; 3],
     pub fakes: Vec<Fake>,
     ledger: Arc<Mutex<Ledger>>,
-    _transfers: JoinSet<()>,
+    _followers: JoinSet<()>,
 }
 
 impl Zones {
@@ -72,12 +89,13 @@ impl Zones {
             fakes.push(fake);
         }
         let additions =
-            FOREIGN.map(|(label, kind, value)| format!("update add {label}.{} 300 {kind} {value}", domains[2]));
+            FOREIGN.map(|(label, kind, value)| format!("update add {label}.{} 300 {kind} {value}", domains[BIND]));
         nsupdate(&additions.join("\n"));
         test.bind_zone(json!({"controllerName": portico.controller_name, "driftCheckSeconds": 5})).await;
-        let mut transfers = JoinSet::new();
-        transfers.spawn(follow_bind(domains[2].clone(), ledger.clone()));
-        Self { domains, fakes, ledger, _transfers: transfers }
+        let mut followers = JoinSet::new();
+        followers.spawn(follow_bind(domains[BIND].clone(), ledger.clone()));
+        followers.spawn(follow_addresses(kube::Api::namespaced(test.client.clone(), &test.namespace), ledger.clone()));
+        Self { domains, fakes, ledger, _followers: followers }
     }
 
     pub fn name(&self, label: &str, zone: usize) -> String {
@@ -128,6 +146,18 @@ impl Zones {
         let ledger = self.ledger.lock().unwrap();
         (ledger.foreign_changed.iter().cloned().collect(), ledger.lost.clone())
     }
+
+    /// The wanted names that ever pointed at an address that their Gateway never had.
+    pub fn misdirected(&self) -> Vec<String> {
+        let ledger = self.ledger.lock().unwrap();
+        let mut found = Vec::new();
+        for (name, gateway, address) in &ledger.published {
+            if !ledger.assigned.contains(&(gateway.clone(), address.clone())) {
+                found.push(format!("{name} pointed at {address}, which is not Gateway {gateway}'s"));
+            }
+        }
+        found
+    }
 }
 
 fn name_for(fake: &Fake) -> String {
@@ -143,6 +173,21 @@ pub async fn store_credentials(test: &Test, fake: &Fake) {
 fn contents(zone: &Zone) -> Contents {
     let values = |set: &Set| set.values().into_iter().map(str::to_owned).collect();
     zone.sets().map(|set| ((set.name.clone(), set.kind.clone()), values(set))).collect()
+}
+
+async fn follow_addresses(services: kube::Api<Service>, ledger: Arc<Mutex<Ledger>>) {
+    let mut changes = watcher(services, watcher::Config::default().labels(GATEWAY_NAME)).touched_objects().boxed();
+    while let Some(change) = changes.next().await {
+        let Ok(service) = change else {
+            // The API server is restarting.
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            continue;
+        };
+        let gateway = service.labels()[GATEWAY_NAME].clone();
+        let ingress = service.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+        let addresses = ingress.into_iter().filter_map(|entry| entry.ip);
+        ledger.lock().unwrap().assigned.extend(addresses.map(|address| (gateway.clone(), address)));
+    }
 }
 
 /// BIND cannot report each change, so its zone is read every second. Other tests have names in it too.
