@@ -23,9 +23,12 @@ const NAMESPACE_BYTES: u64 = 256 * MIB;
 const NAMESPACE_ROUTES: usize = 20_000;
 /// For the patterns of one namespace under one hostname, all of which one request may meet.
 const HOSTNAME_PASSES: u64 = 1024;
-/// This many closed routes of a namespace, the oldest, may take [`DETAILED_BYTES`] each.
+const HOSTNAME_READS: u64 = HOSTNAME_PASSES * weight::READS_PER_PASS;
+/// This many closed routes of a namespace, the oldest, may each take [`DETAILED_BYTES`] and [`DETAILED_READS`].
 const DETAILED_ROUTES: usize = 32;
 const DETAILED_BYTES: u64 = MIB;
+/// Enough for a cached pattern in each of a route's matches.
+const DETAILED_READS: u64 = 128;
 /// What the closed form of any other route may take under each hostname.
 const BRIEF_BYTES: u64 = 2 * weight::HOSTNAME_BYTES;
 
@@ -55,14 +58,14 @@ pub(super) enum RouteDemand {
 pub(super) struct Room {
     bytes: u64,
     /// Under any one of its hostnames.
-    passes: u64,
+    reads: u64,
     /// Heavy clusters, which count once for all the routes of a namespace.
     clusters: Box<[(ClusterId, u64)]>,
 }
 
 impl Room {
     fn of(reader: &Reader<'_>, route: &RouteState) -> Self {
-        let Weight { mut bytes, passes } = weigh_rules(route, weight::of);
+        let Weight { mut bytes, reads } = weigh_rules(route, weight::of);
         let mut upstreams = BTreeMap::new();
         for compiled in forms(route) {
             upstreams.extend(compiled.clusters.iter().map(|(id, upstream)| (id, upstream)));
@@ -73,7 +76,7 @@ impl Room {
         }
         let clusters =
             upstreams.into_iter().map(|(id, upstream)| (id.clone(), weight::of_cluster(reader, id, upstream)));
-        Self { bytes, passes, clusters: clusters.filter(|(_, bytes)| *bytes > 0).collect() }
+        Self { bytes, reads, clusters: clusters.filter(|(_, bytes)| *bytes > 0).collect() }
     }
 
     fn all_bytes(&self) -> u64 {
@@ -89,7 +92,7 @@ impl Room {
                  all its hostnames, and the limit is {limit} MiB"
             ));
         }
-        let passes = self.passes;
+        let passes = self.reads.div_ceil(weight::READS_PER_PASS);
         (passes > HOSTNAME_PASSES).then(|| {
             format!("its patterns may take {passes} passes over a request, and the limit is {HOSTNAME_PASSES}")
         })
@@ -102,7 +105,7 @@ struct Total {
     routes: usize,
     too_large: usize,
     bytes: u64,
-    passes: u64,
+    reads: u64,
 }
 
 impl Total {
@@ -113,7 +116,7 @@ impl Total {
             RouteDemand::Room(room) => {
                 self.routes += 1;
                 self.bytes += room.all_bytes();
-                self.passes += room.passes;
+                self.reads += room.reads;
             }
         }
     }
@@ -125,7 +128,7 @@ impl Total {
             RouteDemand::Room(room) => {
                 self.routes -= 1;
                 self.bytes -= room.all_bytes();
-                self.passes -= room.passes;
+                self.reads -= room.reads;
             }
         }
     }
@@ -134,7 +137,7 @@ impl Total {
         self.routes <= NAMESPACE_ROUTES
             && self.too_large <= DETAILED_ROUTES
             && self.bytes <= NAMESPACE_BYTES
-            && self.passes <= HOSTNAME_PASSES
+            && self.reads <= HOSTNAME_READS
     }
 }
 
@@ -169,7 +172,7 @@ struct Granted<'a> {
     routes: usize,
     bytes: u64,
     clusters: HashSet<&'a ClusterId>,
-    passes: HashMap<(&'a Key, &'a Hostname), u64>,
+    reads: HashMap<(&'a Key, &'a Hostname), u64>,
 }
 
 impl<'a> Granted<'a> {
@@ -179,18 +182,18 @@ impl<'a> Granted<'a> {
         if self.routes == NAMESPACE_ROUTES || bytes > NAMESPACE_BYTES {
             return Err(Shortage::Configuration);
         }
-        if room.passes > 0 {
+        if room.reads > 0 {
             let mut places = BTreeSet::new();
             for attachment in &route.binding.attachments {
                 places.extend(attachment.hostnames.iter().map(|hostname| (&attachment.gateway, hostname)));
             }
             for place @ (_, hostname) in &places {
-                if self.passes.get(place).unwrap_or(&0) + room.passes > HOSTNAME_PASSES {
+                if self.reads.get(place).unwrap_or(&0) + room.reads > HOSTNAME_READS {
                     return Err(Shortage::Passes((*hostname).clone()));
                 }
             }
             for place in places {
-                *self.passes.entry(place).or_default() += room.passes;
+                *self.reads.entry(place).or_default() += room.reads;
             }
         }
         self.routes += 1;
@@ -238,7 +241,7 @@ fn forms(route: &RouteState) -> impl Iterator<Item = &CompiledRoute> {
     route.binding.attachments.iter().map(move |_| variants.next().unwrap_or(&route.compiled))
 }
 
-/// The bytes over all hostnames, and the passes under any one.
+/// The bytes over all hostnames, and the reads under any one.
 fn weigh_rules(route: &RouteState, weigh: impl Fn(&CompiledRoute) -> Weight) -> Weight {
     // Attachments mostly share one form.
     let mut known: HashMap<*const CompiledRoute, Weight> = HashMap::new();
@@ -246,7 +249,7 @@ fn weigh_rules(route: &RouteState, weigh: impl Fn(&CompiledRoute) -> Weight) -> 
     for (attachment, form) in route.binding.attachments.iter().zip(forms(route)) {
         let each = known.entry(std::ptr::from_ref(form)).or_insert_with(|| weigh(form));
         total.bytes += attachment.hostnames.len() as u64 * (weight::HOSTNAME_BYTES + each.bytes);
-        total.passes = total.passes.max(each.passes);
+        total.reads = total.reads.max(each.reads);
     }
     total
 }
@@ -255,9 +258,11 @@ fn weigh_rules(route: &RouteState, weigh: impl Fn(&CompiledRoute) -> Weight) -> 
 fn close(route: &mut RouteState, refusal: &Problem, is_brief: bool) {
     let hostnames: usize = route.binding.attachments.iter().map(|attachment| attachment.hostnames.len()).sum();
     let room = if is_brief { BRIEF_BYTES * hostnames as u64 } else { DETAILED_BYTES };
+    let reads = if is_brief { 0 } else { DETAILED_READS };
     let fits = |detail: &Detail| {
         let weight = weigh_rules(route, |open| weight::of(&closed::route(open, *detail, refusal)));
-        weight.bytes <= room && weight.passes == 0
+        // A widened pattern reads on only where it matches, and then no other is tried.
+        weight.bytes <= room && (weight.reads <= reads || matches!(detail, Detail::Paths))
     };
     let detail = [Detail::Matches, Detail::Paths].into_iter().find(fits).unwrap_or(Detail::CommonStart);
 

@@ -23,6 +23,12 @@ fn peak_mib(run: &Run) -> usize {
     line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() / 1024
 }
 
+async fn heap_mib(run: &Run) -> usize {
+    let sockets = std::fs::read_dir(run.path(".scratch")).unwrap().next().unwrap().unwrap().path();
+    let mut admin = Connection::over(tokio::net::UnixStream::connect(sockets.join("admin-1")).await.unwrap()).await;
+    admin.send(request("admin", "/memory")).await.seen["allocated"].as_str().unwrap().parse::<usize>().unwrap() >> 20
+}
+
 /// A site whose `/large` never ends, and the number of such responses that the backend is still sending.
 async fn endless_site() -> (Value, Arc<()>) {
     static CHUNK: [u8; 1 << 16] = [0; 1 << 16];
@@ -73,6 +79,8 @@ async fn a_client_that_reads_nothing_is_shed_at_the_bound_and_others_are_served(
     let mut stalled = Vec::new();
     for _ in 0..3 * STREAMS / 16 {
         stalled.push(stall(&run, 16).await);
+        // The bound is so small that a fast machine could fill it between two of Envoy's looks at its heap.
+        eventually("the proxy has made room", async || heap_mib(&run).await < BOUND_MIB * 3 / 4).await;
         assert_eq!(bystander.send(request("exact.test", "/")).await.answer(), "app");
     }
 

@@ -72,6 +72,20 @@ fn one_request_meets_only_so_many_slow_patterns_of_a_namespace() {
 }
 
 #[test]
+fn quick_patterns_count_too_when_there_are_thousands() {
+    let quick = |number: usize| {
+        let matches = vec![json!({"path": {"type": "RegularExpression", "value": "/.*a"}}); 128];
+        let spec = json!({"parentRefs": [{"name": "edge"}], "rules": [{"matches": matches}]});
+        object(Kind::HttpRoute, &format!("r{number:02}"), spec)
+    };
+    let mut world = shared_gateway();
+    world.apply((0..65).map(quick));
+
+    assert_eq!(accepted(&world, "default", "r63")["status"], "True");
+    assert_eq!(accepted(&world, "default", "r64")["reason"], "LimitExceeded");
+}
+
+#[test]
 fn only_the_oldest_closed_routes_of_a_namespace_keep_all_their_paths() {
     let closed = |number: usize| {
         let path = |index| json!({"path": {"value": format!("/shop/{index}/{}", "x".repeat(900))}});

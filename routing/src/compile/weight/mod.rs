@@ -31,12 +31,14 @@ const ITEM_BYTES: u64 = 24;
 const INSTRUCTION_BYTES: u64 = 8;
 /// A pattern of no more passes has so few states that RE2 keeps them all, and reads a request only once.
 const CACHED_PASSES: u64 = 8;
+/// That one reading is this many times as fast as a pass.
+pub const READS_PER_PASS: u64 = 8;
 
 #[derive(Clone, Copy, Default)]
 pub struct Weight {
     pub bytes: u64,
-    /// How many times over the patterns that RE2 cannot cache may read one request.
-    pub passes: u64,
+    /// The time that its patterns may take on one request, in readings by a cached pattern.
+    pub reads: u64,
 }
 
 /// Under one hostname.
@@ -44,7 +46,7 @@ pub fn of(route: &CompiledRoute) -> Weight {
     let mut total = Weight::default();
     for weight in route.rules.iter().map(|rule| of_rule(rule)) {
         total.bytes += weight.bytes;
-        total.passes += weight.passes;
+        total.reads += weight.reads;
     }
     total
 }
@@ -56,7 +58,7 @@ pub fn of_rule(rule: &Rule) -> Weight {
     let mut total = Weight::default();
     for condition in rule.matches.iter().map(of_match) {
         total.bytes += action + copies * condition.bytes;
-        total.passes += copies * condition.passes;
+        total.reads += copies * condition.reads;
     }
     total
 }
@@ -83,14 +85,14 @@ fn items<'a>(texts: impl IntoIterator<Item = &'a String>) -> u64 {
 
 fn pattern(text: &str) -> Weight {
     let demand = Demand::of(text).unwrap_or(Demand { instructions: MAX_PROGRAM_SIZE, passes: MAX_PASSES });
-    let passes = if demand.passes > CACHED_PASSES { demand.passes } else { 0 };
-    Weight { bytes: item(text) + demand.instructions * INSTRUCTION_BYTES, passes }
+    let reads = if demand.passes > CACHED_PASSES { demand.passes * READS_PER_PASS } else { demand.passes.min(1) };
+    Weight { bytes: item(text) + demand.instructions * INSTRUCTION_BYTES, reads }
 }
 
 fn of_text(text: &TextMatch) -> Weight {
     match text {
         TextMatch::Regex(text) => pattern(text),
-        TextMatch::Exact(text) => Weight { bytes: item(text), passes: 0 },
+        TextMatch::Exact(text) => Weight { bytes: item(text), reads: 0 },
     }
 }
 
@@ -98,12 +100,12 @@ fn of_match(condition: &Match) -> Weight {
     let mut weight = match &condition.path {
         PathMatch::Regex(text) => pattern(text),
         PathMatch::Exact(path) | PathMatch::Prefix(path) if path.contains('%') => pattern(&super::path_pattern(path)),
-        PathMatch::Exact(path) | PathMatch::Prefix(path) => Weight { bytes: item(path), passes: 0 },
+        PathMatch::Exact(path) | PathMatch::Prefix(path) => Weight { bytes: item(path), reads: 0 },
     };
     for (name, value) in condition.headers.iter().chain(&condition.query) {
         let value = of_text(value);
         weight.bytes += item(name) + value.bytes;
-        weight.passes += value.passes;
+        weight.reads += value.reads;
     }
     weight
 }
