@@ -29,6 +29,7 @@ impl Claims {
                 let metadata = Metadata {
                     name: format!("{} {hostname}", gateway.name()),
                     namespace: gateway.namespace().to_owned(),
+                    uid: None,
                     generation: None,
                     creation_timestamp: None,
                     annotations: Annotations::default(),

@@ -65,6 +65,7 @@ impl InputFlags {
         let metadata = Metadata {
             name,
             namespace: String::new(),
+            uid: None,
             generation: None,
             creation_timestamp: None,
             annotations: Default::default(),

@@ -18,6 +18,7 @@ mod openshift;
 mod packages;
 mod parameters;
 mod pki;
+mod render;
 mod services;
 mod tasks;
 mod uninstall;

@@ -77,6 +77,35 @@ async fn a_proxy_gets_its_own_gateways_configuration_or_nothing() {
 
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
+async fn a_copied_certificate_gets_nothing_of_a_later_gateway_with_the_same_name() {
+    let test = Test::start("successor").await;
+    let (gateway, secret) = (test.expand("$NS/web"), test.expand("web-$CLASS-xds"));
+    let client = async || {
+        test.gateway("web", json!({})).await;
+        test.wait_programmed("web").await;
+        let files = files(&test, &secret).await;
+        ClientTlsConfig::new()
+            .domain_name("portico-control-plane-default.portico-system.svc")
+            .ca_certificate(Certificate::from_pem(&files["ca.crt"].0))
+            .identity(Identity::from_pem(&files["tls.crt"].0, &files["tls.key"].0))
+    };
+    let copied = client().await;
+    let service = test.get("Service", &Installation::shared().control_plane_deployment(&test).await).await;
+    let address = service["spec"]["clusterIP"].as_str().unwrap();
+    assert_eq!(listeners(address, Some(copied.clone()), &gateway).await.unwrap().len(), 1);
+
+    test.delete("Gateway", "web").await;
+    test.wait_gone("Gateway", "web").await;
+    test.wait_gone("Secret", &secret).await;
+    let successor = client().await;
+
+    assert_eq!(listeners(address, Some(successor), &gateway).await.unwrap().len(), 1);
+    let refusal = listeners(address, Some(copied), &gateway).await.unwrap_err();
+    assert_eq!(refusal.downcast_ref::<tonic::Status>().map(tonic::Status::code), Some(tonic::Code::PermissionDenied));
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
 async fn a_new_ca_reaches_running_proxies_without_a_restart_or_a_lost_request() {
     let (test, portico) = Test::start_with_own_portico("rotation").await;
     let address = test.serving_gateway("web", json!({})).await;

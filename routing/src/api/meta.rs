@@ -24,6 +24,7 @@ pub struct Metadata {
     pub name: String,
     #[serde(default = "default_namespace")]
     pub namespace: String,
+    pub uid: Option<Arc<str>>,
     pub generation: Option<i64>,
     pub creation_timestamp: Option<Arc<str>>,
     #[serde(default)]

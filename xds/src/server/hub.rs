@@ -86,12 +86,7 @@ impl Hub {
 
     /// `None` withdraws the Gateway. Its connected proxies keep what they have, so that they can finish their requests.
     pub fn publish(&self, gateway: Key, snapshot: Option<Snapshot>) {
-        self.publish_since(gateway, snapshot, Instant::now());
-    }
-
-    /// As [`publish`](Self::publish), for a change that was read at `since`.
-    pub fn publish_since(&self, gateway: Key, snapshot: Option<Snapshot>, since: Instant) {
-        self.publish_for(gateway, None, snapshot, since);
+        self.publish_for(gateway, None, snapshot, Instant::now());
     }
 
     /// As [`publish`](Self::publish), for the proxies of one `incarnation` alone, and for a change read at `since`.

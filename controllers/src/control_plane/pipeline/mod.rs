@@ -219,7 +219,8 @@ impl Pipeline {
         self.metrics.withheld_gateways.set(gauge(self.startup.withheld().len()));
         self.publish(began).await;
         for gateway in completed {
-            self.hub.publish(gateway.clone(), self.renderer.snapshot(&gateway).cloned());
+            let snapshot = self.renderer.snapshot(&gateway).cloned();
+            self.hub.publish_for(gateway.clone(), self.renderer.incarnation(&gateway), snapshot, began.into());
         }
         self.catch_up.published();
         if !self.startup.is_serving() {
@@ -261,7 +262,9 @@ impl Pipeline {
         self.metrics.failing_extensions.set(gauge(self.renderer.failing_gateways()));
         if !changed.is_empty() {
             self.metrics.translation_seconds.observe(began.elapsed().as_secs_f64());
-            changed.into_iter().for_each(|(gateway, snapshot)| self.hub.publish_since(gateway, snapshot, began.into()));
+            for (gateway, snapshot) in changed {
+                self.hub.publish_for(gateway.clone(), self.renderer.incarnation(&gateway), snapshot, began.into());
+            }
             // Lets the streams send before any status is worked out.
             tokio::task::yield_now().await;
             self.peers.report_patches(self.renderer.patch_rejections());

@@ -6,6 +6,7 @@ use std::mem::take;
 use portico_crds::GatewayParametersSpec;
 use portico_routing::api::{EnvoyPatchPolicy, Object, Target};
 use portico_routing::{Engine, Key, Kind, ObjectId};
+use portico_xds::server::Incarnation;
 use portico_xds::settings::GatewaySettings;
 
 use crate::operator::parameters::telemetry;
@@ -92,4 +93,11 @@ pub(super) fn telemetry(engine: &Engine, key: &Key) -> Option<GatewaySettings> {
     let own = gateway.spec.infrastructure.parameters_ref.as_ref().and_then(|it| find(it.target(), key.namespace()));
     let none = GatewayParametersSpec::default();
     Some(telemetry::settings(key, of_class.unwrap_or(&none), own.unwrap_or(&none)))
+}
+
+/// `None` for a Gateway that no API server has stored.
+pub fn incarnation(engine: &Engine, gateway: &Key) -> Option<Incarnation> {
+    let Object::Gateway(gateway) = engine.get(&ObjectId::new(Kind::Gateway, gateway.clone()))? else { return None };
+    let created: jiff::Timestamp = gateway.metadata.creation_timestamp.as_deref()?.parse().ok()?;
+    Some(Incarnation { uid: gateway.metadata.uid.as_deref()?.to_owned(), created: created.as_second() })
 }

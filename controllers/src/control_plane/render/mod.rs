@@ -15,6 +15,7 @@ use futures::{FutureExt, StreamExt};
 use portico_routing::status::Problem;
 use portico_routing::{Engine, Key, ObjectId, Rejection};
 use portico_xds::extension::{Client, Extended, Patched};
+use portico_xds::server::Incarnation;
 use portico_xds::settings::RateLimitService;
 use portico_xds::{Hub, Options, Snapshot, Translator};
 use tokio::time::Instant;
@@ -55,6 +56,7 @@ pub struct Renderer {
 
 #[derive(Default)]
 struct Stages {
+    incarnation: Option<Incarnation>,
     extended: Extended,
     /// The number of the call to the extension server that is under way.
     call: Option<u64>,
@@ -106,9 +108,15 @@ impl Renderer {
             self.translator.set_settings(gateway, settings.unwrap_or_default());
         }
         let mut changed = Vec::new();
+        for gateway in &affected {
+            if self.restart_if_replaced(engine, gateway) {
+                changed.push((gateway.clone(), None));
+            }
+        }
         for (gateway, translated) in self.translator.update(engine) {
             if translated.is_some() {
-                self.gateways.entry(gateway.clone()).or_default();
+                let stages = || Stages { incarnation: inputs::incarnation(engine, &gateway), ..Stages::default() };
+                self.gateways.entry(gateway.clone()).or_insert_with(stages);
                 self.due.insert(gateway);
             } else {
                 if self.gateways.remove(&gateway).is_some_and(|stages| stages.extended.failure().is_some()) {
@@ -125,6 +133,20 @@ impl Renderer {
             changed.extend(self.finish(engine, &gateway).map(|snapshot| (gateway, Some(snapshot))));
         }
         changed
+    }
+
+    /// A Gateway can be deleted and made again between two updates. The new one must get nothing of the old one's.
+    fn restart_if_replaced(&mut self, engine: &Engine, gateway: &Key) -> bool {
+        let incarnation = inputs::incarnation(engine, gateway);
+        let Some(stages) = self.gateways.get_mut(gateway) else { return false };
+        if incarnation.is_none() || incarnation == stages.incarnation {
+            return false;
+        }
+        *stages = Stages { incarnation, ..Stages::default() };
+        self.retries.remove(gateway);
+        self.changed_problems.insert(gateway.clone());
+        self.due.insert(gateway.clone());
+        true
     }
 
     fn take_policies(&mut self, engine: &mut Engine, gateway: &Key) {
@@ -205,6 +227,11 @@ impl Renderer {
 
     pub fn snapshot(&self, gateway: &Key) -> Option<&Snapshot> {
         self.gateways.get(gateway)?.finished.as_ref()
+    }
+
+    /// Whose [`snapshot`](Self::snapshot) it is.
+    pub fn incarnation(&self, gateway: &Key) -> Option<Incarnation> {
+        self.gateways.get(gateway)?.incarnation.clone()
     }
 
     /// When to [`update`](Self::update) even if nothing changes.
