@@ -212,7 +212,8 @@ spec:
                 }
             }
             attempts += 1;
-            if attempts % 10 == 0 {
+            if attempts % 10 == 0 && !missing.is_empty() {
+                eprintln!("{} still waiting: {:.150}", jiff::Timestamp::now(), missing.join("; "));
                 self.refresh_volumes().await;
             }
             missing
