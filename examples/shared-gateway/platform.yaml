@@ -25,7 +25,7 @@ spec:
   hostnames:
     # The first namespace to use a name holds it, on every port.
     ownership: Exclusive
-    # Leave this out to let teams take any name that is free.
+    # Without this, teams may take any name that is free, and the first one could take a wildcard over the whole domain.
     allowed:
       - "{namespace}.apps.example.com"
       - "*.{namespace}.apps.example.com"

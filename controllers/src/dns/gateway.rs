@@ -16,7 +16,7 @@ use super::objects::{DNS_RECORD, Record};
 use super::readiness::{DNS_READY, gateway_dns_ready, listener_dns_ready};
 use super::release::{interim_name, interim_wishes};
 use super::visibility::visibilities;
-use super::wishes::Situation;
+use super::wishes::{Situation, record_names};
 use super::{Dns, handover, reduce, tenants};
 use crate::operator::address::has_written;
 use crate::operator::adoption::{Orphan, adopt};
@@ -117,6 +117,11 @@ fn orphans(dns: &Dns, gateway: &Gateway) -> Vec<Orphan<'static>> {
     let label = names::label_value(&gateway.key.name);
     let mut records = dns.records.in_namespace(&gateway.key.namespace);
     records.retain(|record| record.orphan_of.as_ref() == Some(&label) && !record.is_deleting());
+    // One with the Gateway's own UID under another name is somebody's copy.
+    records.retain(|record| {
+        record.labelled_for.as_ref() != Some(&gateway.uid)
+            || record_names(&gateway.key.name, &record.api.spec).contains(&record.key.name)
+    });
     records.iter().map(|it| Orphan { resource: &DNS_RECORD, key: it.key.clone(), uid: it.uid.clone() }).collect()
 }
 

@@ -44,12 +44,12 @@ fn holder<'a>(exposure: &'a Exposure, home: &'a str, name: &str, mentions: &[&'a
     if mentions.iter().any(|mention| mention.source == mention.parent && mention.source.key.namespace() == home) {
         return home;
     }
-    if let Some(holding) = exposure.holders.get(name) {
-        return &holding.namespace;
-    }
-    let users: BTreeSet<&str> = mentions.iter().map(|mention| mention.source.key.namespace()).collect();
-    match users.first() {
-        Some(only) if users.len() == 1 => only,
+    // Anyone can make a default Gateway, and must not gain another namespace's rights in a zone by it.
+    let chosen = mentions.iter().filter(|mention| !mention.is_by_default);
+    let users: BTreeSet<&str> = chosen.map(|mention| mention.source.key.namespace()).collect();
+    match (exposure.holders.get(name), users.first()) {
+        (Some(holding), _) if users.contains(&*holding.namespace) => &holding.namespace,
+        (None, Some(only)) if users.len() == 1 => only,
         _ => home,
     }
 }

@@ -69,7 +69,7 @@ impl Situation<'_> {
                     deletion_policy: Some(parameters.deletion_policy.unwrap_or_default()),
                     published_for: None,
                 };
-                if is_served || self.existing.contains_key(self.record_names(&template)[0].as_str()) {
+                if is_served || self.existing.contains_key(record_names(self.gateway_name, &template)[0].as_str()) {
                     wishes.extend(self.aim(&template));
                 }
             }
@@ -79,24 +79,16 @@ impl Situation<'_> {
 
     /// While a Gateway's parameters are invalid, its records stay as they are and only follow its address.
     pub fn wishes_without_parameters(&self) -> Vec<(String, DNSRecordSpec)> {
-        let main = self.existing.iter().filter(|(name, record)| self.record_names(&record.api.spec)[0] == **name);
+        let main = self
+            .existing
+            .iter()
+            .filter(|(name, record)| record_names(self.gateway_name, &record.api.spec)[0] == **name);
         main.flat_map(|(_, record)| self.aim(&record.api.spec)).collect()
-    }
-
-    /// The main record changes its type in place, and so keeps its age, by which it holds the name. The second is for
-    /// the AAAA record beside an A record.
-    fn record_names(&self, spec: &DNSRecordSpec) -> [String; 2] {
-        let hostname = spec.dns_name.trim_end_matches('.').replacen('*', "wildcard", 1);
-        let visibility = if spec.visibility == Visibility::Private { "private" } else { "public" };
-        let readable = names::hashed(&[self.gateway_name, &hostname]);
-        let stem = readable.rsplit_once('-').map_or("", |(stem, _)| stem);
-        let main = format!("{stem}-{}", names::hash(&[self.gateway_name, &spec.dns_name, visibility]));
-        [main.clone(), format!("{main}-aaaa")]
     }
 
     /// Points `template` at the Gateway's addresses. A Gateway that has lost them keeps the targets that it had.
     fn aim(&self, template: &DNSRecordSpec) -> Vec<(String, DNSRecordSpec)> {
-        let names = self.record_names(template);
+        let names = record_names(self.gateway_name, template);
         let existing = names.each_ref().map(|name| self.existing.get(name.as_str()).map(|record| &record.api.spec));
         let mut targets: Vec<_> = targets(self.addresses).into_iter().map(Some).collect();
         if targets.is_empty() {
@@ -113,4 +105,15 @@ impl Situation<'_> {
         }
         wishes
     }
+}
+
+/// The main record changes its type in place, and so keeps its age, by which it holds the name. The second is for
+/// the AAAA record beside an A record.
+pub(super) fn record_names(gateway_name: &str, spec: &DNSRecordSpec) -> [String; 2] {
+    let hostname = spec.dns_name.trim_end_matches('.').replacen('*', "wildcard", 1);
+    let visibility = if spec.visibility == Visibility::Private { "private" } else { "public" };
+    let readable = names::hashed(&[gateway_name, &hostname]);
+    let stem = readable.rsplit_once('-').map_or("", |(stem, _)| stem);
+    let main = format!("{stem}-{}", names::hash(&[gateway_name, &spec.dns_name, visibility]));
+    [main.clone(), format!("{main}-aaaa")]
 }

@@ -42,7 +42,7 @@ pub struct Live {
     pub uid: String,
     /// The kind, name and UID of its controlling owner.
     owner: Option<(String, String, String)>,
-    gateway_uid: Option<String>,
+    pub gateway_uid: Option<String>,
     revision: Option<String>,
     deleting: bool,
     body: Box<str>,

@@ -152,3 +152,11 @@ fn an_exclusive_name_is_published_for_its_holder_alone() {
     assert_eq!(holders, [("*.test", "shop"), ("a.test", "early"), ("pay.test", "late")]);
     assert_eq!(Vec::from_iter(found["a.test"].sources.iter().map(ToString::to_string)), ["HTTPRoute early/app"]);
 }
+
+#[test]
+fn a_default_gateway_does_not_publish_in_the_name_of_a_namespace_that_never_chose_it() {
+    let routes = [route_of("bank", 1, "useDefaultGateways: All, hostnames: [pay.test]")];
+    let exposure = exposure(&shared_gateway(), "{hostnames: {ownership: Exclusive}}", &[], &routes);
+    let found = hostnames(&exposure, "shop", &yaml("{routeHostnames: true}"));
+    assert_eq!(found["pay.test"].holder.as_deref(), Some("shop"));
+}

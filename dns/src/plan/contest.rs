@@ -231,11 +231,13 @@ fn is_kept_from(claim: &Claim, marker: &Marker, site: &Site<'_>, claims: &[Entry
         return false;
     }
     if claim.answers_to(marker) {
-        // The publisher has another tenant for the name, but the marker's may have taken it to a different Gateway.
-        let has_moved = |(_, other): &Entry<'_>| {
-            other.namespace == marker.namespace && other.intent == Intent::Publish && !other.has_claimant_of(claim)
+        // A name passes between a publisher's tenants within one Gateway, and not while its holder has it on another.
+        let has_it_elsewhere = |(_, other): &Entry<'_>| {
+            other.namespace == marker.namespace
+                && matches!(other.intent, Intent::Publish | Intent::Unmanaged)
+                && !other.has_claimant_of(claim)
         };
-        return marker.via.is_some() && claims.iter().any(has_moved);
+        return claims.iter().any(has_it_elsewhere);
     }
     let has = |intent| claims.iter().any(|(_, other)| other.answers_to(marker) && other.intent == intent);
     let is_given_up = !has(Intent::Unmanaged) && (has(Intent::Release) || has(Intent::Denied));

@@ -71,3 +71,19 @@ async fn a_takeover_and_a_wildcard_tell_tenants_apart() {
     assert_eq!(outcomes[..6], vec![Published; 6]);
     assert!(matches!(outcomes[6], Refused(Refusal::UnderWildcard(_))), "{outcomes:?}");
 }
+
+#[tokio::test]
+async fn a_tenant_of_another_gateway_in_the_same_namespace_does_not_take_a_name() {
+    const HELD: &str = "www.example.com A 192.0.2.1";
+    let rival = Claim { claimant: "second".into(), ..of("blog", 1, "www.example.com A 192.0.2.9") };
+    for holder in [of("shop", 5, HELD), claim("infra/shared", 5, HELD)] {
+        let zone = Memory::new(ATOMIC, &[]);
+        let mut portico = Installation::new(zone.clone(), options("one"));
+        portico.pass(std::slice::from_ref(&holder)).await;
+        for intent in [Publish, Unmanaged, Publish] {
+            let outcomes = portico.pass(&[rival.clone(), with(intent, &holder)]).await;
+            assert_refused(&outcomes[0], &format!("held for namespace {}", holder.namespace));
+            assert_eq!(zone.records(), [HELD]);
+        }
+    }
+}

@@ -40,6 +40,25 @@ async fn a_gateway_that_is_made_again_takes_back_its_objects_and_keeps_its_addre
     test.wait_rolled_out(&test.proxy_name("web")).await;
     wait_served(&url(&address, 80, "/"), "app").await;
 
+    let mut copies = Vec::new();
+    for kind in ["ServiceAccount", "DNSRecord"] {
+        let mut copy = test.generated(kind, "web").await.remove(0);
+        let metadata = copy["metadata"].take();
+        copy["metadata"] =
+            json!({"name": "copy", "labels": metadata["labels"], "annotations": metadata["annotations"]});
+        if kind == "DNSRecord" {
+            copy["spec"]["dnsName"] = json!(test.expand("copy.$NS.example.com."));
+        }
+        test.try_apply(&copy).await.unwrap();
+        copies.push(kind);
+    }
+    test.gateway("web", json!({"listeners": [any, listener("www"), listener("new")]})).await;
+    wait_resolves(&test.expand("new.$NS.example.com"), "A", &[&address]).await;
+    for kind in copies {
+        let copy = test.get(kind, "copy").await;
+        assert!(copy.is_object() && copy["metadata"]["ownerReferences"].is_null(), "{copy}");
+    }
+
     test.delete("Gateway", "web").await;
     for kind in ["Service", "Deployment"] {
         test.wait_gone(kind, &test.proxy_name("web")).await;

@@ -54,6 +54,14 @@ async fn protection_outlasts_the_deletion_of_its_crd_on_old_and_new_replicas() {
     restore_crd().await;
     protect(&test, "HTTPRoute", "during", "users").await;
     wait_served(&url(&address, 80, "/during"), "401").await;
+    // Another policy on the same target does not stand in for the password.
+    let spec = json!({"targetRefs": [{"kind": "HTTPRoute", "name": "web"}], "ipFilter": {"deny": ["192.0.2.0/24"]}});
+    let bots =
+        json!({"apiVersion": "portico.dev/v1", "kind": "SecurityPolicy", "metadata": {"name": "bots"}, "spec": spec});
+    test.try_apply(&bots).await.unwrap();
+    test.wait_condition_at("SecurityPolicy", "bots", "/status/ancestors/0", "Accepted=True").await;
+    canary.see_endpoints_change().await;
+    assert_eq!(answer(&protected).await, "401");
     assert_eq!(observer.finish().await, ["401"]);
 
     // A policy of the same name takes over, and its own deletion is honoured.

@@ -50,6 +50,8 @@ pub struct Mention {
     pub parent: ObjectId,
     /// False for a broken listener, and for a route that fails to attach.
     pub is_served: bool,
+    /// The source is a route that asks for default Gateways, and has not chosen this one.
+    pub is_by_default: bool,
 }
 
 impl GatewayObjects<'_> {
@@ -107,7 +109,8 @@ pub fn expose(objects: &GatewayObjects<'_>) -> Exposure {
             }
             let is_refused = verdict.as_ref().is_err_and(|problem| NAME_REFUSALS.contains(&problem.reason));
             if let (Some(name), false) = (&listener.hostname, is_refused) {
-                exposure.mention(name, &member.id, &member.id, verdict.is_ok());
+                let (source, parent) = (member.id.clone(), member.id.clone());
+                exposure.mention(name, Mention { source, parent, is_served: verdict.is_ok(), is_by_default: false });
             }
         }
     }
@@ -116,11 +119,11 @@ pub fn expose(objects: &GatewayObjects<'_>) -> Exposure {
         let attachments = reference.attach(objects, &holders).attachments.unwrap_or_default();
         let is_serving = |it: &&Attachment| it.protocol.has_hostnames() && accepted.contains(&it.listener);
         for name in attachments.iter().filter(is_serving).flat_map(|it| &it.hostnames) {
-            exposure.mention(name, &reference.id, reference.parent_id, true);
+            exposure.mention(name, reference.mention(true));
         }
         for name in reference.intended_hostnames(objects) {
             if admission.allows(name, reference.id.key.namespace()) {
-                exposure.mention(name, &reference.id, reference.parent_id, false);
+                exposure.mention(name, reference.mention(false));
             }
         }
     }
@@ -128,11 +131,13 @@ pub fn expose(objects: &GatewayObjects<'_>) -> Exposure {
 }
 
 impl Exposure {
-    fn mention(&mut self, name: &str, source: &ObjectId, parent: &ObjectId, is_served: bool) {
+    fn mention(&mut self, name: &str, mention: Mention) {
         let mentions = self.hostnames.entry(name.into()).or_default();
         match mentions.last_mut() {
-            Some(last) if last.source == *source && last.parent == *parent => last.is_served |= is_served,
-            _ => mentions.push(Mention { source: source.clone(), parent: parent.clone(), is_served }),
+            Some(last) if last.source == mention.source && last.parent == mention.parent => {
+                last.is_served |= mention.is_served
+            }
+            _ => mentions.push(mention),
         }
     }
 }
@@ -142,6 +147,7 @@ struct RouteReference<'a> {
     id: ObjectId,
     route: &'a Route,
     reference: ParentReference,
+    is_by_default: bool,
     parent_id: &'a ObjectId,
     parent: &'a Parent,
 }
@@ -151,11 +157,12 @@ fn references<'a>(objects: &'a GatewayObjects<'_>, parents: &'a BTreeMap<ObjectI
     let mut found = Vec::new();
     for (kind, route) in &objects.routes {
         let implied = attachment::default_references(route, defaults.iter().copied());
-        for reference in route.spec.parent_refs.iter().cloned().chain(implied) {
+        for (index, reference) in route.spec.parent_refs.iter().cloned().chain(implied).enumerate() {
+            let is_by_default = index >= route.spec.parent_refs.len();
             let named = attachment::parent_id(&reference, route).and_then(|id| parents.get_key_value(&id));
             if let Some((parent_id, parent)) = named {
                 let id = ObjectId::new(*kind, route.metadata.key());
-                found.push(RouteReference { id, route, reference, parent_id, parent });
+                found.push(RouteReference { id, route, reference, is_by_default, parent_id, parent });
             }
         }
     }
@@ -163,6 +170,15 @@ fn references<'a>(objects: &'a GatewayObjects<'_>, parents: &'a BTreeMap<ObjectI
 }
 
 impl RouteReference<'_> {
+    fn mention(&self, is_served: bool) -> Mention {
+        Mention {
+            source: self.id.clone(),
+            parent: self.parent_id.clone(),
+            is_served,
+            is_by_default: self.is_by_default,
+        }
+    }
+
     fn attach(&self, objects: &GatewayObjects<'_>, holders: &Holders) -> attachment::Attempt {
         let parent = (self.parent_id, self.parent);
         attachment::attach((&self.id, self.route), &self.reference, parent, holders, objects.namespace_labels)

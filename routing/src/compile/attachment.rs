@@ -127,13 +127,20 @@ pub fn attach<'l>(
     };
     let (rules, namespace) = (&parent.rules, id.key.namespace());
     let (mut refusals, mut uses) = (BTreeMap::new(), BTreeSet::new());
-    for pattern in attachments.iter().filter(|it| it.protocol.has_hostnames()).flat_map(|it| &it.hostnames) {
-        let by_rules = rules.check_name(pattern, namespace);
-        if by_rules.is_ok() && rules.is_exclusive() {
-            uses.insert(pattern.clone());
-        }
-        if let Err(problem) = by_rules.and_then(|()| holders.check_name(rules, pattern, namespace)) {
-            refusals.insert(pattern.clone(), problem);
+    for attachment in attachments.iter().filter(|it| it.protocol.has_hostnames()) {
+        let is_admitted = || parent.listeners.iter().any(|offer| offer.id == attachment.listener && offer.is_admitted);
+        for pattern in &attachment.hostnames {
+            let mut verdict = rules.check_name(pattern, namespace);
+            if verdict.is_ok() && rules.is_exclusive() && is_admitted() {
+                // The administrator's redirect or default route must not take the names of the listeners that it spans.
+                if !rules.is_home(namespace) || route.spec.hostnames.iter().any(|name| **name == **pattern) {
+                    uses.insert(pattern.clone());
+                }
+                verdict = holders.check_name(rules, pattern, namespace);
+            }
+            if let Err(problem) = verdict {
+                refusals.insert(pattern.clone(), problem);
+            }
         }
     }
     let Some(first) = refusals.values().next().cloned() else {

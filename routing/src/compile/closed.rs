@@ -65,10 +65,7 @@ fn paths(rule: &Rule) -> Box<[Match]> {
 /// One failing rule for all the requests of `rules`.
 pub fn common_start(rules: &[Arc<Rule>]) -> Option<Arc<Rule>> {
     let matches = || rules.iter().flat_map(|rule| &rule.matches);
-    let starts = matches().map(|condition| match &condition.path {
-        PathMatch::Regex(pattern) => pattern_start(pattern),
-        PathMatch::Exact(path) | PathMatch::Prefix(path) => plain_start(path),
-    });
+    let starts = matches().map(start_of);
     let start = starts.reduce(|common, other| {
         let length = common.bytes().zip(other.bytes()).take_while(|(one, another)| one == another).count();
         &common[..length]
@@ -87,6 +84,24 @@ pub(super) fn starting_with(start: &str) -> PathMatch {
         PathMatch::Regex(format!(r"{}\C*", text::literal(start)))
     } else {
         PathMatch::Prefix(String::new())
+    }
+}
+
+/// The text that a widened match keeps, if it takes every path that begins with that text.
+pub fn covered_start(condition: &Match) -> Option<&str> {
+    match &condition.path {
+        _ if !condition.is_widened => None,
+        PathMatch::Prefix(prefix) if prefix.is_empty() => Some("/"),
+        PathMatch::Regex(pattern) => pattern.strip_suffix(r"\C*").filter(|start| plain_start(start) == *start),
+        PathMatch::Prefix(_) | PathMatch::Exact(_) => None,
+    }
+}
+
+/// The text that all the paths of a match begin with.
+pub fn start_of(condition: &Match) -> &str {
+    match &condition.path {
+        PathMatch::Regex(pattern) => pattern_start(pattern),
+        PathMatch::Exact(path) | PathMatch::Prefix(path) => plain_start(path),
     }
 }
 

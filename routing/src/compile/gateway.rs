@@ -66,7 +66,7 @@ impl Parent {
             controller,
             allowed: member.allowed,
             takes_default_routes: member.id.kind == Kind::Gateway && is_default,
-            listeners: member.listeners.iter().map(|(spec, _)| Offer::new(&member.id, spec)).collect(),
+            listeners: member.listeners.iter().map(|(spec, _)| Offer::new(&member.id, spec, rules)).collect(),
             rules: rules.clone(),
         }
     }
@@ -86,10 +86,12 @@ pub struct Offer {
     /// The SecurityPolicies and TrafficPolicies that its routes inherit.
     pub policies: Vec<Layer>,
     pub safeguards: Safeguards,
+    /// False where the rules refuse the listener, so that its routes come to hold no hostname through it.
+    pub is_admitted: bool,
 }
 
 impl Offer {
-    fn new(owner: &ObjectId, spec: &api::Listener) -> Self {
+    fn new(owner: &ObjectId, spec: &api::Listener, rules: &Rules) -> Self {
         let protocol = Protocol::of(spec).ok();
         Self {
             id: ListenerId::new(owner, &spec.name),
@@ -101,6 +103,7 @@ impl Offer {
             namespaces: spec.allowed_routes.namespaces.clone(),
             policies: Vec::new(),
             safeguards: Safeguards::default(),
+            is_admitted: protocol.is_some_and(|it| rules.check_listener(spec, it, owner.key.namespace()).is_ok()),
         }
     }
 

@@ -63,11 +63,15 @@ impl Safeguards {
         let names = || route.spec.rules.iter().flatten().filter_map(|rule| rule.name.as_deref());
         let is_required = |name| requires_policy(&route.metadata, name, names());
         let by_route = is_required(None) || rules.iter().any(|rule| is_required(rule.name.as_deref()));
-        let required_by = if by_route { Some(id) } else { self.required_by.as_ref() };
-        if let Some(object) = required_by
-            && !is_protected(effective, id, by_route)
-        {
-            let message = format!("{object} requires a SecurityPolicy, and none is in force, so traffic fails");
+        let unmet = match &self.required_by {
+            None if !by_route => None,
+            _ if asks_who(effective) => None,
+            _ if by_route && !has_own_filter(effective, id) => Some(id),
+            Some(object) if !has_allow_list(effective) => Some(object),
+            _ => None,
+        };
+        if let Some(object) = unmet {
+            let message = format!("{object} requires a SecurityPolicy, and the rules that have none in force fail");
             return Some(Obstacle { object: object.clone(), problem: Problem::new("SecurityPolicyRequired", message) });
         }
         if let Some(policy) = &self.invalid_client_policy
@@ -86,15 +90,22 @@ impl Safeguards {
     }
 }
 
-/// An address filter that only denies, or that a route inherits, is seldom the policy that was meant.
-fn is_protected(effective: &Effective, route: &ObjectId, is_required_by_route: bool) -> bool {
-    if effective.policies.authenticates() {
-        return true;
-    }
-    let Some(filter) = &effective.policies.ip_filter else { return false };
+/// An optional token keeps nobody out.
+fn asks_who(effective: &Effective) -> bool {
+    let mut policies = effective.policies.clone();
+    policies.jwt.take_if(|jwt| jwt.optional && jwt.allow.is_empty());
+    policies.authenticates()
+}
+
+/// A filter that a route only inherits is seldom the policy that its author meant.
+fn has_own_filter(effective: &Effective, route: &ObjectId) -> bool {
     let decider = effective.deciders.get(&(Kind::SecurityPolicy, "ipFilter"));
-    let is_own = decider.is_some_and(|policy| policy.targets.iter().any(|(target, _)| target == route));
-    is_own || (!is_required_by_route && !filter.allow.is_empty())
+    effective.policies.ip_filter.is_some()
+        && decider.is_some_and(|policy| policy.targets.iter().any(|(target, _)| target == route))
+}
+
+fn has_allow_list(effective: &Effective) -> bool {
+    effective.policies.ip_filter.as_ref().is_some_and(|filter| !filter.allow.is_empty())
 }
 
 /// Whether an object's annotation requires a SecurityPolicy for its listener or rule `section`. A value that names

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::mem::take;
 
+use super::limits::HOSTNAME_READS;
 use crate::compile::{closed, weight};
 use crate::hostname::Hostname;
 use crate::listeners::Port;
@@ -46,18 +47,21 @@ pub(super) fn allowance(tables: usize) -> u64 {
     TABLE_BYTES.min(NAMESPACE_BYTES / (tables as u64).next_power_of_two())
 }
 
-/// Replaces the entries of each namespace that takes more than `allowance` by one that fails their requests.
+/// Replaces the entries of each namespace that takes more than `allowance`, or whose patterns are too slow together,
+/// by one that fails their requests.
 pub(super) fn bound(inherited: &[Entry], allowance: u64) -> Vec<Entry> {
-    let mut by_namespace: HashMap<&str, (u64, Vec<_>)> = HashMap::new();
+    let mut by_namespace: HashMap<&str, (u64, u64, Vec<_>)> = HashMap::new();
     for entry in inherited.iter().filter(|entry| entry.match_index == 0) {
-        let (bytes, rules) = by_namespace.entry(entry.rule.route.key.namespace()).or_default();
-        *bytes += weight::of_rule(&entry.rule).bytes;
+        let (bytes, reads, rules) = by_namespace.entry(entry.rule.route.key.namespace()).or_default();
+        let weight = weight::of_rule(&entry.rule);
+        *bytes += weight.bytes;
+        *reads += weight.reads;
         rules.push(entry.rule.clone());
     }
     let mut bounded = Vec::new();
     for entry in inherited {
         match by_namespace.get_mut(entry.rule.route.key.namespace()) {
-            Some((bytes, rules)) if *bytes > allowance => {
+            Some((bytes, reads, rules)) if *bytes > allowance || *reads > HOSTNAME_READS => {
                 bounded.extend(closed::common_start(&take(rules)).map(|rule| Entry { rule, match_index: 0 }));
             }
             _ => bounded.push(entry.clone()),

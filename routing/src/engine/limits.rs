@@ -23,7 +23,7 @@ const NAMESPACE_BYTES: u64 = 256 * MIB;
 const NAMESPACE_ROUTES: usize = 20_000;
 /// For the patterns of one namespace under one hostname, all of which one request may meet.
 const HOSTNAME_PASSES: u64 = 1024;
-const HOSTNAME_READS: u64 = HOSTNAME_PASSES * weight::READS_PER_PASS;
+pub(super) const HOSTNAME_READS: u64 = HOSTNAME_PASSES * weight::READS_PER_PASS;
 /// This many closed routes of a namespace, the oldest, may each take [`DETAILED_BYTES`] and [`DETAILED_READS`].
 const DETAILED_ROUTES: usize = 32;
 const DETAILED_BYTES: u64 = MIB;

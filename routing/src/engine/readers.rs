@@ -1,7 +1,7 @@
 //! Who uses which object, as of the last [`settle`](Engine::settle).
 
 use super::Engine;
-use crate::key::{Kind, ObjectId};
+use crate::key::{Key, Kind, ObjectId};
 use crate::store::Dependency;
 
 impl Engine {
@@ -11,6 +11,15 @@ impl Engine {
         let gateways = readers.iter().filter(|reader| reader.kind == Kind::Gateway);
         let members: Vec<_> = gateways.flat_map(|gateway| self.members(&gateway.key)).collect();
         readers.extend(members.into_iter().filter(|member| member.key.namespace() == id.key.namespace()));
+        readers
+    }
+
+    /// The routes, policies and Gateways that refer into `namespace` from another, and those Gateways' ListenerSets.
+    pub fn grant_readers(&self, namespace: &str) -> Vec<&ObjectId> {
+        let mut readers: Vec<_> = self.read_by.get(&Dependency::Grants(Key::global(namespace))).collect();
+        let gateways = readers.iter().filter(|reader| reader.kind == Kind::Gateway);
+        let members: Vec<_> = gateways.flat_map(|gateway| self.members(&gateway.key)).collect();
+        readers.extend(members);
         readers
     }
 

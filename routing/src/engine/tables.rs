@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::gateway::GatewayState;
 use super::{RouteState, inheritance};
+use crate::compile::closed;
 use crate::compile::gateway::Claim;
 use crate::compile::policy::routes::Variant;
 use crate::hostname::{self, Hostname};
@@ -71,6 +72,7 @@ pub(super) fn table(
                 let Match { specificity, is_widened, method, headers, query, .. } = entry.condition();
                 Reverse((*specificity, *is_widened, method.is_some(), headers.len(), query.len()))
             });
+            spare_other_namespaces(&mut entries[start..]);
         }
         if depth == 0 && entries.is_empty() && owner_pattern != pattern && !is_guarded {
             return None;
@@ -91,6 +93,29 @@ pub(super) fn table(
         falls_through: !is_wildcard && !is_guarded && owner_pattern != pattern,
         entries,
     })
+}
+
+/// A widened match fails more than its rule would have served. Other namespaces' narrower paths go before it, so that one
+/// tenant's mistake does not take down the whole hostname.
+fn spare_other_namespaces(entries: &mut [Entry]) {
+    let mut index = 0;
+    while let Some(entry) = entries.get(index) {
+        if let Some(covered) = closed::covered_start(entry.condition()).map(str::to_owned) {
+            let route = entry.rule.route.key.clone();
+            let is_spared = |other: &Entry| {
+                let start = closed::start_of(other.condition());
+                other.rule.route.key.namespace() != route.namespace()
+                    && start.len() > covered.len()
+                    && start.starts_with(&covered)
+            };
+            if entries[index..].iter().any(is_spared) {
+                entries[index..].sort_by_key(|other| !is_spared(other));
+                // What now stands here is narrower, and may be widened too.
+                continue;
+            }
+        }
+        index += 1;
+    }
 }
 
 pub(super) fn chains(own: &Key, gateway: &GatewayState, routes: &Routes, port: Port) -> Option<Vec<Chain>> {

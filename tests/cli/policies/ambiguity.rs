@@ -80,6 +80,11 @@ async fn a_forwarded_address_counts_in_every_spelling_and_an_unreadable_one_is_r
             let padded =
                 request(host, "/admin").header("x-forwarded-for", format!("{},192.0.2.7:1{later}", "x".repeat(2000)));
             assert_eq!(send_from(8, &run, padded).await.answer(), "403", "{trust}");
+            for count in 15..25 {
+                let many = format!("{}192.0.2.7{later}", "1.1.1.1,".repeat(count));
+                let sent = request(host, "/admin").header("x-forwarded-for", many);
+                assert_eq!(send_from(8, &run, sent).await.answer(), "403", "{count} earlier entries with {trust}");
+            }
             assert_eq!(send_from(8, &run, request(host, "/admin")).await.answer(), "app", "{trust}");
         }
     }

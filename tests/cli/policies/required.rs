@@ -20,11 +20,17 @@ async fn a_route_fails_until_its_policy_is_in_force_and_again_without_it() {
     let disabled = on_route("SecurityPolicy", "off", "admin", json!({"disable": ["apiKey"]}));
     let on_gateway = login(target("Gateway", GATEWAY, None));
 
+    let provider = json!({"name": "id", "issuer": "id", "jwks": {"remote": {"url": "https://id.invalid/keys"}}});
+    let optional_token = json!({"jwt": {"providers": [provider], "optional": true}});
+    let optional_token = policy("SecurityPolicy", "token", [target("Gateway", GATEWAY, None)], optional_token);
+    assert_contains(&verdict(&check(&[base.clone(), optional_token.clone()]), "token", "Accepted"), "True/");
+
     let mut run = Run::start(std::slice::from_ref(&base)).await;
     for (policies, expected) in [
         (login(target("HTTPRoute", "amdin", None)), "500"),
         (login(target("HTTPRoute", "admin", None)), "401"),
         (office, "500"),
+        (optional_token, "500"),
         (on_gateway.clone(), "401"),
         (list([on_gateway, disabled]), "500"),
         (on_route("SecurityPolicy", "office", "admin", json!({"ipFilter": {"allow": ["127.0.0.0/8"]}})), "app"),
@@ -51,6 +57,7 @@ async fn the_annotation_names_rules_or_listeners_and_a_slip_in_it_means_all() {
     let site = || route("site", &[], [named_rule("admin", "app"), rule("/", "app")]);
     let class = object("GatewayClass", "portico", json!({"controllerName": "portico.dev/gateway-controller"}));
     let deny_list = on_gateway("SecurityPolicy", "bots", json!({"ipFilter": {"deny": ["192.0.2.0/24"]}}));
+    let own_deny_list = on_route("SecurityPolicy", "bots", "site", json!({"ipFilter": {"deny": ["192.0.2.0/24"]}}));
     let app = backend("app").await;
 
     let mut run = Run::start(&[listeners(), site(), app.clone()]).await;
@@ -64,6 +71,7 @@ async fn the_annotation_names_rules_or_listeners_and_a_slip_in_it_means_all() {
             list([requiring("staff", listeners()), site(), login(target("Gateway", GATEWAY, Some("staff")))]),
             ["app", "app", "401"],
         ),
+        (list([requiring("true", listeners()), site(), own_deny_list]), ["500", "500", "500"]),
         (list([requiring("true", class), listeners(), site(), deny_list]), ["500", "500", "500"]),
     ] {
         run.apply(&[objects.clone(), app.clone()]).await;

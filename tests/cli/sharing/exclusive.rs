@@ -136,3 +136,19 @@ fn explain_names_a_route_that_is_refused_the_hostname() {
     assert_eq!(outcome.code, 1);
     assert_contains(&outcome.stdout, "HTTPRoute blog/blog: spec.hostnames[0]: shop.example.com is held by another");
 }
+
+#[test]
+fn no_name_is_held_through_a_refused_listener_or_by_the_administrators_catch_all() {
+    let mut base = gateway_with(json!({"hostnames": {"ownership": "Exclusive"}, "listenerSets": {"allowedPorts": []}}));
+    base["items"][2]["spec"]["listeners"][0]["hostname"] = json!(SHOP);
+    let checked = check(&[
+        base,
+        created_on(1, claim("default", "fallback", &[], "/")),
+        created_on(1, listener_set("blog", "set", with(http_listener("own", Some(SHOP)), "port", OTHER_PORT))),
+        created_on(1, on_set("set", claim("blog", "blog", &[SHOP], "/"))),
+        created_on(2, claim("shop", "shop", &[SHOP], "/")),
+    ]);
+
+    assert_contains(&checked.route("shop", "Accepted"), "True/");
+    assert_contains(&checked.route("blog", "Programmed"), "False/ListenerNotAccepted");
+}

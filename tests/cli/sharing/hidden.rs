@@ -35,3 +35,17 @@ fn a_route_on_a_refused_listener_is_not_green() {
     let checked = check(&[gateway_with(json!({})), set, on_set("set", claim("blog", "blog", &[], "/"))]);
     assert_contains(&checked.route("blog", "Programmed"), "False/ListenerNotAccepted");
 }
+
+#[tokio::test]
+async fn a_slip_in_a_protected_pattern_fails_no_path_of_another_team() {
+    let mut blog = claim("blog", "blog", &["www.example.com"], "/");
+    blog["spec"]["rules"] = json!([regex_rule("/(?!x)blog/.*", "blog"), rule("/blog", "blog")]);
+    let spec = json!({"targetRefs": [{"kind": "HTTPRoute", "name": "blog"}], "ipFilter": {"deny": ["192.0.2.0/24"]}});
+    let policy = in_namespace("blog", with(object("SecurityPolicy", "bots", spec), "apiVersion", "portico.dev/v1"));
+    let shop = claim("shop", "shop", &["www.example.com"], "/shop");
+    let tenants = list([tenant("shop").await, tenant("blog").await]);
+    let run = Run::start(&[gateway_with(json!({})), blog, policy, shop, tenants]).await;
+
+    assert_eq!(run.get("www.example.com", "/shop").await.answer(), "shop");
+    assert_eq!(run.get("www.example.com", "/blog/1").await.answer(), "500");
+}

@@ -149,7 +149,7 @@ fn is_acceptable(answer: &str, before: &str, after: &str) -> bool {
     if answer == before || answer == after {
         return true;
     }
-    !BACKENDS.contains(&answer) && !(works(before) && works(after))
+    !(BACKENDS.contains(&answer) || (works(before) && works(after)))
 }
 
 async fn deliver(rig: &mut Rig, objects: &[Object], fuzzer: &mut Fuzzer) -> &'static str {

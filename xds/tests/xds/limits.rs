@@ -72,6 +72,16 @@ fn one_request_meets_only_so_many_slow_patterns_of_a_namespace() {
 }
 
 #[test]
+fn nested_wildcards_do_not_add_up_their_slow_patterns() {
+    let mut world = shared_gateway();
+    let hostname = |depth: usize| format!("*{}.test", ".a".repeat(depth));
+    world.apply((0..10).map(|depth| slow_route(&format!("red/r{depth}"), &hostname(depth), 4)));
+
+    // The second hostname repeats the patterns of the first, and the others have only their own.
+    assert_eq!(table(&world, "*").matches("{200}").count(), 10 * 4 + 4);
+}
+
+#[test]
 fn quick_patterns_count_too_when_there_are_thousands() {
     let quick = |number: usize| {
         let matches = vec![json!({"path": {"type": "RegularExpression", "value": "/.*a"}}); 128];

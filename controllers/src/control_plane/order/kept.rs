@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use portico_routing::api::Object;
+use portico_routing::api::{Object, PolicySpec};
 use portico_routing::{Engine, ObjectId};
 
 use super::is_policy;
@@ -35,20 +35,25 @@ impl Kept {
         self.0.remove(id);
     }
 
-    /// Those whose targets are all gone, or all have another policy of the kind.
+    /// Those whose targets are all gone, or all have other policies of the kind that make the same checks.
     pub fn take_obsolete(&mut self, engine: &Engine) -> Vec<ObjectId> {
         if self.0.is_empty() {
             return Vec::new();
         }
         let live = engine.ids().filter(|id| is_policy(id.kind) && !self.0.contains_key(id));
-        let taken_over: HashSet<_> =
-            live.flat_map(|id| targets(engine, id).into_iter().map(|target| (id.kind, target))).collect();
+        let mut taken_over = HashSet::new();
+        for id in live {
+            for target in targets(engine, id) {
+                taken_over.extend(checks(engine, id).into_iter().map(|check| (id.kind, target.clone(), check)));
+            }
+        }
         let is_obsolete = |id: &ObjectId, cause: &mut Cause| {
             // While the namespace lasts, a route that is made again needs its policy again.
             let is_final = *cause == Cause::NamespaceDeleted || engine.get(&namespace_id(id.key.namespace())).is_none();
             let needs_it = |target: (ObjectId, Option<&str>)| {
                 let is_gone = is_final && engine.get(&target.0).is_none();
-                !is_gone && !taken_over.contains(&(id.kind, target))
+                let is_taken_over = |check| taken_over.contains(&(id.kind, target.clone(), check));
+                !is_gone && !checks(engine, id).into_iter().all(is_taken_over)
             };
             is_policy(id.kind) && !targets(engine, id).into_iter().any(needs_it)
         };
@@ -62,4 +67,23 @@ fn targets<'a>(engine: &'a Engine, policy: &ObjectId) -> Vec<(ObjectId, Option<&
         Some(Object::BackendTlsPolicy(policy)) => policy.targets().collect(),
         _ => Vec::new(),
     }
+}
+
+/// `None` stands for the policy as a whole. Several SecurityPolicies on one target add up, and may come back one by one.
+fn checks(engine: &Engine, policy: &ObjectId) -> Vec<Option<&'static str>> {
+    let mut checks = vec![None];
+    if let Some(Object::Policy(policy)) = engine.get(policy)
+        && let PolicySpec::Security(spec) = &policy.spec
+    {
+        let features = [
+            ("ipFilter", spec.ip_filter.is_some()),
+            ("basicAuth", spec.basic_auth.is_some()),
+            ("apiKey", spec.api_key.is_some()),
+            ("oidc", spec.oidc.is_some()),
+            ("jwt", spec.jwt.is_some()),
+            ("externalAuth", spec.external_auth.is_some()),
+        ];
+        checks.extend(features.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| Some(name)));
+    }
+    checks
 }

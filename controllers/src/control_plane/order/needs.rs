@@ -86,6 +86,10 @@ impl<'a> Planner<'a> {
             Kind::HostnameClaim => {}
             Kind::Namespace => self.around_namespace(id.key.name(), &mut needs),
             Kind::ReferenceGrant => {
+                // Its users may have turned to a local object first.
+                for reader in self.objects.engine.grant_readers(id.key.namespace()) {
+                    needs.confirm_namespace(&[reader.kind], reader.key.namespace());
+                }
                 for namespace in foreign_namespaces {
                     self.around_routes(|attachment| attachment.namespace == *namespace, &mut needs);
                 }

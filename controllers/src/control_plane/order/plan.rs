@@ -32,7 +32,9 @@ impl Order {
         self.request_version();
         let is_starting = matches!(self.start, Start::Confirming(None));
         let waiting: Vec<(ObjectId, usize)> = self.waiting().collect();
-        if waiting.is_empty() && !is_starting {
+        // An object that is edited again and again starts one round at a time, and its later edits are merged. It still
+        // joins others' rounds, or two such objects would each wait for the other's next edit without end.
+        if waiting.iter().all(|(id, _)| self.is_asking_about(id)) && !is_starting {
             return None;
         }
         let now = Instant::now();
@@ -67,14 +69,13 @@ impl Order {
         None
     }
 
+    fn is_asking_about(&self, id: &ObjectId) -> bool {
+        let checks = self.held.get(id).into_iter().flatten().filter_map(Change::check);
+        checks.filter_map(|check| self.rounds.get(&check.round?)).any(Round::is_asking)
+    }
+
     fn waiting(&self) -> impl Iterator<Item = (ObjectId, usize)> {
-        let is_asking = |change: &Change| {
-            let round = change.check().and_then(|check| self.rounds.get(&check.round?));
-            round.is_some_and(Round::is_asking)
-        };
-        // An object that is edited again and again has one round at a time, and its later edits are merged.
-        let free =
-            self.held.iter().filter(move |(id, changes)| !self.is_listing(id.kind) && !changes.iter().any(is_asking));
+        let free = self.held.iter().filter(|(id, _)| !self.is_listing(id.kind));
         free.flat_map(|(id, changes)| {
             let waiting = changes.iter().enumerate().filter(|(_, change)| matches!(change.stage, Stage::Waiting));
             waiting.map(|(index, _)| (id.clone(), index))

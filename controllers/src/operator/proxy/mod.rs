@@ -25,7 +25,7 @@ pub use service_update::replacing_change;
 use super::address::{PENDING, Plan, Reports};
 use super::adoption::{Orphan, adopt};
 use super::objects::{GATEWAY, Gateway};
-use super::owned::{self, Owned, Owner};
+use super::owned::{self, Live, Owned, Owner};
 use super::parameters::Resolved;
 use super::pki::Identity;
 use super::{Context, certificates, revision};
@@ -178,9 +178,15 @@ struct Proxy<'a> {
 impl Proxy<'_> {
     fn orphans(&self) -> Vec<Orphan<'_>> {
         let mut orphans = Vec::new();
+        // One with the Gateway's own UID under another name is somebody's copy.
+        let is_copy = |live: &Live| {
+            live.gateway_uid.as_ref() == Some(&self.gateway.uid)
+                && live.key != self.key
+                && live.key != secret_key(self.context, self.gateway)
+        };
         for kind in self.context.owned.all() {
             for live in kind.cache.in_namespace(&self.key.namespace) {
-                if live.is_orphan_of(&self.gateway.key.name) {
+                if live.is_orphan_of(&self.gateway.key.name) && !is_copy(&live) {
                     orphans.push(Orphan { resource: &kind.resource, key: live.key.clone(), uid: live.uid.clone() });
                 }
             }

@@ -21,6 +21,8 @@ const HEADER: &str = "x-forwarded-for";
 const BARE_ENTRIES: u32 = 4;
 /// In a longer header, which would be slow to search, the client's entry must be bare already.
 const LONGEST_HEADER: usize = 1024;
+/// With trusted ranges, Envoy takes the peer for the client of a header that has more entries.
+const MOST_ENTRIES: usize = 20;
 const ADDRESS: &str = r"[ \t]*(?:[0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)[ \t]*";
 
 /// Takes away a port, brackets, and the prefix that maps an IPv4 address into IPv6.
@@ -59,7 +61,7 @@ pub fn refuse_unknown_clients(trust: &ForwardedFor) -> TypedExtensionConfig {
         }
         ForwardedFor::TrustedRanges(ranges) => {
             let is_a_proxy = any_of(ranges.iter().map(|range| principal(Identifier::RemoteIp(cidr(range)))));
-            all_of([header(format!("{ADDRESS}(?:,{ADDRESS})*"), false), is_a_proxy])
+            all_of([header(format!("{ADDRESS}(?:,{ADDRESS}){{0,{MOST_ENTRIES}}}"), false), is_a_proxy])
         }
     };
     let rules = allow_only(principal(Identifier::NotId(Box::new(is_unknown))));
