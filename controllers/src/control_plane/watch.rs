@@ -28,6 +28,8 @@ const PAGE_SIZE: u32 = 250;
 const CREDENTIALS_PAGE_SIZE: u32 = 50;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 pub const LAST_RETRY: Duration = Duration::from_secs(5);
+/// A CRD comes back empty, and a replica that has never seen its objects would lift their protection at once.
+const TIME_TO_RESTORE: Duration = Duration::from_secs(30);
 
 pub enum Update {
     /// A list begins; `None` where the cluster does not serve the kind.
@@ -248,13 +250,16 @@ impl Watch {
         let kind = self.kind;
         // Every release installs these CRDs, so a missing one was deleted, and took its objects with it.
         let is_required = kind.is_attached_policy() || kind == Kind::GatewayParameters;
-        if is_required && !self.has_listed {
-            tracing::error!(crd = definition_name(kind), "a CRD is missing; this replica serves nothing without it");
-        } else {
+        if !is_required || self.has_listed {
             self.send(Update::Listing(kind, None)).await;
             self.send(Update::Listed(kind, List::default())).await;
+            return Ok(definition_appears(&self.runtime.client(), kind).await?);
         }
-        Ok(definition_appears(&self.runtime.client(), kind).await?)
+        tracing::error!(crd = definition_name(kind), "a CRD is missing; this replica serves nothing without it");
+        definition_appears(&self.runtime.client(), kind).await?;
+        tracing::info!(crd = definition_name(kind), "the CRD is back; waiting for its objects to be applied again");
+        tokio::time::sleep(TIME_TO_RESTORE).await;
+        Ok(())
     }
 
     /// Returns the version to watch from.

@@ -78,9 +78,10 @@ async fn protection_outlasts_the_deletion_of_its_crd_on_old_and_new_replicas() {
         check(answer, |it| *it == Some((503, "waiting for: SecurityPolicy watch, first translation\n".to_owned())))
     };
     eventually("a replica that waits for the CRD", waits_for_the_crd).await;
-    assert_eq!(observer.finish().await, ["401"]);
     restore_crd().await;
+    protect(&test, "HTTPRoute", "during", "users").await;
     canary.see_endpoints_change().await;
+    assert_eq!(observer.finish().await, ["401"]);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
