@@ -29,13 +29,27 @@ struct Tracked {
     read_at: Option<Instant>,
     /// `None` for an object that does not exist.
     version: Option<String>,
+    /// The watch has said so, and the deletion has had its turn.
     is_deleted: bool,
+    /// The last read found nothing.
+    is_missing: bool,
 }
 
 impl Credentials {
     pub fn new(client: Client) -> Self {
         let fetcher = Fetcher::new(client);
         Self { fetcher, tracked: HashMap::new(), wanted: HashSet::new(), no_longer_wanted: Vec::new() }
+    }
+
+    /// The object's deletion has had its turn. It is read once more, since the watch may be behind what the engine has.
+    pub fn delete(&mut self, id: &ObjectId, engine: &mut Engine) {
+        if let Some(tracked) = self.tracked.get_mut(id)
+            && tracked.is_missing
+        {
+            tracked.version = None;
+            engine.remove(id);
+        }
+        self.observe(id, None);
     }
 
     /// The watch saw this version, or with `None` the object's deletion.
@@ -91,6 +105,7 @@ impl Credentials {
         for Fetched { id, began, found } in results {
             let Some(tracked) = self.tracked.get_mut(&id) else { continue };
             tracked.read_at = Some(began);
+            tracked.is_missing = found.is_none();
             match found {
                 Some((version, object)) => {
                     tracked.version = Some(version);

@@ -69,10 +69,22 @@ fn references(
     trial.take_reference_changes()
 }
 
+/// An object that was deleted and made again may be another team's, and inherits nothing.
+pub fn is_same_object(old: &Object, new: &Object) -> bool {
+    let created = |object: &Object| match object {
+        Object::Gateway(it) => it.metadata.creation_timestamp.clone(),
+        Object::ListenerSet(it) => it.metadata.creation_timestamp.clone(),
+        Object::BackendTlsPolicy(it) => it.metadata.creation_timestamp.clone(),
+        Object::Policy(it) => it.metadata.creation_timestamp.clone(),
+        _ => None,
+    };
+    created(old) == created(new)
+}
+
 /// What to serve while some of the references of `new` cannot be read. `None` leaves the engine as it is.
 pub fn stand_in(old: Option<&Object>, new: &Object) -> Option<Object> {
     let mut stand_in = new.clone();
-    match (old, &mut stand_in) {
+    match (old.filter(|old| is_same_object(old, new)), &mut stand_in) {
         (Some(Object::Gateway(old)), Object::Gateway(new)) => {
             keep_certificates(&old.spec.listeners, &mut new.spec.listeners);
             if old.spec.tls.backend.is_some() && new.spec.tls.backend.is_some() {
@@ -91,7 +103,7 @@ pub fn stand_in(old: Option<&Object>, new: &Object) -> Option<Object> {
             keep_certificates(&old.spec.listeners, &mut new.spec.listeners);
         }
         // Its listeners would take their hostnames from those that serve them now.
-        (None, Object::ListenerSet(_)) => return None,
+        (None, Object::ListenerSet(_)) if old.is_none() => return None,
         (Some(Object::BackendTlsPolicy(old)), Object::BackendTlsPolicy(new))
             if old.spec.target_refs == new.spec.target_refs =>
         {

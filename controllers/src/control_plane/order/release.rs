@@ -106,7 +106,7 @@ impl Order {
                     // Their watches may be behind too, and a password that was revoked must not open what is new.
                     let mut passwords: Vec<&ObjectId> =
                         check.needs.protected.iter().flat_map(|target| engine.credentials_protecting(target)).collect();
-                    if is_policy(id.kind) {
+                    if is_policy(id.kind) || engine.get(id).is_some_and(|old| !prefetch::is_same_object(old, object)) {
                         passwords.extend(&prefetch.ids);
                     }
                     for password in passwords {

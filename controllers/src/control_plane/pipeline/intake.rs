@@ -107,8 +107,7 @@ impl Pipeline {
 
     pub(super) fn set(&mut self, id: ObjectId, object: Option<Object>) {
         if is_credential(id.kind) {
-            // It is read once more, since the watch may be behind what the engine has.
-            return self.credentials.observe(&id, None);
+            return self.credentials.delete(&id, &mut self.engine);
         }
         self.renderer.touch(&id);
         for other in self.dns.observe(&id, self.engine.get(&id), object.as_ref()) {
