@@ -69,7 +69,8 @@ async fn protection_outlasts_the_deletion_of_its_crd_on_old_and_new_replicas() {
     test.delete("SecurityPolicy", "web").await;
     wait_served(&protected, "app").await;
 
-    let observer = Observer::start(&url(&address, 80, "/during"));
+    // This one asks for most of a minute, and a new connection each time would run through all local ports.
+    let observer = Observer::with(http().pool_max_idle_per_host(1), &url(&address, 80, "/during"));
     delete_crd().await;
     restart_control_plane(&test, &portico).await;
     let waits_for_the_crd = async || {
