@@ -42,7 +42,7 @@ async fn a_gateway_that_is_made_again_takes_back_its_objects_and_keeps_its_addre
 
     let mut copies = Vec::new();
     for kind in ["ServiceAccount", "DNSRecord"] {
-        let mut copy = test.generated(kind, "web").await.remove(0);
+        let mut copy = test.get(kind, &key(&test.generated(kind, "web").await[0])).await;
         let metadata = copy["metadata"].take();
         copy["metadata"] =
             json!({"name": "copy", "labels": metadata["labels"], "annotations": metadata["annotations"]});
