@@ -26,6 +26,8 @@ use crate::runtime::{Cache, Runtime, Source, api_resource, apply, served};
 const PAGE_SIZE: u32 = 250;
 /// `kubectl apply` keeps a copy of a whole Secret in its metadata.
 const CREDENTIALS_PAGE_SIZE: u32 = 50;
+/// An API server may report an edit of a CRD before it serves by it.
+const TIME_TO_LOAD_SCHEMA: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 pub const LAST_RETRY: Duration = Duration::from_secs(5);
 /// A CRD comes back empty, and a replica that has never seen its objects would lift their protection at once.
@@ -170,18 +172,23 @@ pub fn start(runtime: &Runtime, updates: &mpsc::Sender<Update>) -> Restarts {
     restarts
 }
 
-/// The API server can leave a watch open after its CRD is gone. It then stays silent even when the CRD is back.
+/// The API server can leave a watch open after its CRD is gone. It then stays silent even when the CRD is back. A
+/// watch from before an edit of the CRD goes on with the old schema, and so drops the fields that the edit added.
 fn restart_with_definitions(runtime: &Runtime, restarts: Restarts) {
     let source = Source::of::<CustomResourceDefinition>().metadata_only().optional();
     let definitions = Cache::watch_with(runtime, source, |object| {
-        let ObjectMeta { name, uid, .. } = object.metadata;
+        let ObjectMeta { name, uid, generation, .. } = object.metadata;
         let kind = Kind::ALL.iter().find(|kind| Some(definition_name(**kind)) == name)?;
-        Some((*kind, uid))
+        Some((*kind, uid, generation))
     });
     definitions.on_change(move |_, old, _| {
-        if let Some((kind, _)) = old {
-            restarts.restart(*kind);
-        }
+        let Some(&(kind, ..)) = old else { return };
+        restarts.restart(kind);
+        let restarts = restarts.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(TIME_TO_LOAD_SCHEMA).await;
+            restarts.restart(kind);
+        });
     });
 }
 
