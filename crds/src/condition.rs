@@ -4,6 +4,31 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+use crate::named_enum::named_enum;
+
+named_enum! {
+    /// Every type of condition that Portico writes.
+    pub enum ConditionType {
+        Accepted,
+        Programmed,
+        ResolvedRefs,
+        Conflicted,
+        PartiallyInvalid,
+        Shadowed,
+        Overridden,
+        ClientAddressHidden,
+        OverlappingTLSConfig,
+        InsecureFrontendValidationMode,
+        SupportedVersion,
+        LoadBalancerReady,
+        DNSReady,
+        Published,
+        Ready,
+        Updated,
+        InUse,
+    }
+}
+
 /// One aspect of an object's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -42,11 +67,16 @@ impl From<bool> for ConditionStatus {
 
 impl Condition {
     /// A condition without generation or time, which are filled in when it is merged with the stored ones.
-    pub fn new(type_: &str, status: impl Into<ConditionStatus>, reason: &str, message: impl Into<String>) -> Self {
+    pub fn new(
+        type_: impl AsRef<str>,
+        status: impl Into<ConditionStatus>,
+        reason: impl AsRef<str>,
+        message: impl Into<String>,
+    ) -> Self {
         Self {
-            type_: type_.to_owned(),
+            type_: type_.as_ref().to_owned(),
             status: status.into(),
-            reason: reason.to_owned(),
+            reason: reason.as_ref().to_owned(),
             message: message.into(),
             observed_generation: None,
             last_transition_time: None,
@@ -57,8 +87,8 @@ impl Condition {
         self.status == ConditionStatus::True
     }
 
-    pub fn find<'a>(conditions: &'a [Self], type_: &str) -> Option<&'a Self> {
-        conditions.iter().find(|condition| condition.type_ == type_)
+    pub fn find(conditions: &[Self], type_: impl AsRef<str>) -> Option<&Self> {
+        conditions.iter().find(|condition| condition.type_ == type_.as_ref())
     }
 
     /// The schema of a list of conditions keyed by type, for `#[schemars(schema_with = "Condition::list_schema")]`.

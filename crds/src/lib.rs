@@ -5,16 +5,18 @@ mod condition;
 mod control_plane;
 mod dns;
 mod hostname_claim;
+mod named_enum;
 mod parameters;
 mod patch_policy;
 mod pod;
 pub mod policy;
+mod reason;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
 pub use add_ons::*;
-pub use condition::{Condition, ConditionStatus};
+pub use condition::{Condition, ConditionStatus, ConditionType};
 pub use control_plane::*;
 pub use dns::*;
 pub use hostname_claim::*;
@@ -22,6 +24,7 @@ pub use parameters::*;
 pub use patch_policy::*;
 pub use pod::*;
 pub use policy::{ClientPolicy, PolicyStatus, SecurityPolicy, TrafficPolicy};
+pub use reason::{Reason, Remedy, Topic};
 
 pub const GROUP: &str = "portico.dev";
 /// The controller name of an installation that was given no other.
