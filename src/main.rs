@@ -1,17 +1,11 @@
 //! The `portico` binary.
 
-mod cluster;
-mod collect;
 mod commands;
-mod doctor;
-mod explain;
-mod input;
-mod inspect;
-mod offline;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use portico_diagnose::offline;
 
 #[derive(Parser)]
 #[command(version, about)]

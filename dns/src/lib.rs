@@ -3,7 +3,6 @@
 mod backoff;
 mod listing;
 mod marker;
-mod name;
 mod plan;
 mod provider;
 pub mod providers;
@@ -15,8 +14,8 @@ mod wire;
 pub use backoff::Backoff;
 pub use listing::Listing;
 pub use marker::{InvalidOwnerId, MARKER_TTL, Marker, OwnerId};
-pub use name::{InvalidName, Name};
 pub use plan::{Claim, Intent, Plan, Refusal, Update, Verdict, ZoneOptions, plan};
+pub use portico_domain::{InvalidName, Name};
 pub use provider::{
     Applied, Batching, Change, Connection, Credentials, ErrorKind, HttpSettings, Provider, ProviderError,
 };

@@ -2,10 +2,9 @@
 
 use std::process::ExitCode;
 
+use portico_diagnose::offline::{self, Format, InputFlags, Verdict};
 use portico_routing::Kind;
 use serde_json::{Value, json};
-
-use crate::offline::{self, Format, InputFlags, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,11 +7,10 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use flate2::write::GzEncoder;
-
-use crate::doctor::{self, Scope};
-use crate::inspect::names::Names;
-use crate::inspect::{self, LiveFlags};
-use crate::{collect, offline};
+use portico_diagnose::doctor::{self, Scope};
+use portico_diagnose::inspect::names::Names;
+use portico_diagnose::inspect::{self, LiveFlags};
+use portico_diagnose::{collect, offline};
 
 #[derive(clap::Args)]
 pub struct Args {

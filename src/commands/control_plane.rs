@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-pub use portico_controllers::control_plane::Settings as Args;
+pub use portico_control_plane::Settings as Args;
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    portico_controllers::control_plane::run(args).await.map(|()| ExitCode::SUCCESS)
+    portico_control_plane::run(args).await.map(|()| ExitCode::SUCCESS)
 }

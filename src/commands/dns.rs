@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-pub use portico_controllers::dns::server::Settings as Args;
+pub use portico_data_plane::name_server::Settings as Args;
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    portico_controllers::dns::server::run(args).await.map(|()| ExitCode::SUCCESS)
+    portico_data_plane::name_server::run(args).await.map(|()| ExitCode::SUCCESS)
 }

@@ -2,13 +2,12 @@
 
 use std::process::ExitCode;
 
+use portico_diagnose::cluster::kinds::namespace_name;
+use portico_diagnose::doctor::{self, Scope};
+use portico_diagnose::inspect::names::Names;
+use portico_diagnose::inspect::{self, Level, LiveFlags, Painter};
+use portico_diagnose::offline::{self, Format};
 use portico_routing::{Key, Kind, ObjectId};
-
-use crate::cluster::kinds::namespace_name;
-use crate::doctor::{self, Scope};
-use crate::inspect::names::Names;
-use crate::inspect::{self, Level, LiveFlags, Painter};
-use crate::offline::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-pub use portico_controllers::drain::Flags as Args;
+pub use portico_data_plane::drain::Flags as Args;
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    portico_controllers::drain::run(args).await.map(|()| ExitCode::SUCCESS)
+    portico_data_plane::drain::run(args).await.map(|()| ExitCode::SUCCESS)
 }

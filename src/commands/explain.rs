@@ -2,13 +2,12 @@
 
 use std::process::ExitCode;
 
+use portico_diagnose::cluster::kinds::namespace_name;
+use portico_diagnose::explain::{Inquiry, Question};
+use portico_diagnose::inspect::names::Names;
+use portico_diagnose::inspect::{self, LiveFlags, Painter};
+use portico_diagnose::offline::{self, Format, InputFlags};
 use portico_routing::Key;
-
-use crate::cluster::kinds::namespace_name;
-use crate::explain::{Inquiry, Question};
-use crate::inspect::names::Names;
-use crate::inspect::{self, LiveFlags, Painter};
-use crate::offline::{self, Format, InputFlags};
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(false).conflicts_with_all(["kubeconfig", "context"])))]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use portico_controllers::install;
+use portico_packaging as install;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,15 +4,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use portico_controllers::install::to_yaml;
-use portico_controllers::runtime::ClusterFlags;
+use portico_diagnose::cluster::Cluster;
+use portico_diagnose::cluster::kinds::{Resource, namespace_name};
+use portico_diagnose::input::{self, Sources, printable};
+use portico_diagnose::offline::{self, Format};
 use portico_migrate::{Options, SOURCE_KINDS, Severity};
+use portico_packaging::to_yaml;
+use portico_runtime::ClusterFlags;
 use serde_json::{Value, json};
-
-use crate::cluster::Cluster;
-use crate::cluster::kinds::{Resource, namespace_name};
-use crate::input::{self, Sources, printable};
-use crate::offline::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {

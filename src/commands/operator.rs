@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-pub use portico_controllers::operator::Settings as Args;
+pub use portico_operator::Settings as Args;
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    portico_controllers::operator::run(args).await.map(|()| ExitCode::SUCCESS)
+    portico_operator::run(args).await.map(|()| ExitCode::SUCCESS)
 }

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use portico_controllers::dns::preview::{Preview, preview};
-use portico_controllers::runtime::{ClusterFlags, DEFAULT_NAMESPACE};
+use portico_operator::dns::preview::{Preview, preview};
+use portico_runtime::{ClusterFlags, DEFAULT_NAMESPACE};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-pub use portico_controllers::rate_limit::Settings as Args;
+pub use portico_data_plane::rate_limit::Settings as Args;
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    portico_controllers::rate_limit::run(args).await.map(|()| ExitCode::SUCCESS)
+    portico_data_plane::rate_limit::run(args).await.map(|()| ExitCode::SUCCESS)
 }

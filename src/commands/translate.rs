@@ -2,10 +2,9 @@
 
 use std::process::ExitCode;
 
+use portico_diagnose::offline::{self, Format, InputFlags};
 use portico_xds::dump;
 use serde_json::{Map, json};
-
-use crate::offline::{self, Format, InputFlags};
 
 #[derive(clap::Args)]
 pub struct Args {

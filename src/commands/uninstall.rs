@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use portico_controllers::runtime::ClusterFlags;
-use portico_controllers::uninstall::{Options, Removal, Step};
+use portico_packaging::uninstall::{Options, Removal, Step};
+use portico_runtime::ClusterFlags;
 
 /// A cluster may have thousands of routes.
 const SHOWN_OF_A_KIND: usize = 50;

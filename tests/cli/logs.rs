@@ -52,5 +52,5 @@ fn the_environment_sets_format_and_level_and_the_default_is_text() {
     let entries = parsed(&log_lines(&[], &[("PORTICO_LOG_FORMAT", "json"), ("PORTICO_LOG_LEVEL", "warn")]));
     assert_eq!(entries.last().unwrap()["level"], "WARN");
     assert!(entries.iter().all(|entry| entry["level"] != "INFO"));
-    assert_contains(&log_lines(&[], &[])[0], " INFO portico_controllers::runtime: starting");
+    assert_contains(&log_lines(&[], &[])[0], " INFO portico_runtime: starting");
 }

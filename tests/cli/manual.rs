@@ -87,7 +87,16 @@ fn every_reason_of_a_failure_has_advice() {
         r#"(?:Problem::new|not_ready|Finding::broken|Finding::warning)\(\s*"([A-Z]\w+)"|false,\s*"([A-Z]\w+)""#,
     )
     .unwrap();
-    let sources = ["src", "routing/src", "controllers/src"].map(|folder| files(folder, "rs")).concat();
+    let sources = [
+        "src",
+        "routing/src",
+        "diagnose/src",
+        "controllers/common/src",
+        "controllers/operator/src",
+        "controllers/control-plane/src",
+    ]
+    .map(|folder| files(folder, "rs"))
+    .concat();
     let found = sources.iter().flat_map(|(_, text)| reasons.captures_iter(text).map(|it| it.extract::<1>().1[0]));
     let found: BTreeSet<&str> = found.collect();
     assert!(found.len() > 50);

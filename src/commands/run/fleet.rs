@@ -11,7 +11,9 @@ use std::{env, fmt};
 
 use anyhow::{Context, anyhow, bail};
 use futures::FutureExt;
-use portico_controllers::control_plane::render::{ExtensionFlags, Renderer};
+use portico_control_plane::render::{ExtensionFlags, Renderer};
+use portico_diagnose::input::printable;
+use portico_diagnose::offline::Workspace;
 use portico_ratelimit::Limiter;
 use portico_routing::{Key, Rejection};
 use portico_xds::{Hub, Options, ResourceType, server};
@@ -20,8 +22,6 @@ use tokio::net::UnixListener;
 
 use super::envoy::Envoy;
 use super::limits::Limits;
-use crate::input::printable;
-use crate::offline::Workspace;
 
 const XDS_SOCKET: &str = "xds";
 /// A Unix socket's whole path has room for about a hundred bytes.

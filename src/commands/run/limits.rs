@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use portico_controllers::control_plane::render::Locator;
-use portico_controllers::runtime::names;
+use portico_common::names;
+use portico_control_plane::render::Locator;
 use portico_ratelimit::Limiter;
 use portico_routing::Key;
 use portico_xds::settings::RateLimitService;

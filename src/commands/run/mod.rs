@@ -10,15 +10,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use portico_controllers::control_plane::admin;
-use portico_controllers::rate_limit::StoreFlags;
+use portico_control_plane::admin;
+use portico_data_plane::rate_limit::StoreFlags;
+use portico_diagnose::input::{Manifests, Unreadable, Watcher};
+use portico_diagnose::offline::{self, InputFlags, Workspace};
 use portico_dns::server::{Catalog, Server};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use self::fleet::{Event, Fleet};
-use crate::input::{Manifests, Unreadable, Watcher};
-use crate::offline::{self, InputFlags, Workspace};
 
 #[derive(clap::Args)]
 pub struct Args {

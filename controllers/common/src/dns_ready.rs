@@ -1,0 +1,97 @@
+//! `DNSReady`, for a listener, a route and a Gateway.
+
+use portico_crds::{Condition, ConditionStatus, DNSRecord};
+use portico_domain::Name;
+
+pub const DNS_READY: &str = "DNSReady";
+pub const PUBLISHED: &str = "Published";
+pub const UNMANAGED: &str = "UnmanagedDNS";
+
+const NAMES_IN_A_MESSAGE: usize = 5;
+
+/// The parts of a `DNSReady` condition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Readiness {
+    /// `True`, `False` or `Unknown`.
+    pub status: &'static str,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// Sums up those of a Gateway's `records` that are for `hostname`, with OpenShift's reasons.
+pub fn listener_dns_ready(hostname: &str, records: &[&DNSRecord]) -> Readiness {
+    let readiness = |status, reason, message: &str| Readiness { status, reason, message: message.to_owned() };
+    let is_relevant = |record: &&&DNSRecord| {
+        record.metadata.deletion_timestamp.is_none()
+            && record.spec.dns_name.trim_end_matches('.').eq_ignore_ascii_case(hostname)
+    };
+    let mut records: Vec<&DNSRecord> = records.iter().filter(is_relevant).copied().collect();
+    records.sort_by_key(|record| &record.metadata.name);
+    let conditions: Vec<Option<&Condition>> = records.into_iter().map(published).collect();
+    let with_status = |status| conditions.iter().flatten().find(|condition| condition.status == status);
+    if let Err(error) = Name::parse(hostname) {
+        readiness("False", "RecordNotFound", &error.to_string())
+    } else if conditions.is_empty() {
+        let message = format!(
+            "{hostname} has no DNSRecord. One is made once the Gateway has an address; for a ListenerSet, only if \
+             the Gateway's parameters set dns.listenerSetHostnames."
+        );
+        readiness("False", "RecordNotFound", &message)
+    } else if let Some(failed) = with_status(ConditionStatus::False) {
+        readiness("False", "FailedZones", &format!("{}: {}", failed.reason, failed.message))
+    } else if conditions.contains(&None) {
+        readiness("Unknown", "UnknownZones", &format!("{hostname} is being published."))
+    } else if let Some(unknown) = with_status(ConditionStatus::Unknown) {
+        readiness("Unknown", if unknown.reason == UNMANAGED { UNMANAGED } else { "UnknownZones" }, &unknown.message)
+    } else {
+        readiness("True", "NoFailedZones", &format!("{hostname} is published."))
+    }
+}
+
+/// The record's `Published` condition, if it describes the present spec.
+fn published(record: &DNSRecord) -> Option<&Condition> {
+    let condition = Condition::find(&record.status.as_ref()?.conditions, PUBLISHED)?;
+    (condition.observed_generation == record.metadata.generation).then_some(condition)
+}
+
+pub fn is_published(record: &DNSRecord) -> bool {
+    published(record).is_some_and(Condition::is_true)
+}
+
+/// A route's condition, from that of each hostname which has one.
+pub fn route_dns_ready(hostnames: &[(&str, Readiness)]) -> Option<Readiness> {
+    let (_, worst) = hostnames.iter().min_by_key(|(_, it)| (it.status != "False", it.status == "True"))?;
+    let alike = hostnames.iter().filter(|(_, it)| it.status == worst.status);
+    let lines: Vec<String> = alike.map(|(hostname, it)| format!("{hostname}: {}", it.message)).collect();
+    Some(Readiness { status: worst.status, reason: worst.reason, message: lines.join("\n") })
+}
+
+/// The Gateway's condition, from that of each hostname. Those of other namespaces are reported on their own objects.
+pub fn gateway_dns_ready(hostnames: &[(&str, Readiness)], of_tenants: &[(&str, Readiness)]) -> Condition {
+    for (text, status) in [("False", ConditionStatus::False), ("Unknown", ConditionStatus::Unknown)] {
+        let unready: Vec<_> = hostnames.iter().filter(|(_, readiness)| readiness.status == text).collect();
+        if unready.is_empty() {
+            continue;
+        }
+        let shown = unready.iter().take(NAMES_IN_A_MESSAGE);
+        let mut lines: Vec<String> = shown.map(|(hostname, it)| format!("{hostname}: {}", it.message)).collect();
+        if unready.len() > NAMES_IN_A_MESSAGE {
+            lines.push(format!("And {} more; see the Gateway's DNSRecords.", unready.len() - NAMES_IN_A_MESSAGE));
+        }
+        let is_unmanaged = unready.iter().all(|(_, readiness)| readiness.reason == UNMANAGED);
+        let reason = if is_unmanaged { UNMANAGED } else { "SomeListenersNotReady" };
+        return Condition::new(DNS_READY, status, reason, lines.join("\n"));
+    }
+    let message = if !of_tenants.is_empty() {
+        let failed = of_tenants.iter().filter(|(_, readiness)| readiness.status == "False").count();
+        format!(
+            "Every hostname of this namespace is published. Hostnames of other namespaces that failed: {failed}; \
+             their ListenerSets and routes have a DNSReady of their own."
+        )
+    } else if hostnames.is_empty() {
+        "There is no hostname to publish.".to_owned()
+    } else {
+        "Every hostname is published.".to_owned()
+    };
+    Condition::new(DNS_READY, true, "AllListenersReady", message)
+}

@@ -1,0 +1,182 @@
+//! `DNSReady` on listeners and routes, from their Gateway's DNSRecords. A tenant cannot read those, since they are in
+//! the Gateway's namespace.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+
+use portico_common::dns_ready::{DNS_READY, Readiness, listener_dns_ready, route_dns_ready};
+use portico_common::names;
+use portico_crds::DNSRecord;
+use portico_routing::api::{Gateway, Listener, Metadata, Object, Route, Text};
+use portico_routing::status::{ParentStatus, Status};
+use portico_routing::{Engine, Key, Kind, ObjectId};
+use portico_runtime::{self as runtime, Cache, Runtime, Source, lock};
+use serde_json::{Value, json};
+
+use super::gateways::Gateways;
+
+pub struct DnsStatus {
+    records: Cache<DNSRecord>,
+    by_hostname: Arc<Mutex<BTreeMap<String, BTreeSet<runtime::Key>>>>,
+    /// Each hostname with each object that names it.
+    named: BTreeSet<(Text, ObjectId)>,
+}
+
+fn hostname_of(record: &DNSRecord) -> String {
+    record.spec.dns_name.trim_end_matches('.').to_ascii_lowercase()
+}
+
+fn hostnames_of(object: Option<&Object>) -> BTreeSet<&str> {
+    let listeners: &[Listener] = match object {
+        Some(Object::Route(_, route)) => return route.spec.hostnames.iter().map(Text::as_str).collect(),
+        Some(Object::Gateway(gateway)) => &gateway.spec.listeners,
+        Some(Object::ListenerSet(set)) => &set.spec.listeners,
+        _ => &[],
+    };
+    listeners.iter().filter_map(|listener| listener.hostname.as_deref()).collect()
+}
+
+impl DnsStatus {
+    /// Calls `changed` with the hostname of each record that changes.
+    pub fn watch(runtime: &Runtime, changed: impl Fn(String) + Send + 'static) -> Self {
+        let records = Cache::watch(runtime, Source::of::<DNSRecord>().labels(names::GATEWAY_UID_LABEL).optional());
+        let status = Self { records, by_hostname: Arc::default(), named: BTreeSet::new() };
+        let index = status.by_hostname.clone();
+        status.records.on_change(move |key, old, new| {
+            let (old, new) = (old.map(hostname_of), new.map(hostname_of));
+            let mut index = lock(&index);
+            if let Some(old) = old.filter(|old| Some(old) != new.as_ref()) {
+                let mut keys = index.remove(&old).unwrap_or_default();
+                keys.remove(key);
+                if !keys.is_empty() {
+                    index.insert(old.clone(), keys);
+                }
+                changed(old);
+            }
+            if let Some(new) = new {
+                index.entry(new.clone()).or_default().insert(key.clone());
+                changed(new);
+            }
+        });
+        for record in status.records.all() {
+            lock(&status.by_hostname)
+                .entry(hostname_of(&record))
+                .or_default()
+                .insert(runtime::Key::of(&record.metadata));
+        }
+        status
+    }
+
+    pub fn synced(&self) -> impl Future<Output = ()> + use<> {
+        let records = self.records.clone();
+        async move { records.synced().await }
+    }
+
+    /// Takes note of an object's change. Returns the other objects whose `DNSReady` it may change.
+    pub fn observe(&mut self, id: &ObjectId, old: Option<&Object>, new: Option<&Object>) -> Vec<ObjectId> {
+        let (old, new) = (hostnames_of(old), hostnames_of(new));
+        for hostname in old.difference(&new) {
+            self.named.remove(&((*hostname).into(), id.clone()));
+        }
+        self.named.extend(new.difference(&old).map(|hostname| ((*hostname).into(), id.clone())));
+        if id.kind != Kind::Gateway {
+            return Vec::new();
+        }
+        old.symmetric_difference(&new).flat_map(|hostname| self.naming(hostname)).collect()
+    }
+
+    pub fn naming(&self, hostname: &str) -> Vec<ObjectId> {
+        let first = (Text::from(hostname), ObjectId::new(Kind::GatewayClass, Key::global("")));
+        self.named.range(first..).take_while(|(name, _)| name.as_str() == hostname).map(|(_, id)| id.clone()).collect()
+    }
+
+    /// Adds `DNSReady` to the entries of `wanted`, which is `status` as JSON.
+    pub fn add(&self, engine: &Engine, gateways: &Gateways, id: &ObjectId, status: &Status, wanted: &mut Value) {
+        let of_listeners = |listeners: &[Listener], metadata: &Metadata| -> Vec<Option<Readiness>> {
+            let Some((gateway, uid)) = gateway_of(engine, gateways, id) else { return Vec::new() };
+            let of_listener = |it: &Listener| self.of_hostname(gateway, uid, id.kind, metadata, it.hostname.as_ref()?);
+            listeners.iter().map(of_listener).collect()
+        };
+        let (list, metadata, conditions) = match (engine.get(id), status) {
+            (Some(Object::Gateway(it)), _) => {
+                ("listeners", &it.metadata, of_listeners(&it.spec.listeners, &it.metadata))
+            }
+            (Some(Object::ListenerSet(it)), _) => {
+                ("listeners", &it.metadata, of_listeners(&it.spec.listeners, &it.metadata))
+            }
+            (Some(Object::Route(kind, route)), Status::Route { parents }) => {
+                let of_parent = |parent| self.of_route(engine, gateways, *kind, route, parent);
+                ("parents", &route.metadata, parents.iter().map(of_parent).collect())
+            }
+            _ => return,
+        };
+        let entries = wanted.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        for (entry, readiness) in entries.zip(conditions) {
+            if let (Some(conditions), Some(dns)) = (entry["conditions"].as_array_mut(), readiness) {
+                conditions.push(json!({
+                    "type": DNS_READY, "status": dns.status, "reason": dns.reason, "message": dns.message,
+                    "observedGeneration": metadata.generation(),
+                }));
+            }
+        }
+    }
+
+    fn of_route(
+        &self,
+        engine: &Engine,
+        gateways: &Gateways,
+        kind: Kind,
+        route: &Route,
+        parent: &ParentStatus,
+    ) -> Option<Readiness> {
+        if !parent.conditions.iter().any(|condition| condition.r#type == "Accepted" && condition.status) {
+            return None;
+        }
+        let target = parent.parent_ref.target();
+        let parent = ObjectId::new(target.known_kind()?, target.key(&route.metadata.namespace));
+        let (gateway, uid) = gateway_of(engine, gateways, &parent)?;
+        let mut each = Vec::new();
+        for hostname in route.spec.hostnames.iter().map(Text::as_str) {
+            // The Gateway reports on the names of its own listeners.
+            if !gateway.spec.listeners.iter().any(|listener| listener.hostname.as_deref() == Some(hostname)) {
+                each.extend(self.of_hostname(gateway, uid, kind, &route.metadata, hostname).map(|it| (hostname, it)));
+            }
+        }
+        route_dns_ready(&each)
+    }
+
+    /// `kind` and `source` are those of the object that names the hostname.
+    fn of_hostname(
+        &self,
+        gateway: &Gateway,
+        uid: &str,
+        kind: Kind,
+        source: &Metadata,
+        name: &str,
+    ) -> Option<Readiness> {
+        let keys = lock(&self.by_hostname).get(name).cloned().unwrap_or_default();
+        let is_relevant = |record: &Arc<DNSRecord>| {
+            let label = record.metadata.labels.as_ref().and_then(|labels| labels.get(names::GATEWAY_UID_LABEL));
+            record.metadata.namespace.as_ref() == Some(&gateway.metadata.namespace)
+                && label.is_some_and(|label| label == uid)
+                && (kind == Kind::Gateway
+                    || record.spec.published_for.as_ref().is_none_or(|it| *it == source.namespace))
+        };
+        let records: Vec<_> = keys.iter().filter_map(|key| self.records.get(key)).filter(is_relevant).collect();
+        let readiness = listener_dns_ready(name, &records.iter().map(AsRef::as_ref).collect::<Vec<&DNSRecord>>());
+        if readiness.reason != "RecordNotFound" {
+            return Some(readiness);
+        }
+        // The names of ListenerSets and routes are published only on request, so a missing record is no fault there.
+        let is_fault = kind == Kind::Gateway || portico_domain::Name::parse(name).is_err();
+        let is_excluded = [&gateway.metadata, source].iter().any(|it| it.annotations.excludes_from_dns(name));
+        (is_fault && !is_excluded).then_some(readiness)
+    }
+}
+
+/// The Gateway that a Gateway or a ListenerSet stands for, and its UID.
+fn gateway_of<'a>(engine: &'a Engine, gateways: &'a Gateways, member: &ObjectId) -> Option<(&'a Gateway, &'a str)> {
+    let key = engine.gateway_of(member)?;
+    let Object::Gateway(gateway) = engine.get(&ObjectId::new(Kind::Gateway, key.clone()))? else { return None };
+    Some((gateway, gateways.uid(key)?))
+}

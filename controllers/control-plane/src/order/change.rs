@@ -1,0 +1,133 @@
+//! The changes that wait, and the objects as they are before and after them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use portico_routing::api::Object;
+use portico_routing::{Engine, ObjectId};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::needs::Needs;
+use super::prefetch::Prefetch;
+use super::view::View;
+use crate::collection::Version;
+use crate::watch::Raw;
+
+pub struct Change {
+    /// `None` for a deletion.
+    pub object: Option<Object>,
+    pub summary: Summary,
+    /// It was written no earlier than this, which is 0 where nothing is known.
+    pub earliest: Version,
+    pub arrived: Instant,
+    /// The UID of the CRD that the object belonged to.
+    pub definition: Option<String>,
+    pub stage: Stage,
+    pub prefetch: Prefetch,
+}
+
+pub enum Stage {
+    /// No version is known that includes it. One that is asked for after this time will do.
+    Unversioned(Instant),
+    Waiting,
+    Checking(Check),
+    /// Only a Secret or ConfigMap is still unread. The engine has a stand-in, and nothing waits for the rest.
+    StandingIn,
+}
+
+pub struct Check {
+    /// `None` if nothing has to be read.
+    pub round: Option<u64>,
+    pub version: Version,
+    pub needs: Needs,
+    pub began: Instant,
+}
+
+impl Change {
+    pub fn check(&self) -> Option<&Check> {
+        if let Stage::Checking(check) = &self.stage { Some(check) } else { None }
+    }
+
+    /// Takes the place of an earlier change of the same object that is in no round.
+    pub fn absorb(&mut self, earlier: &Self) {
+        self.earliest = self.earliest.min(earlier.earliest);
+        self.arrived = earlier.arrived;
+        if let (Stage::Unversioned(since), Stage::Waiting) = (&earlier.stage, &self.stage) {
+            self.stage = Stage::Unversioned(*since);
+        }
+    }
+
+    pub fn is_unplanned(&self) -> bool {
+        matches!(self.stage, Stage::Unversioned(_) | Stage::Waiting)
+    }
+}
+
+/// For each object its changes, the oldest first. No list is empty.
+pub type Held = BTreeMap<ObjectId, Vec<Change>>;
+
+/// What is taken from a manifest's text, so that it also covers fields that are added later.
+#[derive(Default)]
+pub struct Summary {
+    /// The other namespaces that it names, but for those of its parents.
+    pub foreign_namespaces: BTreeSet<String>,
+    pub disables_features: bool,
+}
+
+impl Summary {
+    pub fn of(raw: &Raw) -> Self {
+        #[derive(Default, Deserialize)]
+        struct Manifest {
+            #[serde(default)]
+            spec: Value,
+        }
+        let Manifest { spec } = serde_json::from_str(raw.text.get()).unwrap_or_default();
+        let mut foreign_namespaces = BTreeSet::new();
+        collect_namespaces(&spec, &mut foreign_namespaces);
+        foreign_namespaces.remove(raw.metadata.namespace.as_deref().unwrap_or_default());
+        let disables_features = spec["disable"].as_array().is_some_and(|features| !features.is_empty());
+        Self { foreign_namespaces, disables_features }
+    }
+}
+
+fn collect_namespaces(value: &Value, found: &mut BTreeSet<String>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| collect_namespaces(item, found)),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                match (name.as_str(), field) {
+                    ("parentRef" | "parentRefs", _) => {}
+                    ("namespace", Value::String(namespace)) => {
+                        found.insert(namespace.clone());
+                    }
+                    _ => collect_namespaces(field, found),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// The engine's objects together with those that wait.
+#[derive(Clone, Copy)]
+pub struct Objects<'a> {
+    pub engine: &'a Engine,
+    pub held: &'a Held,
+    pub view: &'a View,
+    pub controller_names: &'a [String],
+}
+
+impl<'a> Objects<'a> {
+    /// The one in force, and each that may come to be.
+    pub fn versions(self, id: &ObjectId) -> impl Iterator<Item = &'a Object> + use<'a> {
+        let held = self.held.get(id).into_iter().flatten().filter_map(|change| change.object.as_ref());
+        self.engine.get(id).into_iter().chain(held)
+    }
+
+    pub fn newest(self, id: &ObjectId) -> Option<&'a Object> {
+        match self.held.get(id).and_then(|changes| changes.last()) {
+            Some(change) => change.object.as_ref(),
+            None => self.engine.get(id),
+        }
+    }
+}

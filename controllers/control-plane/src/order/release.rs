@@ -1,0 +1,299 @@
+//! Decides which of the waiting changes may take effect.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use portico_routing::{Engine, Key, Kind, ObjectId};
+use tokio::time::Instant;
+
+use super::change::{Change, Check, Held, Objects, Stage};
+use super::kept::Cause;
+use super::round::{self, Answer, Progress, Question, Round};
+use super::view::Scope;
+use super::{Order, Released, Start, TICK, is_guard, is_policy, prefetch};
+use crate::collection::Version;
+use crate::credentials::Credentials;
+use crate::watch::is_credential;
+
+/// How long a change waits for its Secrets before a stand-in takes its place.
+const CREDENTIALS_PATIENCE: Duration = Duration::from_secs(2);
+/// A deletion waits this long for unrelated changes that came before it, since one of them may be the replacement.
+const DELETION_PATIENCE: Duration = Duration::from_secs(2);
+/// A round whose watches have not caught up by then is given up, and the watch starts over.
+const ROUND_LIFETIME: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Wait,
+    /// Its round has failed.
+    Retry,
+    Apply,
+    StandIn,
+    Keep(Cause),
+}
+
+/// For each object that has a change which must wait, the earliest version of such a change.
+#[derive(Default)]
+struct Blockers {
+    by_kind: HashMap<Kind, BTreeMap<Key, Version>>,
+    /// The first arrival among those that deletions still wait for.
+    recent: Option<Instant>,
+}
+
+impl Blockers {
+    fn insert(&mut self, id: &ObjectId, change: &Change) {
+        let earliest = self.by_kind.entry(id.kind).or_default().entry(id.key.clone()).or_insert(change.earliest);
+        *earliest = change.earliest.min(*earliest);
+        if change.object.is_some() && change.arrived.elapsed() < DELETION_PATIENCE {
+            self.recent = Some(self.recent.map_or(change.arrived, |first| first.min(change.arrived)));
+        }
+    }
+
+    fn precede(&self, check: &Check) -> bool {
+        check.needs.confirmed.iter().chain(&check.needs.preceding).any(|scope| {
+            let mut blockers = self.by_kind.get(&scope.kind()).into_iter().flat_map(|keys| scope.select(keys));
+            blockers.any(|(_, earliest)| *earliest <= check.version)
+        })
+    }
+
+    fn hold_up(&self, change: &Change) -> bool {
+        let may_leave_a_gap = change.object.is_none() && self.recent.is_some_and(|first| first <= change.arrived);
+        may_leave_a_gap || change.check().is_some_and(|check| self.precede(check))
+    }
+}
+
+impl Order {
+    /// The changes that may take effect now. The engine must take them all before anything is published.
+    pub fn release(&mut self, engine: &Engine, credentials: &mut Credentials) -> Released {
+        if !std::mem::take(&mut self.is_due) || matches!(self.start, Start::Listing) {
+            return Released::default();
+        }
+        let next_round = self.plan(engine);
+        let mut verdicts = self.judge_all(engine, credentials);
+        let blockers = self.hold_back_dependants(&mut verdicts);
+        self.review_start(&blockers);
+        let released = self.carry_out(engine, verdicts);
+
+        let start = if let Start::Confirming(check) = &self.start { check.as_ref() } else { None };
+        let checks = self.held.values().flatten().filter_map(Change::check).chain(start);
+        let in_use: HashSet<u64> = checks.filter_map(|check| check.round).collect();
+        self.rounds.retain(|number, _| in_use.contains(number));
+        // What has just been released or given up may have been all that the next round waited for.
+        let next_round = next_round.into_iter().chain(self.plan(engine)).min();
+        let is_idle = self.held.is_empty() && self.has_started();
+        let has_answers = self.rounds.iter().any(|(number, round)| !in_use.contains(number) && !round.is_asking());
+        let tick = if has_answers { Instant::now() } else { Instant::now() + TICK };
+        self.wake_at = (!is_idle).then(|| next_round.map_or(tick, |due| due.min(tick)));
+        released
+    }
+
+    /// One verdict for each held change, in their order.
+    fn judge_all(&mut self, engine: &Engine, credentials: &mut Credentials) -> Vec<Verdict> {
+        let mut verdicts = self.confirm_all();
+        let (held, view, controller_names) = (&self.held, &self.view, self.controller_names.as_slice());
+        let objects = Objects { engine, held, view, controller_names };
+        let (mut wanted, mut prefetches) = (HashSet::new(), Vec::new());
+        for ((id, change), verdict) in each(&self.held).zip(&mut verdicts) {
+            let mut prefetch = change.prefetch.clone();
+            if let Some(object) = &change.object
+                && !change.is_unplanned()
+            {
+                let is_read = prefetch.advance(object, &change.summary, objects, credentials);
+                let mut is_patient = false;
+                let mut is_fresh = true;
+                if let Some(check) = change.check() {
+                    is_patient = check.began.elapsed() < CREDENTIALS_PATIENCE;
+                    // Their watches may be behind too, and a password that was revoked must not open what is new.
+                    let mut passwords: Vec<&ObjectId> =
+                        check.needs.protected.iter().flat_map(|target| engine.credentials_protecting(target)).collect();
+                    if is_policy(id.kind) || engine.get(id).is_some_and(|old| !prefetch::is_same_object(old, object)) {
+                        passwords.extend(&prefetch.ids);
+                    }
+                    for password in passwords {
+                        is_fresh &= credentials.ensure_read_since(password, check.began);
+                    }
+                }
+                *verdict = match *verdict {
+                    Verdict::Apply if is_patient && !(is_read && is_fresh) => Verdict::Wait,
+                    Verdict::Apply if !is_read && change.check().is_some() => Verdict::StandIn,
+                    Verdict::Apply if !is_read => Verdict::Wait,
+                    other => other,
+                };
+            }
+            wanted.extend(prefetch.ids.iter().cloned());
+            prefetches.push(prefetch);
+        }
+        credentials.set_wanted(wanted);
+        for (change, prefetch) in self.held.values_mut().flatten().zip(prefetches) {
+            change.prefetch = prefetch;
+        }
+        verdicts
+    }
+
+    /// The verdicts as far as the rounds decide them.
+    fn confirm_all(&mut self) -> Vec<Verdict> {
+        let mut rounds = std::mem::take(&mut self.rounds);
+        let verdicts = each(&self.held).map(|(id, change)| match &change.stage {
+            Stage::Unversioned(_) | Stage::Waiting => Verdict::Wait,
+            Stage::StandingIn => Verdict::Apply,
+            Stage::Checking(check) => {
+                let Some(round) = check.round.and_then(|number| rounds.get_mut(&number)) else { return Verdict::Apply };
+                if is_guard(id.kind) && change.object.is_none() {
+                    match self.judge_deletion(id, change, round) {
+                        Verdict::Apply => {}
+                        other => return other,
+                    }
+                }
+                self.confirm(check, round)
+            }
+        });
+        let verdicts = verdicts.collect();
+        self.rounds = rounds;
+        verdicts
+    }
+
+    fn confirm(&self, check: &Check, round: &mut Round) -> Verdict {
+        let mut behind = None;
+        for scope in &check.needs.confirmed {
+            match round.progress(&self.view, scope) {
+                Progress::Confirmed => {}
+                Progress::Pending => behind = Some(scope.kind()),
+                Progress::Failed => return Verdict::Retry,
+            }
+        }
+        match behind {
+            None => Verdict::Apply,
+            Some(kind) if !round.is_asking() && round.last_answer.elapsed() > ROUND_LIFETIME => {
+                if !std::mem::replace(&mut round.has_expired, true) && !self.is_listing(kind) {
+                    tracing::warn!(%kind, "the watch is behind, and changes wait for it; listing anew");
+                    self.restarts.restart(kind);
+                }
+                Verdict::Retry
+            }
+            Some(_) => Verdict::Wait,
+        }
+    }
+
+    fn judge_deletion(&self, id: &ObjectId, change: &Change, round: &Round) -> Verdict {
+        if !self.view.is_served(id.kind) {
+            return Verdict::Keep(Cause::DefinitionDeleted);
+        }
+        for question in round::questions_about_deletion(id) {
+            match (round.answer(&question), &question) {
+                (Some(Answer::Live(uid)), Question::Definition(_)) if *uid != change.definition => {
+                    return Verdict::Keep(Cause::DefinitionDeleted);
+                }
+                (Some(Answer::Live(None)), _) => return Verdict::Keep(Cause::NamespaceDeleted),
+                (Some(Answer::Live(Some(_))), _) => {}
+                (Some(_), _) => return Verdict::Retry,
+                (None, _) => return Verdict::Wait,
+            }
+        }
+        Verdict::Apply
+    }
+
+    /// Changes that wait only for each other go together.
+    fn hold_back_dependants(&self, verdicts: &mut [Verdict]) -> Blockers {
+        let must_wait = |verdict: Verdict| matches!(verdict, Verdict::Wait | Verdict::Retry);
+        let mut blockers = Blockers::default();
+        for ((id, change), verdict) in each(&self.held).zip(&*verdicts) {
+            if must_wait(*verdict) && !matches!(change.stage, Stage::StandingIn) {
+                blockers.insert(id, change);
+            }
+        }
+        // A stand-in still uses the Secret that its object has turned away from.
+        let mut standing_in = HashSet::new();
+        for ((id, change), verdict) in each(&self.held).zip(&*verdicts) {
+            if *verdict == Verdict::StandIn || (matches!(change.stage, Stage::StandingIn) && must_wait(*verdict)) {
+                standing_in.insert(Scope::Object(id.clone()));
+            }
+        }
+        let is_in_use = |id: &ObjectId, change: &Change| {
+            let mut users = change.check().into_iter().flat_map(|check| &check.needs.confirmed);
+            is_credential(id.kind) && users.any(|user| standing_in.contains(user))
+        };
+        let mut is_stable = false;
+        while !std::mem::replace(&mut is_stable, true) {
+            for ((id, change), verdict) in each(&self.held).zip(&mut *verdicts) {
+                if !must_wait(*verdict) && (blockers.hold_up(change) || is_in_use(id, change)) {
+                    *verdict = Verdict::Wait;
+                    blockers.insert(id, change);
+                    is_stable = false;
+                }
+            }
+        }
+        blockers
+    }
+
+    fn review_start(&mut self, blockers: &Blockers) {
+        let Start::Confirming(Some(check)) = &self.start else { return };
+        let Some((number, mut round)) = check.round.and_then(|number| self.rounds.remove_entry(&number)) else {
+            return;
+        };
+        match self.confirm(check, &mut round) {
+            Verdict::Apply if !blockers.precede(check) => self.start = Start::Done,
+            Verdict::Retry => self.start = Start::Unversioned,
+            _ => {}
+        }
+        self.rounds.insert(number, round);
+    }
+
+    fn carry_out(&mut self, engine: &Engine, verdicts: Vec<Verdict>) -> Released {
+        let mut verdicts = verdicts.into_iter();
+        let (mut released, mut first_arrival) = (Vec::new(), None);
+        for (id, changes) in &mut self.held {
+            let mut last_ready = None;
+            for (index, (change, verdict)) in changes.iter_mut().zip(&mut verdicts).enumerate() {
+                match verdict {
+                    Verdict::Wait => {}
+                    // The round may have failed because its version was compacted.
+                    Verdict::Retry => change.stage = Stage::Unversioned(Instant::now()),
+                    _ => last_ready = Some((index, verdict)),
+                }
+            }
+            if let Some((index, verdict)) = last_ready {
+                let mut superseded = changes.drain(..=index).collect::<Vec<_>>();
+                let Some(mut change) = superseded.pop() else { continue };
+                first_arrival = first_arrival.into_iter().chain([change.arrived]).min();
+                match (verdict, &change.object) {
+                    (Verdict::Keep(cause), _) => {
+                        let last_state = superseded.into_iter().rev().find_map(|earlier| earlier.object);
+                        if changes.is_empty() && (last_state.is_some() || engine.get(id).is_some()) {
+                            self.kept.insert(id.clone(), cause);
+                        }
+                        released.push((id.clone(), last_state.or_else(|| engine.get(id).cloned())));
+                    }
+                    (Verdict::StandIn, Some(object)) => {
+                        tracing::warn!(object = %id, "it waits for a Secret or ConfigMap that cannot be read yet");
+                        let stand_in = prefetch::stand_in(engine.get(id), object);
+                        if stand_in != change.object {
+                            change.stage = Stage::StandingIn;
+                            changes.insert(0, change);
+                        }
+                        released.extend(stand_in.map(|object| (id.clone(), Some(object))));
+                    }
+                    _ => released.push((id.clone(), change.object)),
+                }
+            }
+            merge_unplanned(changes);
+        }
+        self.held.retain(|_, changes| !changes.is_empty());
+        Released { changes: released, first_arrival }
+    }
+}
+
+/// Keeps the list short while an object is edited during an outage.
+fn merge_unplanned(changes: &mut Vec<Change>) {
+    changes.dedup_by(|later, earlier| {
+        let can_merge = later.is_unplanned() && earlier.is_unplanned();
+        if can_merge {
+            later.absorb(earlier);
+            std::mem::swap(later, earlier);
+        }
+        can_merge
+    });
+}
+
+fn each(held: &Held) -> impl Iterator<Item = (&ObjectId, &Change)> {
+    held.iter().flat_map(|(id, changes)| changes.iter().map(move |change| (id, change)))
+}

@@ -1,0 +1,170 @@
+//! What a replica waits for before it serves, and what it does without when that cannot be listed.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::Duration;
+
+use portico_routing::status::Status;
+use portico_routing::{Engine, Key, Kind, ObjectId};
+use portico_runtime::{NotReady, Runtime};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::status_writer::StatusWriter;
+
+/// How long an optional input may make no progress before the replica starts without it.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    Kind(Kind),
+    CustomFilters,
+    /// They only show in status.
+    DnsRecords,
+}
+
+pub struct Startup {
+    required: HashMap<Kind, NotReady>,
+    /// The optional inputs that have never been listed.
+    optional: HashSet<Input>,
+    last_progress: Instant,
+    has_given_up: bool,
+    has_published: bool,
+    /// Held until the first complete configuration is published.
+    not_ready: Option<NotReady>,
+    /// The Gateways that would lose something without those inputs. Their proxies keep what they have.
+    withheld: BTreeSet<Key>,
+}
+
+/// Without any other kind, a route might lose its protection or every Gateway its backends.
+fn is_optional(kind: Kind, has_patches: bool) -> bool {
+    match kind {
+        Kind::GrpcRoute | Kind::TlsRoute | Kind::TcpRoute | Kind::UdpRoute => true,
+        Kind::ListenerSet | Kind::ServiceImport => true,
+        Kind::EnvoyPatchPolicy => !has_patches,
+        _ => false,
+    }
+}
+
+impl Startup {
+    pub fn new(runtime: &Runtime, has_patches: bool) -> Self {
+        let (optional, required): (Vec<Kind>, Vec<Kind>) =
+            Kind::ALL.iter().partition(|kind| is_optional(**kind, has_patches));
+        Self {
+            required: required.into_iter().map(|kind| (kind, runtime.not_ready(&format!("{kind} watch")))).collect(),
+            optional: optional.into_iter().map(Input::Kind).chain([Input::CustomFilters, Input::DnsRecords]).collect(),
+            last_progress: Instant::now(),
+            has_given_up: false,
+            has_published: false,
+            not_ready: Some(runtime.not_ready("first translation")),
+            withheld: BTreeSet::new(),
+        }
+    }
+
+    pub fn note_object(&mut self, kind: Kind) {
+        if self.optional.contains(&Input::Kind(kind)) {
+            self.last_progress = Instant::now();
+        }
+    }
+
+    pub fn listed(&mut self, input: Input) {
+        self.optional.remove(&input);
+        if let Input::Kind(kind) = input
+            && self.required.remove(&kind).is_some()
+        {
+            self.last_progress = Instant::now();
+        }
+    }
+
+    pub fn lacks(&self, input: Input) -> bool {
+        self.optional.contains(&input)
+    }
+
+    /// When [`has_inputs`](Self::has_inputs) will stop waiting.
+    pub fn deadline(&self) -> Option<Instant> {
+        let is_waiting = self.required.is_empty() && !self.optional.is_empty() && !self.has_given_up;
+        is_waiting.then(|| self.last_progress + PATIENCE)
+    }
+
+    pub fn has_inputs(&mut self) -> bool {
+        if self.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
+            tracing::warn!(inputs = ?self.optional, "these cannot be listed; starting without them");
+            self.has_given_up = true;
+        }
+        self.required.is_empty() && self.deadline().is_none()
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.not_ready.is_none()
+    }
+
+    pub fn begin_serving(&mut self, engine: &Engine) {
+        if self.not_ready.take().is_some() {
+            tracing::info!(gateways = engine.gateways().count(), "serving");
+        }
+        if !self.withheld.is_empty() {
+            tracing::warn!(gateways = ?self.withheld, "not serving these, since they use a kind that cannot be listed");
+        }
+    }
+
+    pub fn has_published(&self) -> bool {
+        self.has_published
+    }
+
+    /// The first time, decides which Gateways to withhold. The stored statuses tell what other replicas have served.
+    pub fn before_publishing(&mut self, engine: &Engine, statuses: &StatusWriter) {
+        if !std::mem::replace(&mut self.has_published, true) && self.lacks_configuration() {
+            self.withheld = engine.ids().flat_map(|id| incomplete_gateways(engine, statuses, id)).collect();
+        }
+    }
+
+    pub fn withheld(&self) -> &BTreeSet<Key> {
+        &self.withheld
+    }
+
+    /// The withheld Gateways, once nothing is missing.
+    pub fn take_completed(&mut self) -> BTreeSet<Key> {
+        if self.lacks_configuration() { BTreeSet::new() } else { std::mem::take(&mut self.withheld) }
+    }
+
+    fn lacks_configuration(&self) -> bool {
+        self.optional.iter().any(|input| !matches!(input, Input::DnsRecords | Input::Kind(Kind::EnvoyPatchPolicy)))
+    }
+}
+
+/// The Gateways on which the engine has less of `id` than its stored status reports.
+fn incomplete_gateways(engine: &Engine, statuses: &StatusWriter, id: &ObjectId) -> Vec<Key> {
+    let (Some(stored), Some(status)) = (statuses.stored(id), engine.status(id)) else { return Vec::new() };
+    let entries = |field: &str| stored[field].as_array().cloned().unwrap_or_default();
+    let exceeds = |stored: &Value, found: usize| stored.as_u64().is_some_and(|stored| stored > found as u64);
+    match status {
+        Status::Listeners(status) => {
+            let stored_listeners = entries("listeners");
+            let lacks_routes = status.listeners.iter().any(|listener| {
+                let stored = stored_listeners.iter().find(|stored| stored["name"] == *listener.name);
+                stored.is_some_and(|stored| exceeds(&stored["attachedRoutes"], listener.attached_routes))
+            });
+            let lacks_sets =
+                exceeds(&stored["attachedListenerSets"], status.attached_listener_sets.unwrap_or_default());
+            if lacks_routes || lacks_sets { engine.gateway_of(id).into_iter().cloned().collect() } else { Vec::new() }
+        }
+        Status::Route { parents } => {
+            let is_resolved = |condition: &Value| condition["type"] == "ResolvedRefs" && condition["status"] == "True";
+            let stored_parents = entries("parents");
+            let mut gateways = Vec::new();
+            for parent in parents {
+                let is_unresolved = parent.conditions.iter().any(|it| it.r#type == "ResolvedRefs" && !it.status);
+                let ours = stored_parents.iter().filter(|stored| stored["controllerName"] == *parent.controller_name);
+                let was_resolved = ours.filter_map(|stored| stored["conditions"].as_array()).flatten().any(is_resolved);
+                let target = parent.parent_ref.target();
+                if is_unresolved
+                    && was_resolved
+                    && let Some(kind) = target.known_kind()
+                {
+                    gateways.extend(engine.gateway_of(&ObjectId::new(kind, target.key(id.key.namespace()))).cloned());
+                }
+            }
+            gateways
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,217 @@
+//! The ControlPlane: there while a class is, and the revision that it wants.
+
+use std::sync::Arc;
+
+use kube::api::{ApiResource, PostParams};
+use kube::{Api, ResourceExt};
+use portico_common::names;
+use portico_crds::{
+    Condition, ControlPlane, ControlPlaneRevision, ControlPlaneRevisionSpec, ControlPlaneSpec, ControlPlaneStatus,
+    UpdateStrategy, UpdateType,
+};
+use portico_runtime::{Key, Queue, Requeue, apply, conditions, reference};
+use serde_json::json;
+use tracing::info;
+
+use super::Context;
+use super::rollout::{self, UPDATED};
+
+/// Marks the ControlPlane that the operator made, and so may delete.
+const AUTOMATIC: &str = "portico.dev/automatic";
+
+pub(super) fn start(context: &Arc<Context>) {
+    let queue = Queue::default();
+    let key = || Key::cluster("control-plane");
+    let pending = queue.clone();
+    let changed = move || pending.push(key());
+    context.classes.on_any_change(changed.clone());
+    context.control_planes.on_any_change(changed.clone());
+    context.revisions.on_any_change(changed.clone());
+    context.gateways.on_any_change(changed.clone());
+    context.owned.deployments.cache.on_any_change(changed.clone());
+    context.owned.daemon_sets.cache.on_any_change(changed.clone());
+    context.on_controller_names_change(changed);
+    context.control("control-plane", &queue, move |_| vec![key()], |context, _| reconcile(context));
+}
+
+impl Context {
+    /// This installation's ControlPlanes. The first one, which is the oldest, is in force.
+    pub(super) fn our_control_planes(&self) -> Vec<Arc<ControlPlane>> {
+        let mut ours = self.control_planes.filter(|plane| {
+            plane.spec.controller_name == self.controller_name() && plane.metadata.deletion_timestamp.is_none()
+        });
+        ours.sort_by_key(|plane| plane.creation_timestamp());
+        ours
+    }
+
+    pub(super) fn control_plane(&self) -> Option<Arc<ControlPlane>> {
+        self.our_control_planes().into_iter().next()
+    }
+
+    fn owns(&self, revision: &ControlPlaneRevision) -> bool {
+        revision.spec.controller_name == self.controller_name() && revision.metadata.deletion_timestamp.is_none()
+    }
+
+    pub(super) fn our_revisions(&self) -> Vec<Arc<ControlPlaneRevision>> {
+        self.revisions.filter(|revision| self.owns(revision))
+    }
+
+    pub(super) fn our_revision(&self, name: &str) -> Option<Arc<ControlPlaneRevision>> {
+        self.revisions.get(&Key::cluster(name)).filter(|revision| self.owns(revision))
+    }
+
+    /// The revision that new Gateways are given to, once it exists.
+    pub(super) fn active_revision(&self) -> Option<String> {
+        self.control_plane()?.status.as_ref()?.active_revision.clone().filter(|name| self.our_revision(name).is_some())
+    }
+}
+
+async fn reconcile(context: Arc<Context>) -> anyhow::Result<Requeue> {
+    let planes = context.our_control_planes();
+    let wanted = context.has_classes();
+    let Some(plane) = planes.first() else {
+        return if wanted { create(&context).await.map(|()| None) } else { Ok(None) };
+    };
+    let idle = |reason: &str, message: &str| ControlPlaneStatus {
+        conditions: vec![Condition::new("Ready", false, reason, message)],
+        ..ControlPlaneStatus::default()
+    };
+    for duplicate in &planes[1..] {
+        let message = format!("ControlPlane {} is older and has the same controllerName", plane.name_any());
+        report(&context, duplicate, idle("Duplicate", &message)).await?;
+    }
+    if wanted {
+        return update(&context, plane).await;
+    }
+    for revision in context.our_revisions() {
+        rollout::delete(&context, &revision).await?;
+    }
+    if plane.annotations().contains_key(AUTOMATIC) {
+        let resource = ApiResource::erase::<ControlPlane>(&());
+        context.writer.delete(&resource, &Key::of(&plane.metadata), &plane.uid().unwrap_or_default()).await?;
+        info!(name = plane.name_any(), "removed the control plane with the last GatewayClass");
+    } else {
+        report(&context, plane, idle("NoGatewayClass", "No GatewayClass names this controller")).await?;
+    }
+    Ok(None)
+}
+
+async fn update(context: &Context, plane: &ControlPlane) -> anyhow::Result<Requeue> {
+    let strategy = plane.spec.update_strategy.clone().unwrap_or_default();
+    let (target, target_ready) = match wanted_revision(context, plane, &strategy) {
+        Ok((name, spec)) => (name.clone(), ensure_revision(context, plane, &name, spec).await?),
+        Err(name) => (name, Condition::new("Ready", false, "RevisionNotFound", "it does not exist")),
+    };
+    let (updated, moving) = rollout::advance(context, &strategy, &target, &target_ready).await?;
+    let former = context.active_revision().filter(|name| *name != target && !updated.is_true());
+    let ready = match former.as_ref().and_then(|name| context.our_revision(name)) {
+        Some(former) => readiness(&former),
+        None => target_ready,
+    };
+    let existing = context.our_revision(&target).map(|_| target.clone());
+    let (active_revision, conditions) = (former.or(existing.clone()), vec![ready, updated]);
+    report(context, plane, ControlPlaneStatus { active_revision, target_revision: existing, conditions }).await?;
+    let pruning = rollout::prune(context, &strategy, &target).await?;
+    Ok(moving.into_iter().chain(pruning).min())
+}
+
+/// Its name, which also serves as a label value, and its spec. The error is a name to roll back to that is not there.
+fn wanted_revision(
+    context: &Context,
+    plane: &ControlPlane,
+    strategy: &UpdateStrategy,
+) -> Result<(String, ControlPlaneRevisionSpec), String> {
+    let installation = &context.settings.installation;
+    let mut spec = ControlPlaneRevisionSpec {
+        controller_name: plane.spec.controller_name.clone(),
+        image: plane.spec.version.as_ref().map_or_else(|| installation.image.clone(), |tag| installation.image_at(tag)),
+        envoy_image: Some(installation.envoy_image.clone()),
+        extensions: plane.spec.extensions.clone(),
+        pods: plane.spec.pods.clone(),
+    };
+    let in_place = names::label_value(&plane.name_any());
+    if let Some(name) = &strategy.rollback_to {
+        let earlier = context.our_revision(name).ok_or_else(|| name.clone())?;
+        (spec.image, spec.envoy_image) = (earlier.spec.image.clone(), earlier.spec.envoy_image.clone());
+        return Ok((name.clone(), spec));
+    }
+    // A change of strategy alone moves nothing.
+    let fits = |it: Arc<ControlPlaneRevision>| it.spec.image == spec.image && it.spec.envoy_image == spec.envoy_image;
+    if strategy.type_ != Some(UpdateType::RevisionBased) || context.our_revision(&in_place).is_some_and(fits) {
+        return Ok((in_place, spec));
+    }
+    let images = names::hash(&[&spec.image, &installation.envoy_image]);
+    Ok((names::dns_label(&[&in_place, &images]), spec))
+}
+
+fn progressing(name: &str) -> Condition {
+    Condition::new("Ready", false, "Progressing", format!("Waiting for ControlPlaneRevision {name}"))
+}
+
+fn readiness(revision: &ControlPlaneRevision) -> Condition {
+    rollout::readiness(revision).cloned().unwrap_or_else(|| progressing(&revision.name_any()))
+}
+
+async fn create(context: &Context) -> anyhow::Result<()> {
+    let name = context.settings.installation.qualify("default");
+    if let Some(other) = context.control_planes.get(&Key::cluster(&name)) {
+        anyhow::ensure!(
+            other.spec.controller_name == context.controller_name(),
+            "ControlPlane {name} belongs to {}; create one of another name for this controller",
+            other.spec.controller_name
+        );
+        // It is being deleted, and its end is a change that leads back here.
+        return Ok(());
+    }
+    let controller_name = context.controller_name().to_owned();
+    let spec: ControlPlaneSpec = serde_json::from_value(json!({"controllerName": controller_name}))?;
+    let mut plane = ControlPlane::new(&name, spec);
+    plane.annotations_mut().insert(AUTOMATIC.to_owned(), "true".to_owned());
+    Api::all(context.runtime.client()).create(&PostParams::default(), &plane).await?;
+    info!(name, "created a control plane for the first GatewayClass");
+    Ok(())
+}
+
+/// Returns the revision's `Ready` condition.
+async fn ensure_revision(
+    context: &Context,
+    plane: &ControlPlane,
+    name: &str,
+    spec: ControlPlaneRevisionSpec,
+) -> anyhow::Result<Condition> {
+    let (key, uid) = (Key::cluster(name), plane.uid().unwrap_or_default());
+    let owners = [apply::owner_reference(&ApiResource::erase::<ControlPlane>(&()), &plane.name_any(), &uid)];
+    let resource = ApiResource::erase::<ControlPlaneRevision>(&());
+    let Some(revision) = context.revisions.get(&key) else {
+        context.writer.apply(&resource, &key, json!({"metadata": {"ownerReferences": owners}, "spec": spec})).await?;
+        return Ok(progressing(name));
+    };
+    if revision.spec.controller_name != spec.controller_name {
+        let message = format!("ControlPlaneRevision {name} belongs to {}", revision.spec.controller_name);
+        return Ok(Condition::new("Ready", false, "NameCollision", message));
+    }
+    if revision.spec != spec || !revision.owner_references().iter().any(|owner| owner.uid == uid) {
+        // Replaced whole, so that fields added by hand go too.
+        let mut updated = ControlPlaneRevision { spec, ..(*revision).clone() };
+        updated.metadata.owner_references = serde_json::from_value(json!(owners))?;
+        Api::all(context.runtime.client()).replace(name, &PostParams::default(), &updated).await?;
+        return Ok(progressing(name));
+    }
+    Ok(readiness(&revision))
+}
+
+async fn report(context: &Context, plane: &ControlPlane, mut status: ControlPlaneStatus) -> kube::Result<()> {
+    let stored = plane.status.clone().unwrap_or_default();
+    status.conditions = conditions::merge(&stored.conditions, status.conditions, plane.metadata.generation);
+    if status == stored {
+        return Ok(());
+    }
+    let (resource, key) = (ApiResource::erase::<ControlPlane>(&()), Key::of(&plane.metadata));
+    context.writer.apply_status(&resource, &key, &status).await?;
+    let failure = Condition::find(&status.conditions, UPDATED).filter(|it| !it.is_true() && it.reason != "Progressing");
+    if let Some(failure) = failure.filter(|it| conditions::is_news(&stored.conditions, it)) {
+        let about = reference(&resource, &key, &plane.uid().unwrap_or_default());
+        context.runtime.events().warning(about, &failure.reason, &failure.message);
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! The DNSRecords that a Gateway should have.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use portico_common::names;
+use portico_crds::{DEFAULT_RECORD_TTL, DNSRecordSpec, DNSRecordType, DnsParameters, ManagementPolicy, Visibility};
+use portico_dns::Name;
+
+use super::hostnames::Hostname;
+use super::objects::{Record, Zones};
+use crate::objects::Address;
+
+/// The record types and targets for a Gateway's addresses: every IP, or else a CNAME to its first hostname.
+fn targets(addresses: &[Address]) -> Vec<(DNSRecordType, Vec<String>)> {
+    let mut ips: Vec<IpAddr> = addresses.iter().filter_map(|address| address.value.parse().ok()).collect();
+    ips.sort();
+    ips.dedup();
+    if ips.is_empty() {
+        let hostname = addresses.iter().filter(|address| address.r#type == "Hostname").map(|it| &it.value).min();
+        return hostname.map(|hostname| (DNSRecordType::Cname, vec![hostname.clone()])).into_iter().collect();
+    }
+    let family = |is_v4: bool| ips.iter().filter(|ip| ip.is_ipv4() == is_v4).map(IpAddr::to_string).collect::<Vec<_>>();
+    let both = [(DNSRecordType::A, family(true)), (DNSRecordType::Aaaa, family(false))];
+    both.into_iter().filter(|(_, targets)| !targets.is_empty()).collect()
+}
+
+/// Everything that decides a Gateway's records.
+pub struct Situation<'a> {
+    pub controller_name: &'a str,
+    pub gateway_name: &'a str,
+    pub addresses: &'a [Address],
+    pub zones: &'a Zones,
+    /// The Gateway's records by name, but for those that are being deleted.
+    pub existing: &'a BTreeMap<&'a str, &'a Record>,
+}
+
+impl Situation<'_> {
+    /// The records by name, in the order in which to write them.
+    pub fn wishes(
+        &self,
+        hostnames: &BTreeMap<String, Hostname>,
+        parameters: &DnsParameters,
+        visibilities: &[Visibility],
+    ) -> Vec<(String, DNSRecordSpec)> {
+        let mut wishes = Vec::new();
+        for (hostname, &Hostname { is_served, .. }) in hostnames {
+            // Gateway API admits labels that are too long for DNS. The listener's status says so.
+            let Ok(name) = Name::parse(hostname) else { continue };
+            let is_shadowed = parameters.visibility.is_none()
+                && visibilities == [Visibility::Public]
+                && self.zones.select(&name, Visibility::Private).iter().any(|zone| zone.spec.shadows_public);
+            let visibilities = match is_shadowed {
+                true if self.zones.select(&name, Visibility::Public).is_empty() => &[Visibility::Private][..],
+                true => &[Visibility::Public, Visibility::Private],
+                false => visibilities,
+            };
+            for &visibility in visibilities {
+                let is_covered = !self.zones.select(&name, visibility).is_empty();
+                let policy = parameters.management_policy.unwrap_or_default();
+                let template = DNSRecordSpec {
+                    controller_name: self.controller_name.to_owned(),
+                    dns_name: format!("{hostname}."),
+                    targets: Vec::new(),
+                    record_type: DNSRecordType::A,
+                    record_ttl: parameters.ttl.map_or(DEFAULT_RECORD_TTL, i64::from),
+                    dns_management_policy: if is_covered { policy } else { ManagementPolicy::Unmanaged },
+                    visibility,
+                    deletion_policy: Some(parameters.deletion_policy.unwrap_or_default()),
+                    published_for: None,
+                };
+                if is_served || self.existing.contains_key(record_names(self.gateway_name, &template)[0].as_str()) {
+                    wishes.extend(self.aim(&template));
+                }
+            }
+        }
+        wishes
+    }
+
+    /// While a Gateway's parameters are invalid, its records stay as they are and only follow its address.
+    pub fn wishes_without_parameters(&self) -> Vec<(String, DNSRecordSpec)> {
+        let main = self
+            .existing
+            .iter()
+            .filter(|(name, record)| record_names(self.gateway_name, &record.api.spec)[0] == **name);
+        main.flat_map(|(_, record)| self.aim(&record.api.spec)).collect()
+    }
+
+    /// Points `template` at the Gateway's addresses. A Gateway that has lost them keeps the targets that it had.
+    fn aim(&self, template: &DNSRecordSpec) -> Vec<(String, DNSRecordSpec)> {
+        let names = record_names(self.gateway_name, template);
+        let existing = names.each_ref().map(|name| self.existing.get(name.as_str()).map(|record| &record.api.spec));
+        let mut targets: Vec<_> = targets(self.addresses).into_iter().map(Some).collect();
+        if targets.is_empty() {
+            targets.extend(existing.map(|spec| spec.map(|spec| (spec.record_type, spec.targets.clone()))));
+        }
+        let aimed = names.into_iter().zip(targets).filter_map(|(name, target)| {
+            let (record_type, targets) = target?;
+            Some((name, DNSRecordSpec { record_type, targets, ..template.clone() }))
+        });
+        let mut wishes: Vec<_> = aimed.collect();
+        // The second record must stand ready before the main one stops being the AAAA record.
+        if existing[0].is_some_and(|main| main.record_type == DNSRecordType::Aaaa) {
+            wishes.reverse();
+        }
+        wishes
+    }
+}
+
+/// The main record changes its type in place, and so keeps its age, by which it holds the name. The second is for
+/// the AAAA record beside an A record.
+pub(super) fn record_names(gateway_name: &str, spec: &DNSRecordSpec) -> [String; 2] {
+    let hostname = spec.dns_name.trim_end_matches('.').replacen('*', "wildcard", 1);
+    let visibility = if spec.visibility == Visibility::Private { "private" } else { "public" };
+    let readable = names::hashed(&[gateway_name, &hostname]);
+    let stem = readable.rsplit_once('-').map_or("", |(stem, _)| stem);
+    let main = format!("{stem}-{}", names::hash(&[gateway_name, &spec.dns_name, visibility]));
+    [main.clone(), format!("{main}-aaaa")]
+}

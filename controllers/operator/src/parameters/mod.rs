@@ -1,0 +1,180 @@
+//! GatewayParameters: finding them, and laying a Gateway's over its class's.
+
+mod overrides;
+mod status;
+mod validation;
+
+use portico_common::overrides::fields;
+use portico_crds::{
+    AddressParameters, DnsParameters, GatewayParametersSpec, HostAccess, LoadBalancerParameters, Platform,
+    ProxyParameters, ServiceParameters, ServiceType, WorkloadKind,
+};
+use portico_routing::api::{GatewayClassSpec, Target};
+use portico_runtime::Key;
+use portico_xds::bootstrap::STATUS_PORT;
+use serde_json::{Value, json};
+pub(super) use status::start;
+pub use validation::check;
+
+use super::Context;
+use super::objects::{Class, Gateway, SERVICE_TYPE_ANNOTATION};
+
+/// Fields whose entries combine. Any other is taken whole from the Gateway's parameters, or else the class's.
+const COMBINED: [&str; 3] = ["drain", "labels", "annotations"];
+
+/// What defaults depend on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ClusterFacts {
+    pub single_node: bool,
+    pub platform: Option<Platform>,
+}
+
+/// The settings of one Gateway.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resolved {
+    pub proxy: ProxyParameters,
+    pub service: ServiceParameters,
+    pub load_balancer: LoadBalancerParameters,
+    pub addresses: AddressParameters,
+    pub dns: DnsParameters,
+    pub scaling: Scaling,
+    pub drain_delay_seconds: i32,
+    pub drain_timeout_seconds: i32,
+    pub status_port: u16,
+    pub host_access: HostAccess,
+    pub service_type: ServiceType,
+    pub platform: Option<Platform>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scaling {
+    Fixed(i32),
+    Automatic { min: i32, max: i32, cpu_percent: i32 },
+    EveryNode,
+}
+
+/// Finds GatewayParameters by their place.
+pub(super) type Lookup<'a> = &'a dyn Fn(&Key) -> Option<GatewayParametersSpec>;
+
+impl Context {
+    /// A Gateway's settings, or the field at fault and why.
+    pub fn resolve_parameters(&self, gateway: &Gateway) -> Result<Resolved, String> {
+        self.check_watched(&gateway.key.namespace)?;
+        let class = self.classes.get(&Key::cluster(gateway.class_name()));
+        let class = class.as_ref().map(|class| &class.spec);
+        of_gateway(gateway, class, &|key| self.stored_parameters(key), &self.cluster_facts())
+    }
+
+    pub(super) fn class_parameters(&self, class: &Class) -> Result<GatewayParametersSpec, String> {
+        of_class(&class.spec, &|key| self.stored_parameters(key))
+    }
+
+    fn stored_parameters(&self, key: &Key) -> Option<GatewayParametersSpec> {
+        self.parameters.get(key).map(|found| found.spec.clone())
+    }
+}
+
+pub(super) fn of_gateway(
+    gateway: &Gateway,
+    class: Option<&GatewayClassSpec>,
+    lookup: Lookup<'_>,
+    cluster: &ClusterFacts,
+) -> Result<Resolved, String> {
+    let of_class = class.map(|class| of_class(class, lookup)).transpose();
+    let of_class = of_class.map_err(|cause| format!("GatewayClass {}: {cause}", gateway.class_name()))?;
+    let reference = gateway.api.spec.infrastructure.parameters_ref.as_ref();
+    let own = reference.map(|reference| find(reference.target(), &gateway.key.namespace, lookup)).transpose();
+    let own = own.map_err(|cause| format!("spec.infrastructure.parametersRef: {cause}"))?;
+    resolve(gateway, &of_class.unwrap_or_default(), &own.unwrap_or_default(), cluster)
+}
+
+pub(super) fn of_class(class: &GatewayClassSpec, lookup: Lookup<'_>) -> Result<GatewayParametersSpec, String> {
+    let Some(reference) = &class.parameters_ref else { return Ok(GatewayParametersSpec::default()) };
+    let namespace = reference.namespace.as_deref().unwrap_or_default();
+    find(reference.target(), namespace, lookup).map_err(|cause| format!("spec.parametersRef: {cause}"))
+}
+
+fn find(target: Target<'_>, namespace: &str, lookup: Lookup<'_>) -> Result<GatewayParametersSpec, String> {
+    if (target.group, target.kind) != (portico_crds::GROUP, "GatewayParameters") {
+        return Err(format!("{} is not supported, only GatewayParameters.portico.dev", target.qualified_kind()));
+    }
+    if namespace.is_empty() {
+        return Err("namespace is required".to_owned());
+    }
+    let key = Key::new(namespace, target.name);
+    let found = lookup(&key).ok_or_else(|| format!("GatewayParameters {key} does not exist"))?;
+    check(&found).map_err(|cause| format!("GatewayParameters {key}: {cause}"))?;
+    Ok(found)
+}
+
+/// Lays a Gateway's `own` parameters over its class's, as far as the class allows.
+pub fn resolve(
+    gateway: &Gateway,
+    class: &GatewayParametersSpec,
+    own: &GatewayParametersSpec,
+    cluster: &ClusterFacts,
+) -> Result<Resolved, String> {
+    overrides::check(gateway, class, own)?;
+    let spec = overlay(class, own).map_err(|error| error.to_string())?;
+    let (proxy, service) = (spec.proxy.unwrap_or_default(), spec.service.unwrap_or_default());
+    let load_balancer = spec.load_balancer.unwrap_or_default();
+    let annotated_type = gateway.service_type.as_ref().map(|name| {
+        serde_json::from_value(json!(name)).map_err(|_| {
+            format!(
+                "metadata.annotations[{SERVICE_TYPE_ANNOTATION}]: {name:?} is not LoadBalancer, NodePort or ClusterIP"
+            )
+        })
+    });
+    let host_access = proxy.host_access.unwrap_or(HostAccess::None);
+    let default_type = if host_access == HostAccess::None { ServiceType::LoadBalancer } else { ServiceType::ClusterIp };
+    let mut service_type = annotated_type.transpose()?.or(service.type_).unwrap_or(default_type);
+    let mut addresses = spec.addresses.unwrap_or_default();
+    // This only narrows what the class exposes, so it needs no permission.
+    if gateway.api.is_cluster_only() {
+        if host_access != HostAccess::None {
+            return Err("spec.addresses: routability Cluster cannot be combined with proxy.hostAccess".to_owned());
+        }
+        service_type = ServiceType::ClusterIp;
+        addresses.advertised = None;
+    }
+    let drain = proxy.drain.clone().unwrap_or_default();
+    Ok(Resolved {
+        scaling: scaling(&proxy, cluster.single_node),
+        drain_delay_seconds: drain.delay_seconds.unwrap_or(15),
+        drain_timeout_seconds: drain.timeout_seconds.unwrap_or(60),
+        status_port: proxy.status_port.unwrap_or(STATUS_PORT),
+        host_access,
+        service_type,
+        platform: cluster.platform.or(load_balancer.platform),
+        proxy,
+        service,
+        load_balancer,
+        addresses,
+        dns: spec.dns.unwrap_or_default(),
+    })
+}
+
+fn overlay(class: &GatewayParametersSpec, own: &GatewayParametersSpec) -> serde_json::Result<GatewayParametersSpec> {
+    let mut spec = json!(class);
+    for (section, name, value) in fields(own) {
+        let section = &mut spec[&section];
+        match (name.as_str(), section[&name].as_object_mut(), value) {
+            (name, Some(entries), Value::Object(more)) if COMBINED.contains(&name) => entries.extend(more),
+            ("autoscaling", _, value) => (section["autoscaling"], section["replicas"]) = (value, Value::Null),
+            (name, _, value) => section[name] = value,
+        }
+    }
+    serde_json::from_value(spec)
+}
+
+fn scaling(proxy: &ProxyParameters, single_node: bool) -> Scaling {
+    if proxy.kind == Some(WorkloadKind::DaemonSet) {
+        return Scaling::EveryNode;
+    }
+    proxy.replicas.map(Scaling::Fixed).unwrap_or_else(|| {
+        let given = proxy.autoscaling.clone().unwrap_or_default();
+        let min = given.min_replicas.unwrap_or(if single_node || given.max_replicas == Some(1) { 1 } else { 2 });
+        let max = given.max_replicas.unwrap_or(min.max(10));
+        Scaling::Automatic { min, max, cpu_percent: given.target_cpu_utilization.unwrap_or(80) }
+    })
+}

@@ -1,0 +1,290 @@
+//! Each Gateway's Pods, Service, ServiceAccount and certificate.
+
+mod host;
+mod memory;
+mod platform;
+mod scaling;
+pub mod service;
+mod service_update;
+mod workload;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(super) use host::holds_host_ports;
+use kube::ResourceExt;
+use portico_common::names;
+use portico_crds::HostAccess;
+use portico_routing::api::Labels;
+use portico_routing::listeners::{self, Port};
+use portico_routing::status::Problem;
+use portico_runtime::{Key, Queue, Requeue, apply};
+use serde_json::{Value, json};
+use service::WantedService;
+pub use service_update::replacing_change;
+
+use super::address::{PENDING, Plan, Reports};
+use super::adoption::{Orphan, adopt};
+use super::objects::{GATEWAY, Gateway};
+use super::owned::{self, Live, Owned, Owner};
+use super::parameters::Resolved;
+use super::pki::Identity;
+use super::{Context, certificates, revision};
+
+/// How often to look again while waiting for another workload to become ready or to give up a port.
+const WAIT_PERIOD: Duration = Duration::from_secs(2);
+
+pub(super) fn start(context: &Arc<Context>, reports: Reports) {
+    let queue = Queue::default();
+    let pending = queue.clone();
+    context.on_gateway_change(move |key| pending.push(key));
+    let (pending, gateways) = (queue.clone(), context.gateways.clone());
+    let all = move || pending.extend(gateways.keys());
+    context.revisions.on_any_change(all.clone());
+    context.on_cluster_facts_change(all.clone());
+    certificates::on_authority_change(context, all);
+    let (pending, gateways) = (queue.clone(), context.gateways.clone());
+    // A namespace's Pod Security level decides about host access.
+    context.namespaces.on_change(move |namespace, _, _| {
+        pending.extend(gateways.in_namespace(&namespace.name).iter().map(|gateway| gateway.key.clone()));
+    });
+    for kind in context.owned.all() {
+        let (pending, gateways) = (queue.clone(), context.gateways.clone());
+        kind.cache.on_change(move |key, old, new| match (old, new) {
+            (Some(old), Some(new)) if old.differs_in_status_only(new) => {}
+            // Another Gateway may be waiting for the name.
+            (_, None) => {
+                pending.extend(gateways.in_namespace(&key.namespace).iter().map(|gateway| gateway.key.clone()))
+            }
+            _ => {
+                let owners = old.into_iter().chain(new).filter_map(|live| live.owner_name(&GATEWAY.kind));
+                pending.extend(owners.map(|name| Key::new(&key.namespace, name)));
+            }
+        });
+    }
+    context.control(
+        "proxy",
+        &queue,
+        |context| context.gateways.keys(),
+        move |context, key| reconcile(context, reports.clone(), key),
+    );
+}
+
+/// Where a Gateway's Service, Deployment and their companions are.
+pub(super) fn object_key(context: &Context, gateway: &Gateway) -> Key {
+    kept_key(&[&context.owned.services, &context.owned.service_accounts], gateway, &[])
+}
+
+fn secret_key(context: &Context, gateway: &Gateway) -> Key {
+    kept_key(&[&context.owned.secrets], gateway, &["xds"])
+}
+
+/// Objects keep their name when the Gateway moves to another class, since a new Service has a new address.
+fn kept_key(kinds: &[&Owned], gateway: &Gateway, suffix: &[&str]) -> Key {
+    let namespace = &gateway.key.namespace;
+    let usual = Key::new(namespace, names::dns_label(&[&[&gateway.key.name, gateway.class_name()], suffix].concat()));
+    // Trying the usual name first spares most Gateways a search of their namespace.
+    let likely = kinds.first().and_then(|kind| kind.cache.get(&usual));
+    let nearby = kinds.iter().flat_map(|kind| kind.cache.in_namespace(namespace));
+    let kept = likely.into_iter().chain(nearby).find(|live| live.is_owned_by(&gateway.uid));
+    kept.map_or(usual, |kept| kept.key.clone())
+}
+
+async fn reconcile(context: Arc<Context>, reports: Reports, key: Key) -> anyhow::Result<Requeue> {
+    // What a deleted Gateway owned is for the garbage collector.
+    let Some(gateway) = context.gateways.get(&key).filter(|gateway| !gateway.deleting) else {
+        reports.forget(&key);
+        return Ok(None);
+    };
+    let owner = Owner { resource: &GATEWAY, name: &key.name, uid: &gateway.uid };
+    let proxy = Proxy { context: &context, gateway: &gateway, owner, key: object_key(&context, &gateway) };
+    if !context.is_ours(&gateway) {
+        if context.is_foreign(&gateway) {
+            proxy.remove().await?;
+        }
+        reports.forget(&key);
+        return Ok(None);
+    }
+    let orphans = proxy.orphans();
+    if !orphans.is_empty() {
+        // Their new owner leads back here.
+        adopt(&context, &gateway, &orphans).await?;
+        return Ok(Some(WAIT_PERIOD));
+    }
+    let ports = context.exposure(&gateway, &[]).ports;
+    let (parameters, service) = match proxy.plan(&ports) {
+        Ok(plan) => plan,
+        // A mistake in the Gateway leaves what is running as it is.
+        Err(problem) => {
+            reports.record(&gateway, None, Some(problem));
+            return proxy.renew_existing_certificate().await.map(|()| Some(certificates::CHECK_PERIOD));
+        }
+    };
+    let outcome = proxy.provision(&parameters, &service, &ports).await;
+    let problem = match &outcome {
+        Ok((problem, _)) => problem.clone(),
+        Err(error) => match error.downcast_ref() {
+            Some(owned::Error::Collision { .. }) => Some(Problem::new("NameCollision", error.to_string())),
+            Some(owned::Error::Terminating { .. }) => Some(Problem::new(PENDING, error.to_string())),
+            Some(owned::Error::Api { error, .. }) if apply::is_namespace_terminating(error) => return Ok(None),
+            Some(owned::Error::Api { error: cause, .. }) if apply::code(cause) == Some(422) => {
+                Some(Problem::new("InvalidParameters", error.to_string()))
+            }
+            Some(owned::Error::Api { error: cause, .. }) if matches!(apply::code(cause), Some(400 | 403)) => {
+                Some(Problem::new("ProvisioningFailed", error.to_string()))
+            }
+            // A passing fault says nothing about the Gateway.
+            _ => return outcome.map(|_| None),
+        },
+    };
+    reports.record(&gateway, Some(Plan { parameters, expected: service.expected }), problem);
+    outcome.map(|(_, period)| Some(period))
+}
+
+fn selector(gateway: &Gateway) -> Value {
+    json!({names::GATEWAY_UID_LABEL: gateway.uid})
+}
+
+fn metadata(gateway: &Gateway) -> Value {
+    let infrastructure = &gateway.api.spec.infrastructure;
+    let mut labels = infrastructure.labels.clone();
+    labels.extend(names::gateway_labels(&gateway.key.name, &gateway.uid));
+    labels.insert(names::GATEWAY_CLASS_LABEL.to_owned(), names::label_value(gateway.class_name()));
+    json!({"labels": labels, "annotations": Some(&infrastructure.annotations).filter(|all| !all.is_empty())})
+}
+
+/// The Gateway's Service, unless its settings cannot be honoured.
+pub(super) fn vet(
+    gateway: &Gateway,
+    parameters: &Resolved,
+    ports: &BTreeSet<Port>,
+    namespace_labels: Option<&Labels>,
+) -> Result<WantedService, Problem> {
+    if let Some(problem) = listeners::unsupported_address(&gateway.api) {
+        return Err(problem);
+    }
+    host::check_host_access(parameters, ports, &gateway.key.namespace, namespace_labels)?;
+    service::wanted(gateway, parameters, ports)
+}
+
+struct Proxy<'a> {
+    context: &'a Context,
+    gateway: &'a Gateway,
+    owner: Owner<'a>,
+    key: Key,
+}
+
+impl Proxy<'_> {
+    fn orphans(&self) -> Vec<Orphan<'_>> {
+        let mut orphans = Vec::new();
+        // One with the Gateway's own UID under another name is somebody's copy.
+        let is_copy = |live: &Live| {
+            live.gateway_uid.as_ref() == Some(&self.gateway.uid)
+                && live.key != self.key
+                && live.key != secret_key(self.context, self.gateway)
+        };
+        for kind in self.context.owned.all() {
+            for live in kind.cache.in_namespace(&self.key.namespace) {
+                if live.is_orphan_of(&self.gateway.key.name) && !is_copy(&live) {
+                    orphans.push(Orphan { resource: &kind.resource, key: live.key.clone(), uid: live.uid.clone() });
+                }
+            }
+        }
+        orphans
+    }
+
+    /// The labels that select the Gateway's Pods. A workload's selector is immutable, so one that was taken back from
+    /// an earlier Gateway goes on with that Gateway's UID.
+    fn selector(&self) -> Value {
+        let owned = &self.context.owned;
+        let mut workloads =
+            [&owned.deployments, &owned.daemon_sets].into_iter().filter_map(|it| it.cache.get(&self.key));
+        let workload =
+            workloads.find(|live| live.is_owned_by(self.owner.uid)).map(|live| live.body()).unwrap_or_default();
+        match workload["spec"]["selector"]["matchLabels"][names::GATEWAY_UID_LABEL].as_str() {
+            Some(uid) => json!({names::GATEWAY_UID_LABEL: uid}),
+            None => selector(self.gateway),
+        }
+    }
+
+    /// The Gateway's settings and Service, or the mistake in it.
+    fn plan(&self, ports: &BTreeSet<Port>) -> Result<(Resolved, WantedService), Problem> {
+        let parameters = self.context.resolve_parameters(self.gateway);
+        let parameters = parameters.map_err(|cause| Problem::new("InvalidParameters", cause))?;
+        let namespace = self.context.namespaces.get(&Key::cluster(&self.key.namespace));
+        let service = vet(self.gateway, &parameters, ports, namespace.as_ref().map(|it| &it.metadata.labels))?;
+        Ok((parameters, service))
+    }
+
+    /// Returns what stood in the way, and when to look again.
+    async fn provision(
+        &self,
+        parameters: &Resolved,
+        service: &WantedService,
+        ports: &BTreeSet<Port>,
+    ) -> anyhow::Result<(Option<Problem>, Duration)> {
+        let Self { context, gateway, owner, key } = self;
+        let at_rest = certificates::CHECK_PERIOD;
+        if ports.is_empty() {
+            self.remove().await?;
+            return Ok((Some(Problem::new("ServiceNotFound", "No listener has a usable port")), at_rest));
+        }
+        let secret = secret_key(context, gateway);
+        let certified = self.ensure_certificate(&secret, metadata(gateway)).await?;
+        let account = json!({"metadata": metadata(gateway), "automountServiceAccountToken": false});
+        context.owned.service_accounts.ensure(key, owner, account).await?;
+        // The revision, its label and the CA each lead back here when they appear.
+        let revision = gateway.placement.revision.as_ref().and_then(|name| context.our_revision(name));
+        let Some(revision) = revision.filter(|_| certified) else {
+            // A load balancer takes long, and so is asked for early.
+            let is_due = parameters.host_access == HostAccess::None;
+            return Ok((if is_due { self.ensure_service(service, parameters.platform).await? } else { None }, at_rest));
+        };
+
+        let pod = workload::Pod {
+            gateway,
+            parameters,
+            ports,
+            installation: &context.settings.installation,
+            name: &key.name,
+            secret: &secret.name,
+            xds_host: &revision::xds_host(context, &revision.name_any()),
+            sidecar_image: &revision.spec.image,
+            envoy_image: revision.spec.envoy_image.as_ref().unwrap_or(&context.settings.installation.envoy_image),
+        }
+        .spec();
+        // The Service changes only for Pods that can follow it.
+        if let Some(conflict) = self.host_port_conflict(parameters.scaling, &pod).await? {
+            return Ok((Some(conflict), WAIT_PERIOD));
+        }
+        let workload = self.workload(parameters, pod);
+        self.workload_kind(parameters.scaling).rehearse_update(key, owner, workload.clone()).await?;
+        let problem = self.ensure_service(service, parameters.platform).await?;
+        let settled = self.ensure_workload(parameters, workload).await?;
+        Ok((problem, if settled { at_rest } else { WAIT_PERIOD }))
+    }
+
+    async fn ensure_certificate(&self, key: &Key, metadata: Value) -> anyhow::Result<bool> {
+        let gateway = portico_routing::Key::new(&self.gateway.key.namespace, &self.gateway.key.name);
+        let identity = Identity::Gateway { key: gateway, uid: self.gateway.uid.clone() };
+        certificates::ensure(self.context, key, &self.owner, &identity, metadata).await
+    }
+
+    /// Proxies that are left as they are must not lose xDS, however long the Gateway stays wrong.
+    async fn renew_existing_certificate(&self) -> anyhow::Result<()> {
+        for secret in self.context.owned.secrets.cache.in_namespace(&self.key.namespace) {
+            if secret.is_owned_by(self.owner.uid) && !secret.is_deleting() {
+                self.ensure_certificate(&secret.key, secret.applied_metadata()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn remove(&self) -> Result<(), owned::Error> {
+        for kind in self.context.owned.all() {
+            kind.prune(&self.key.namespace, self.owner.uid).await?;
+        }
+        Ok(())
+    }
+}

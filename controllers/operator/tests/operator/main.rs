@@ -1,0 +1,14 @@
+//! Tests of `portico-operator`.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod dns;
+mod dns_endpoints;
+mod features;
+mod gateway_api;
+mod hostnames;
+mod moves;
+mod openshift;
+mod parameters;
+mod pki;
+mod services;

@@ -1,0 +1,241 @@
+//! What the long-running roles share: tasks and shutdown, health, leader election, caches, work queues and writes.
+
+pub mod apply;
+mod cache;
+pub mod conditions;
+mod connection;
+mod contact;
+mod events;
+mod fence;
+mod flags;
+mod health;
+mod leader;
+mod queue;
+pub mod served;
+mod source;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+pub use cache::{Cache, Key, api_resource, map_event, status_code};
+pub use connection::ClusterFlags;
+pub use contact::{Contact, Reach};
+pub use events::{Events, reference};
+pub use fence::Fence;
+pub use flags::{DEFAULT_NAMESPACE, HEALTH_PORT, LogFlags, LogFormat, RuntimeFlags};
+use futures::FutureExt;
+pub use health::{Health, NotReady, any_address, listen};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Client;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Metric;
+pub use queue::{Queue, Requeue};
+pub use source::Source;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{broadcast, mpsc, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{error, info, warn};
+
+/// How long tasks get to finish after a shutdown begins. Less than a Pod's default grace period.
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(15);
+/// One kind that cannot be listed must not hold up the others for good.
+const RELIST_DEADLINE: Duration = Duration::from_secs(60);
+
+/// Locks a mutex whether or not it is poisoned: a panic in any task ends the process anyway.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Resolves on SIGTERM or SIGINT. The handlers are installed before this returns.
+pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// A handle on the process: start it, spawn tasks on it, then [`run`](Self::run) it.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    client: Client,
+    namespace: String,
+    identity: String,
+    events: Events,
+    contact: Contact,
+    fence: Fence,
+    /// Each cache keeps its copy of a message until it has listed anew.
+    relists: broadcast::Sender<mpsc::Sender<()>>,
+    health: Arc<health::Health>,
+    starting: Mutex<Option<NotReady>>,
+    queue_metrics: queue::Metrics,
+    watch_errors: cache::WatchErrors,
+    tasks: TaskTracker,
+    shutdown: CancellationToken,
+    failure: Mutex<Option<anyhow::Error>>,
+}
+
+impl Runtime {
+    /// Sets up logs, signals, the cluster's client and the health server. `role` is, for instance, `operator`.
+    pub async fn start(role: &'static str, flags: &RuntimeFlags) -> anyhow::Result<Self> {
+        flags.log.install();
+        let terminated = termination().context("cannot handle signals")?;
+        let client = Client::try_default().await.context("cannot find a cluster: set KUBECONFIG or run in a Pod")?;
+        let runtime = Self::with_client(client, role, flags).await?;
+        let shutdown = runtime.shutdown();
+        tokio::spawn(terminated.map(move |()| shutdown.cancel()));
+        Ok(runtime)
+    }
+
+    /// Leaves logs and signals to the caller.
+    pub async fn with_client(client: Client, role: &'static str, flags: &RuntimeFlags) -> anyhow::Result<Self> {
+        let listener = listen(flags.health_address).await?;
+        let identity = flags.pod_name.clone().unwrap_or_else(|| format!("{role}-{:08x}", fastrand::u32(..)));
+        let version = env!("CARGO_PKG_VERSION");
+        info!(role, version, identity, "starting");
+
+        let health = health::Health::new();
+        let (events, publish_events) = Events::new(client.clone(), role, &identity);
+        let router = health.router();
+        let runtime = Self(Arc::new(Shared {
+            client,
+            namespace: flags.namespace.clone(),
+            identity,
+            events,
+            contact: Contact::new(),
+            fence: Fence::default(),
+            relists: broadcast::Sender::new(1),
+            starting: Mutex::new(Some(health.not_ready("start-up"))),
+            health,
+            queue_metrics: queue::Metrics::default(),
+            watch_errors: cache::WatchErrors::default(),
+            tasks: TaskTracker::new(),
+            shutdown: CancellationToken::new(),
+            failure: Mutex::default(),
+        }));
+        runtime.register("build", "The running version", Info::new([("version", version), ("role", role)]));
+        runtime.register("watch_errors", "Failed lists and watches", runtime.0.watch_errors.clone());
+        runtime.0.queue_metrics.register(&runtime);
+
+        // Not a supervised task, so that probes are answered until the very end.
+        tokio::spawn(axum::serve(listener, router).into_future());
+        runtime.spawn("events", publish_events);
+        let reachable = Gauge::<i64>::default();
+        runtime.register("api_server_reachable", "Whether the API server answers this replica", reachable.clone());
+        runtime.spawn("contact", runtime.contact().clone().keep(runtime.client(), reachable));
+        Ok(runtime)
+    }
+
+    pub fn client(&self) -> Client {
+        self.0.client.clone()
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
+    /// This replica's name: the Pod's, in a cluster.
+    pub fn identity(&self) -> &str {
+        &self.0.identity
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.0.events
+    }
+
+    pub fn contact(&self) -> &Contact {
+        &self.0.contact
+    }
+
+    /// For the work that only the holder of this process's Lease may do.
+    pub fn fence(&self) -> Fence {
+        self.0.fence.clone()
+    }
+
+    /// Has every cache list anew, and resolves when all hold what was written before this call.
+    pub async fn relist(&self) {
+        let (unfinished, mut finished) = mpsc::channel(1);
+        drop(self.0.relists.send(unfinished));
+        if tokio::time::timeout(RELIST_DEADLINE, finished.recv()).await.is_err() {
+            warn!("some kinds could not be listed anew; going on with what is known of them");
+        }
+    }
+
+    /// Cancelled when the process begins to shut down.
+    pub fn shutdown(&self) -> CancellationToken {
+        self.0.shutdown.clone()
+    }
+
+    /// Keeps `/readyz` failing, naming `what`, until the result is dropped.
+    pub fn not_ready(&self, what: &str) -> NotReady {
+        self.0.health.not_ready(what)
+    }
+
+    /// Serves `metric` as `portico_<name>`.
+    pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
+        self.0.health.register(name, help, metric);
+    }
+
+    pub fn count_watch_error(&self, kind: &str) {
+        self.0.watch_errors.get_or_create(&[("kind", kind.to_owned())]).inc();
+    }
+
+    /// Runs `task` until shutdown, when it is dropped. If it ends or panics sooner, the process fails.
+    pub fn spawn(&self, name: &str, task: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
+        let shutdown = self.shutdown();
+        self.spawn_graceful(name, shutdown.run_until_cancelled_owned(task).map(|result| result.unwrap_or(Ok(()))));
+    }
+
+    /// Like [`spawn`](Self::spawn), for a task that watches [`shutdown`](Self::shutdown) and is given time to end.
+    pub fn spawn_graceful(&self, name: &str, task: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
+        let (shared, name) = (self.0.clone(), name.to_owned());
+        let task = tokio::spawn(task);
+        self.0.tasks.spawn(async move {
+            let failure = match task.await {
+                Ok(Ok(())) if shared.shutdown.is_cancelled() => return,
+                Ok(Ok(())) => anyhow!("it ended unexpectedly"),
+                Ok(Err(error)) => error,
+                Err(panic) => panic.into(),
+            };
+            error!(task = name, "task failed: {failure:#}");
+            lock(&shared.failure).get_or_insert(failure.context(format!("task {name} failed")));
+            shared.shutdown.cancel();
+        });
+    }
+
+    /// Competes for the Lease `name` in Portico's namespace. The result is true while this replica may write.
+    pub fn elect(&self, name: &str) -> watch::Receiver<bool> {
+        self.elect_for(name, None)
+    }
+
+    /// [`elect`](Self::elect), with a Lease that is removed with `owner`.
+    pub fn elect_for(&self, name: &str, owner: Option<OwnerReference>) -> watch::Receiver<bool> {
+        let gauge = Gauge::<i64>::default();
+        self.register("leader", "Whether this replica holds the leader lease", gauge.clone());
+        let (leading, receiver) = watch::channel(false);
+        let election = leader::Election::new(self, name, owner, leading, gauge);
+        self.spawn_graceful("leader election", election.run(self.shutdown()));
+        receiver
+    }
+
+    /// Ends start-up and waits for a signal or a failed task, then for the other tasks.
+    pub async fn run(self) -> anyhow::Result<()> {
+        lock(&self.0.starting).take();
+        self.0.shutdown.cancelled().await;
+        info!("shutting down");
+        let _stopping = self.not_ready("shutdown");
+        self.0.tasks.close();
+        if tokio::time::timeout(SHUTDOWN_DEADLINE, self.0.tasks.wait()).await.is_err() {
+            warn!(tasks = self.0.tasks.len(), "some tasks did not end in time");
+        }
+        lock(&self.0.failure).take().map_or(Ok(()), Err)
+    }
+}

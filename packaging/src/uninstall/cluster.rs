@@ -1,0 +1,141 @@
+//! Reads the cluster for an uninstall, and finds the installation in it.
+
+use anyhow::{Context, bail};
+use kube::api::{ApiResource, ListParams};
+use kube::{Client, Resource};
+use portico_common::names;
+use portico_common::names::OPERATOR;
+use portico_operator::revision;
+use portico_runtime::{DEFAULT_NAMESPACE, Key, apply};
+use serde_json::{Value, json};
+
+use crate::CONTROLLER_ANNOTATION;
+
+const PAGE_SIZE: u32 = 250;
+
+pub struct Object {
+    pub resource: ApiResource,
+    pub key: Key,
+    pub body: Value,
+}
+
+impl Object {
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.body["metadata"]["annotations"][name].as_str()
+    }
+
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.body["metadata"]["labels"][name].as_str()
+    }
+
+    /// The controller name that an operator's Deployment sets, or that an installed object is annotated with.
+    fn installed_for(&self) -> Option<&str> {
+        let variables = self.body["spec"]["template"]["spec"]["containers"][0]["env"].as_array();
+        let variable = variables.into_iter().flatten().find(|variable| variable["name"] == "PORTICO_CONTROLLER_NAME");
+        variable.and_then(|variable| variable["value"].as_str()).or_else(|| self.annotation(CONTROLLER_ANNOTATION))
+    }
+}
+
+pub struct Cluster(pub Client);
+
+pub fn kind<K: Resource<DynamicType = ()>>() -> ApiResource {
+    ApiResource::erase::<K>(&())
+}
+
+pub fn labelled(selector: &str) -> ListParams {
+    ListParams::default().labels(selector)
+}
+
+pub fn named(name: &str) -> ListParams {
+    ListParams::default().fields(&format!("metadata.name={name}"))
+}
+
+impl Cluster {
+    /// An empty `namespace` stands for all. A kind that is not served has no objects.
+    pub async fn list(
+        &self,
+        resource: &ApiResource,
+        namespace: &str,
+        which: ListParams,
+    ) -> anyhow::Result<Vec<Object>> {
+        let api = apply::api(self.0.clone(), resource, namespace);
+        let (mut objects, mut which) = (Vec::new(), which.limit(PAGE_SIZE));
+        loop {
+            let page = match api.list(&which).await {
+                Ok(page) => page,
+                Err(error) if apply::code(&error) == Some(404) => return Ok(objects),
+                Err(error) => bail!("cannot list {}: {}", resource.plural, apply::describe(&error)),
+            };
+            objects.extend(page.items.into_iter().map(|mut item| {
+                item.metadata.managed_fields = None;
+                Object { resource: resource.clone(), key: Key::of(&item.metadata), body: json!(item) }
+            }));
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => which = which.continue_token(&token),
+                None => return Ok(objects),
+            }
+        }
+    }
+
+    pub async fn all(&self, resource: &ApiResource) -> anyhow::Result<Vec<Object>> {
+        self.list(resource, "", ListParams::default()).await
+    }
+
+    /// Each kind of an API group, at its most stable version.
+    pub async fn kinds_of(&self, group: &str) -> anyhow::Result<Vec<ApiResource>> {
+        match kube::discovery::group(&self.0, group).await {
+            Ok(found) => {
+                let mut kinds: Vec<_> = found.resources_by_stability().into_iter().map(|(kind, _)| kind).collect();
+                kinds.sort_by(|a, b| a.kind.cmp(&b.kind));
+                Ok(kinds)
+            }
+            Err(kube::Error::Discovery(kube::error::DiscoveryError::MissingApiGroup(_))) => Ok(Vec::new()),
+            // A group stays listed for a moment after its last CRD has gone.
+            Err(error) if apply::code(&error) == Some(404) => Ok(Vec::new()),
+            Err(error) => Err(error).with_context(|| format!("cannot discover the kinds of {group}")),
+        }
+    }
+
+    /// The namespace and controller name of each installation that still has its operator or its accounts.
+    pub async fn installations(&self) -> anyhow::Result<Vec<(String, String)>> {
+        use k8s_openapi::api::{apps::v1::Deployment, core::v1::ServiceAccount};
+        let mut traces = self.list(&kind::<Deployment>(), "", named(OPERATOR)).await?;
+        traces.extend(self.list(&kind::<ServiceAccount>(), "", named(revision::SERVICE_ACCOUNT)).await?);
+        Ok(traces.iter().filter_map(|it| Some((it.key.namespace.clone(), it.installed_for()?.to_owned()))).collect())
+    }
+
+    /// Where the operator of this name kept its Secrets, for when nothing else tells.
+    pub async fn former_namespace(&self, controller_name: &str) -> anyhow::Result<Option<String>> {
+        let selector = format!("{}={}", names::CONTROLLER_LABEL, names::controller_label(controller_name));
+        let which = named("portico-xds-ca").labels(&selector);
+        let found = self.list(&kind::<k8s_openapi::api::core::v1::Secret>(), "", which).await?;
+        Ok(found.into_iter().next().map(|secret| secret.key.namespace))
+    }
+}
+
+/// The controller name that the flags mean, and its namespace if that is given or `known`. Flags that disagree with
+/// the cluster are refused, since they would remove halves of two installations.
+pub fn choose(
+    known: &[(String, String)],
+    namespace: Option<&str>,
+    controller_name: Option<&str>,
+) -> anyhow::Result<(Option<String>, String)> {
+    let resident = known.iter().find(|(home, _)| Some(home.as_str()) == namespace).map(|(_, name)| name.as_str());
+    let name = match (controller_name, resident, namespace) {
+        (Some(name), Some(resident), Some(namespace)) if name != resident => {
+            bail!("the installation in namespace {namespace} has the controller name {resident}, not {name}")
+        }
+        (Some(name), ..) | (None, Some(name), _) => name,
+        (None, None, None | Some(DEFAULT_NAMESPACE)) => portico_crds::CONTROLLER_NAME,
+        (None, None, Some(namespace)) => {
+            bail!("namespace {namespace} has no installation; to clean up after one, pass its --controller-name")
+        }
+    };
+    let home = known.iter().find(|(_, known)| known == name).map(|(home, _)| home.as_str());
+    match (namespace, home) {
+        (Some(given), Some(home)) if resident.is_none() => {
+            bail!("{name} is installed in namespace {home}, not {given}")
+        }
+        _ => Ok((namespace.or(home).map(str::to_owned), name.to_owned())),
+    }
+}

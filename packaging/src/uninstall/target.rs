@@ -1,0 +1,87 @@
+//! One object, and what an uninstall does to it.
+
+use std::fmt;
+
+use kube::api::{Patch, PatchParams};
+use portico_common::names;
+use portico_operator::CLASS_FINALIZER;
+use portico_runtime::apply::{self, Writer};
+use serde_json::{Value, json};
+
+use super::UNINSTALLING_ANNOTATION;
+use super::cluster::Object;
+
+pub enum Action {
+    /// Tells the operator to stop publishing the names of a class's Gateways.
+    Withdraw,
+    Delete,
+    /// Also clears the finalizers that the operator would have.
+    DeleteNow,
+    /// Keeps a user's object, but merges this into its status and takes off the revision label.
+    Release(Value),
+}
+
+pub struct Target {
+    pub object: Object,
+    pub action: Action,
+}
+
+impl Target {
+    pub fn kind(&self) -> &str {
+        &self.object.resource.kind
+    }
+
+    pub(super) async fn act(&self, writer: &Writer) -> kube::Result<()> {
+        let Object { resource, key, body } = &self.object;
+        let metadata = &body["metadata"];
+        match &self.action {
+            Action::Withdraw => {
+                let patch = json!({"metadata": {"annotations": {UNINSTALLING_ANNOTATION: "true"}}});
+                return writer.merge(resource, key, patch).await;
+            }
+            Action::Release(status) => {
+                let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status});
+                writer
+                    .api(resource, key)
+                    .patch_status(&key.name, &PatchParams::default(), &Patch::Merge(patch))
+                    .await?;
+                if self.object.label(names::REVISION_LABEL).is_some() {
+                    writer.merge(resource, key, json!({"metadata": {"labels": {names::REVISION_LABEL: null}}})).await?;
+                }
+                return Ok(());
+            }
+            Action::DeleteNow => {
+                let finalizers = metadata["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                for ours in finalizers.filter(|name| *name == CLASS_FINALIZER || name.starts_with("portico.dev/")) {
+                    writer.set_finalizer(resource, key, ours, false).await?;
+                }
+            }
+            Action::Delete => {}
+        }
+        if metadata["deletionTimestamp"].is_null() {
+            writer.delete(resource, key, metadata["uid"].as_str().unwrap_or_default()).await?;
+        }
+        Ok(())
+    }
+
+    /// Someone else's write came first, so the next round sees to the object.
+    pub(super) fn is_race(error: &kube::Error) -> bool {
+        matches!(apply::code(error), Some(404 | 409))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self.action {
+            Action::Withdraw => "stop publishing for",
+            Action::Delete | Action::DeleteNow => "delete",
+            Action::Release(_) => "clear the status of",
+        };
+        write!(f, "{verb} {} {}", self.kind(), self.object.key)?;
+        let spec = &self.object.body["spec"];
+        match (spec["dnsName"].as_str(), spec["recordType"].as_str()) {
+            (Some(name), Some(record_type)) => write!(f, " ({name} {record_type})"),
+            _ => Ok(()),
+        }
+    }
+}
