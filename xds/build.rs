@@ -12,42 +12,53 @@ use prost_types::{DescriptorProto, EnumDescriptorProto, FileDescriptorSet, Unint
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const PACKAGE: &str = "envoy-types";
+const LOCK_FILE: &str = "../Cargo.lock";
+const STUB_MANIFEST: &str = r#"
+package = { name = "stub", edition = "2024" }
+lib = { path = "unused.rs" }
+dependencies = { envoy-types = "*" }
+workspace = {}
+"#;
 
 fn main() -> Result<()> {
-    // The workspace's manifest pins the version of the package.
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rerun-if-changed=../Cargo.toml");
-    let protos = package_folder()?.join("proto");
+    println!("cargo::rerun-if-changed={LOCK_FILE}");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let protos = package_folder(&out)?.join("proto");
     let mut roots = children(&protos)?;
     roots.push(protos.join("cel-spec/proto"));
     let mut collector = Collector { roots, ..Collector::default() };
     for (root, folder) in [("data-plane-api", "envoy"), ("xds", "xds")] {
         collector.add_folder(&protos.join(root), &protos.join(root).join(folder))?;
     }
-    let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), collector.set.encode_to_vec())?;
     fs::write(out.join("sensitive.txt"), collector.sensitive.join("\n"))?;
     Ok(())
 }
 
-/// Cargo tells a build script nothing of where its dependencies are. Asking it makes it download every package of the
-/// workspace, those for tests included, so that is left for builds from vendored sources.
-fn package_folder() -> Result<PathBuf> {
-    let manifest = fs::read_to_string("../Cargo.toml")?;
-    let version = (manifest.lines().find_map(|line| line.strip_prefix(PACKAGE)?.split('"').nth(1)?.strip_prefix('=')))
-        .ok_or("the workspace must pin envoy-types to one version")?;
-    let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let registries = home.and_then(|home| children(&home.join("registry/src")).ok()).unwrap_or_default();
-    let mut unpacked = registries.iter().map(|registry| registry.join(format!("{PACKAGE}-{version}")));
-    if let Some(folder) = unpacked.find(|folder| folder.is_dir()) {
-        return Ok(folder);
+/// Cargo tells a build script nothing of where its dependencies are, so this asks `cargo metadata`.
+///
+/// For the workspace, that command needs the source of every package, including those that only tests use, and an
+/// offline build may lack them. So it is asked about a stub that depends on `envoy-types` alone. A copy of the
+/// workspace's lock file holds the stub to the versions that this build has.
+fn package_folder(out: &Path) -> Result<PathBuf> {
+    let stub = out.join("stub");
+    fs::create_dir_all(&stub)?;
+    fs::write(stub.join("Cargo.toml"), STUB_MANIFEST)?;
+    fs::write(stub.join("Cargo.lock"), fs::read(LOCK_FILE)?)?;
+    // It runs in this crate's folder, so the workspace's configuration applies, and with it any vendored sources.
+    let output = Command::new(env::var("CARGO")?)
+        .args(["metadata", "--format-version=1", "--offline", "--filter-platform", &env::var("TARGET")?])
+        .arg("--manifest-path")
+        .arg(stub.join("Cargo.toml"))
+        .output()?;
+    if !output.status.success() {
+        return Err(format!("cannot find {PACKAGE}: {}", String::from_utf8_lossy(&output.stderr)).into());
     }
-    let output = Command::new(env::var("CARGO")?).args(["metadata", "--format-version=1"]).output()?;
-    let metadata = String::from_utf8(output.stdout)?;
-    let mut manifests = metadata.split("\"manifest_path\":\"").filter_map(|rest| rest.split('"').next());
-    let folder = manifests
-        .find_map(|path| Path::new(path).parent().filter(|folder| folder.join("proto/data-plane-api").is_dir()));
-    Ok(folder.ok_or_else(|| format!("cannot find {PACKAGE}: {}", String::from_utf8_lossy(&output.stderr)))?.to_owned())
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout)?;
+    let package = metadata["packages"].as_array().into_iter().flatten().find(|package| package["name"] == PACKAGE);
+    let folder = package.and_then(|package| Path::new(package["manifest_path"].as_str()?).parent());
+    Ok(folder.ok_or_else(|| format!("cargo metadata does not list {PACKAGE}"))?.to_owned())
 }
 
 fn children(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -90,7 +101,8 @@ impl Collector {
         let mut file = protox_parse::parse(name, &source)?;
         file.dependency.iter().try_for_each(|import| self.add_file(import))?;
         // JSON depends on none of this, and it is most of the size.
-        (file.source_code_info, file.options) = (None, None);
+        file.source_code_info = None;
+        file.options = None;
         file.service.clear();
         file.extension.clear();
         file.enum_type.iter_mut().for_each(strip_enum);
