@@ -6,6 +6,7 @@ pub mod account;
 mod azure;
 mod google;
 mod ibm;
+mod moto;
 mod proxy;
 mod route53;
 mod server;
@@ -27,6 +28,7 @@ use self::{
     wire::{Answer, Reply, Request},
 };
 pub use self::{
+    moto::MotoRelay,
     proxy::Proxy,
     zone::{Set, Zone},
 };

@@ -12,7 +12,7 @@ mod zone;
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
-use aws_sdk_route53::types::{ChangeAction, ChangeInfo, ChangeStatus};
+use aws_sdk_route53::types::{ChangeInfo, ChangeStatus};
 
 use self::{quota::Access, session::Session};
 use crate::{
@@ -83,36 +83,17 @@ impl Provider for Route53 {
     }
 
     async fn apply(&self, changes: &[Change]) -> Result<Applied, ProviderError> {
-        match self.submit(changes, ChangeAction::Create).await {
-            // The deletion in front of it keeps an upsert just as conditional.
-            Err(error) if overlooks_deletion(&error, changes) => self.submit(changes, ChangeAction::Upsert).await,
-            result => result,
-        }
+        let batch = records::batch(changes)?;
+        let reply = self.session.call(Access::Write, |client| {
+            client.change_resource_record_sets().hosted_zone_id(&self.zone_id).change_batch(batch.clone()).send()
+        });
+        Ok(Applied { stored: Vec::new(), pending: pending(reply.await?.change_info)? })
     }
 
     async fn is_confirmed(&self, change: &str) -> Result<bool, ProviderError> {
         let reply = self.session.read(|client| client.get_change().id(change).send()).await?;
         Ok(pending(reply.change_info)?.is_none())
     }
-}
-
-impl Route53 {
-    async fn submit(&self, changes: &[Change], recreation: ChangeAction) -> Result<Applied, ProviderError> {
-        let batch = records::batch(changes, &recreation)?;
-        let reply = self.session.call(Access::Write, |client| {
-            client.change_resource_record_sets().hosted_zone_id(&self.zone_id).change_batch(batch.clone()).send()
-        });
-        Ok(Applied { stored: Vec::new(), pending: pending(reply.await?.change_info)? })
-    }
-}
-
-/// Emulators built on moto refuse to create a set that they once held, even right after deleting it.
-fn overlooks_deletion(error: &ProviderError, changes: &[Change]) -> bool {
-    let is_named = |set: &RecordSet| {
-        let complaint = format!("[name='{}', type='{}'] but it already exists", set.name.fqdn(), set.record_type);
-        error.message.contains(&complaint)
-    };
-    !error.message.contains("Tried to delete") && changes.iter().filter_map(Change::before).any(is_named)
 }
 
 fn pending(change: Option<ChangeInfo>) -> Result<Option<String>, ProviderError> {

@@ -32,14 +32,12 @@ pub fn read(listed: ResourceRecordSet) -> RecordSet {
     }
 }
 
-/// All deletions, then all creations. `recreation` is the action for a set that the batch has just deleted.
-pub fn batch(changes: &[Change], recreation: &ChangeAction) -> Result<ChangeBatch, ProviderError> {
+/// All deletions, then all creations.
+pub fn batch(changes: &[Change]) -> Result<ChangeBatch, ProviderError> {
     let deletions =
         changes.iter().filter_map(Change::before).map(|set| (ChangeAction::Delete, set, stored_values(set)));
-    let creations = changes.iter().filter_map(|change| {
-        let action = change.before().map_or(ChangeAction::Create, |_| recreation.clone());
-        change.after().map(|set| (action, set, zone_file_values(set)))
-    });
+    let creations =
+        changes.iter().filter_map(Change::after).map(|set| (ChangeAction::Create, set, zone_file_values(set)));
     let change = |(action, set, values): (ChangeAction, &RecordSet, Vec<String>)| {
         types::Change::builder().action(action).resource_record_set(write(set, values)?).build()
     };

@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use portico_clouds::MotoRelay;
 use portico_dns::{Connection, HttpSettings, Name, providers::route53};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -13,6 +14,7 @@ use crate::bind::tool;
 
 pub struct Moto {
     url: String,
+    relay: MotoRelay,
     _process: Child,
 }
 
@@ -30,7 +32,7 @@ impl Moto {
         };
         // It logs every request, and would block on a full pipe.
         tokio::spawn(async move { while let Ok(Some(_)) = log.next_line().await {} });
-        Self { url, _process: process }
+        Self { relay: MotoRelay::start(&url).await.unwrap(), url, _process: process }
     }
 
     pub async fn new_zone(&self) -> Subject {
@@ -43,8 +45,11 @@ impl Moto {
         let reply = send(client().post(&zones).header("content-type", "text/xml").body(body)).await;
         let id = texts(roxmltree::Document::parse(&reply).unwrap().root(), "Id").remove(0);
         let zone_url = format!("{zones}/{}", id.trim_start_matches("/hostedzone/"));
-        let settings =
-            route53::Settings { hosted_zone_id: Some(id), endpoint: Some(self.url.clone()), ..Default::default() };
+        let settings = route53::Settings {
+            hosted_zone_id: Some(id),
+            endpoint: Some(self.relay.url.clone()),
+            ..Default::default()
+        };
         let credentials = [("aws_access_key_id", "test"), ("aws_secret_access_key", "test")].into_iter().collect();
         let connection = Connection { domain: name("@"), private: false, credentials, http: HttpSettings::default() };
         Subject {

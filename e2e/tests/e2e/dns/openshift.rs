@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
+use portico_clouds::MotoRelay;
 use serde_json::json;
 
 use super::*;
@@ -79,6 +80,7 @@ fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
 #[ignore = "needs the dev cluster"]
 async fn the_wildcard_in_route53_is_an_alias_of_the_load_balancer() {
     let (_moto, endpoint) = Moto::start();
+    let relay = MotoRelay::start(&endpoint).await.unwrap();
     let mut test = Test::start("on-aws").await;
     let (client, zones) = (http().build().unwrap(), format!("{endpoint}/2013-04-01/hostedzone"));
     let creation = "<CreateHostedZoneRequest xmlns=\"https://route53.amazonaws.com/doc/2013-04-01/\">\
@@ -93,7 +95,7 @@ async fn the_wildcard_in_route53_is_an_alias_of_the_load_balancer() {
         route53(client.get(&sets)).await.split("<ResourceRecordSet>").filter_map(alias).collect()
     };
     test.apply("{apiVersion: v1, kind: Secret, metadata: {name: cloud-credentials}, stringData: {aws_access_key_id: test, aws_secret_access_key: test}}").await;
-    let provider = json!({"route53": {"endpoint": endpoint}});
+    let provider = json!({"route53": {"endpoint": relay.url}});
     let secret = json!({"name": "cloud-credentials", "namespace": "$NS"});
     let zone = test.namespace.clone();
     test.any_zone(
