@@ -2,24 +2,29 @@
 
 use std::time::Duration;
 
-/// Exponential back-off. The jitter keeps clients that share an account's quota from retrying in step.
-#[derive(Debug, Clone)]
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+/// Exponential back-off without an end. The jitter keeps clients that share an account's quota from retrying in step.
+#[derive(Debug)]
 pub struct Backoff {
     first: Duration,
     longest: Duration,
+    delays: Option<ExponentialBackoff>,
     failures: u32,
 }
 
 impl Backoff {
     pub const fn new(first: Duration, longest: Duration) -> Self {
-        Self { first, longest, failures: 0 }
+        Self { first, longest, delays: None, failures: 0 }
     }
 
     /// Counts a failure, and gives a wait between half of the current step and all of it.
     pub fn next_delay(&mut self) -> Duration {
-        let step = self.first.saturating_mul(2u32.saturating_pow(self.failures)).min(self.longest);
         self.failures = self.failures.saturating_add(1);
-        step.mul_f64(0.5 + fastrand::f64() / 2.0)
+        // The jitter adds up to as much again, hence the halves.
+        let steps = ExponentialBuilder::new().with_min_delay(self.first / 2).with_max_delay(self.longest / 2);
+        let delays = self.delays.get_or_insert_with(|| steps.with_jitter().without_max_times().build());
+        delays.next().unwrap_or(self.longest)
     }
 
     pub fn failures(&self) -> u32 {
@@ -27,6 +32,6 @@ impl Backoff {
     }
 
     pub fn reset(&mut self) {
-        self.failures = 0;
+        *self = Self::new(self.first, self.longest);
     }
 }

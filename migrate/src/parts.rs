@@ -1,7 +1,6 @@
 //! Pieces of routes and policies, and the values that several sources spell alike.
 
-use std::net::IpAddr;
-
+use portico_routing::cidr;
 use serde_json::{Value, json};
 
 pub fn path(kind: &str, value: &str) -> Value {
@@ -49,14 +48,9 @@ pub fn push(list: &mut Value, item: Value) {
 
 /// Addresses and ranges, between commas or spaces.
 pub fn ranges(text: &str) -> Option<Value> {
-    let is_range = |entry: &&str| {
-        let (address, length) = entry.split_once('/').unwrap_or((entry, "0"));
-        let most = address.parse::<IpAddr>().map(|address| if address.is_ipv4() { 32 } else { 128 });
-        length.parse::<u8>().is_ok_and(|length| most.is_ok_and(|most| length <= most))
-    };
     let entries: Vec<&str> =
         text.split(|it: char| it == ',' || it.is_whitespace()).filter(|it| !it.is_empty()).collect();
-    entries.iter().all(is_range).then(|| json!((!entries.is_empty()).then_some(entries)))
+    entries.iter().all(|entry| cidr::parse(entry).is_some()).then(|| json!((!entries.is_empty()).then_some(entries)))
 }
 
 /// A number with a unit, in milliseconds. `bare` is the length of the unit that goes without saying.

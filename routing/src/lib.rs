@@ -6,6 +6,7 @@
 pub mod admission;
 pub mod api;
 pub mod certificate;
+pub mod cidr;
 mod compile;
 mod engine;
 pub mod hostname;

@@ -85,7 +85,7 @@ pub fn redirect(redirect: &Redirect) -> String {
 pub fn ip_filter(filter: &IpFilter) -> String {
     let list = |ranges: &[AddressRange], none: &str| match ranges {
         [] => none.to_owned(),
-        _ => Vec::from_iter(ranges.iter().map(|it| format!("{}/{}", it.address, it.prefix_length))).join(", "),
+        _ => Vec::from_iter(ranges.iter().map(AddressRange::to_string)).join(", "),
     };
     format!("clients allowed: {}; denied: {}", list(&filter.allow, "all"), list(&filter.deny, "none"))
 }

@@ -1,7 +1,6 @@
 //! Who may send requests.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,11 +16,7 @@ impl fmt::Debug for Confidential {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AddressRange {
-    pub address: IpAddr,
-    pub prefix_length: u8,
-}
+pub type AddressRange = ipnet::IpNet;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct IpFilter {

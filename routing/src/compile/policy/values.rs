@@ -1,15 +1,15 @@
 //! Checks on the values in policies. The CRDs make some of them too, but files meet no API server.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use portico_crds::policy::CredentialSource;
 
 use crate::compile::text;
-use crate::hostname;
 use crate::model::{AddressRange, ClaimPath, CredentialPlace};
 use crate::status::Problem;
+use crate::{cidr, hostname};
 
 /// The greatest number that the API's integers hold.
 pub const ANY: u32 = i32::MAX.unsigned_abs();
@@ -117,16 +117,13 @@ pub fn claim_path(text: &str) -> Result<ClaimPath, Problem> {
 }
 
 pub fn address_range(text: &str) -> Result<AddressRange, Problem> {
-    let invalid = || Problem::unsupported(format!("{text:?} is not an address or a CIDR range such as 10.0.0.0/8"));
-    let (address, length) = text.split_once('/').map_or((text, None), |(address, length)| (address, Some(length)));
-    let address: IpAddr = address.parse().map_err(|_| invalid())?;
     // Proxies see such clients by their IPv4 address, so the range would silently match nothing.
-    if address.to_canonical() != address {
+    let address = text.split('/').next().unwrap_or(text);
+    if address.parse::<IpAddr>().is_ok_and(|address| address.to_canonical() != address) {
         return Err(Problem::unsupported(format!("{text:?} must be written as an IPv4 range")));
     }
-    let bits = if address.is_ipv4() { 32 } else { 128 };
-    let prefix_length = length.map_or(Some(bits), |length| length.parse().ok()).filter(|length| *length <= bits);
-    Ok(AddressRange { address, prefix_length: prefix_length.ok_or_else(invalid)? })
+    let invalid = || Problem::unsupported(format!("{text:?} is not an address or a CIDR range such as 10.0.0.0/8"));
+    cidr::parse(text).ok_or_else(invalid)
 }
 
 pub struct Url<'a> {
@@ -136,24 +133,31 @@ pub struct Url<'a> {
 }
 
 impl<'a> Url<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, Problem> {
-        let parse = || {
-            let (scheme, rest) = text.split_once("://").filter(|(scheme, _)| matches!(*scheme, "http" | "https"))?;
-            let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-            let is_https = scheme == "https";
-            let (host, port) = match authority.split_once(':') {
-                Some((_, port)) if !port.bytes().all(|byte| byte.is_ascii_digit()) => return None,
-                Some((host, port)) => (host, port.parse().ok().filter(|port| *port != 0)?),
-                None => (authority, if is_https { 443 } else { 80 }),
-            };
-            let is_host =
-                (hostname::is_valid(host) && !hostname::is_wildcard(host)) || host.parse::<Ipv4Addr>().is_ok();
-            let is_encoded = path.is_empty() || text::encode_path(path, b"?") == path;
-            (is_host && is_encoded).then_some(Self { is_https, host, port })
+    fn read(text: &'a str) -> Option<Self> {
+        // Envoy gets the text as written. The parser leaves the host alone only under a scheme that it does not know:
+        // under `https` it reads `10.1` as an address.
+        let url = url::Url::parse(&format!("verbatim+{text}")).ok()?;
+        let (scheme, default_port) = match url.scheme() {
+            "verbatim+http" => ("http://", 80),
+            "verbatim+https" => ("https://", 443),
+            _ => return None,
         };
+        // The parser also repairs what it can, so the parts are checked against the text.
+        let (host, rest) = text.strip_prefix(scheme)?.split_at_checked(url.host_str()?.len())?;
+        let path = match url.port() {
+            Some(_) => rest.strip_prefix(':')?.trim_start_matches(|character: char| character.is_ascii_digit()),
+            None => rest,
+        };
+        let port = url.port().unwrap_or(default_port);
+        let is_host = url.host_str() == Some(host) && hostname::is_valid(host) && !hostname::is_wildcard(host);
+        let is_encoded = path.is_empty() || text::encode_path(path, b"?") == path;
+        (is_host && port != 0 && is_encoded).then_some(Self { is_https: scheme == "https://", host, port })
+    }
+
+    pub fn parse(text: &'a str) -> Result<Self, Problem> {
         sized(text, URL_LIMIT)?;
         // The text is not quoted, since a URL can hold a password.
-        parse().ok_or_else(|| {
+        Self::read(text).ok_or_else(|| {
             Problem::unsupported(
                 "not of the form https://host[:port][/path], with a lower-case host and an encoded path",
             )

@@ -66,7 +66,7 @@ fn run_encoded(filter: Any) -> Option<Any> {
 }
 
 fn cidr(range: &AddressRange) -> CidrRange {
-    CidrRange { address_prefix: range.address.to_string(), prefix_len: proto::number(range.prefix_length.into()) }
+    CidrRange { address_prefix: range.addr().to_string(), prefix_len: proto::number(range.prefix_len().into()) }
 }
 
 fn http_uri(endpoint: &RemoteEndpoint) -> Option<HttpUri> {
