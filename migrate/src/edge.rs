@@ -56,11 +56,11 @@ pub struct Edges {
 
 /// Unlike any that another hostname gives.
 pub fn listener_name(protocol: &str, hostname: Option<&str>) -> String {
-    name_from(&match hostname.map(|name| name.strip_prefix('*').ok_or(name)) {
-        None => protocol.to_owned(),
-        Some(Ok(suffix)) => format!("{protocol}-any{suffix}"),
-        Some(Err(name)) => format!("{protocol}.{name}"),
-    })
+    let Some(hostname) = hostname else { return name_from(protocol) };
+    match hostname.strip_prefix('*') {
+        Some(suffix) => name_from(&format!("{protocol}-any{suffix}")),
+        None => name_from(&format!("{protocol}.{hostname}")),
+    }
 }
 
 pub fn only_namespaces(names: &BTreeSet<String>) -> Value {
@@ -92,7 +92,8 @@ impl Job<'_, '_> {
                 namespaces: BTreeSet::new(),
             });
         }
-        let ((kind, holder), listener) = (edge.holder(index), &mut edge.listeners[index]);
+        let (kind, holder) = edge.holder(index);
+        let listener = &mut edge.listeners[index];
         listener.namespaces.insert(self.namespace.clone());
         if listener.mode == Mode::Https(None) {
             listener.mode = mode.clone();
@@ -107,7 +108,7 @@ impl Job<'_, '_> {
 
 impl Edges {
     pub fn new(options: &Options, homes: &BTreeSet<&str>) -> Self {
-        let only_home = homes.first().filter(|_| homes.len() == 1).map(|home| (*home).to_owned());
+        let only_home = if homes.len() == 1 { homes.first().map(|home| (*home).to_owned()) } else { None };
         let chosen = options.gateway_namespace.clone().or(only_home);
         Self {
             is_new_namespace: chosen.is_none(),
@@ -125,14 +126,13 @@ impl Edges {
                 let (kind, name) = edge.holder(number * MOST_LISTENERS);
                 let listeners: Vec<_> =
                     listeners.iter().map(|it| self.listener(it, (kind, &name), options, output)).collect();
-                let mut spec = json!({"listeners": listeners});
-                if number > 0 {
-                    spec["parentRef"]["name"] = edge.name.clone().into();
+                let spec = if number > 0 {
+                    json!({"listeners": listeners, "parentRef": {"name": edge.name}})
                 } else {
-                    spec["gatewayClassName"] = options.gateway_class.clone().into();
                     let has_sets = edge.listeners.len() > MOST_LISTENERS;
-                    spec["allowedListeners"] = has_sets.then(|| json!({"namespaces": {"from": "Same"}})).into();
-                }
+                    let allowed = has_sets.then(|| json!({"namespaces": {"from": "Same"}}));
+                    json!({"listeners": listeners, "gatewayClassName": options.gateway_class, "allowedListeners": allowed})
+                };
                 if number == 1 {
                     let message = "more listeners are in ListenerSets, whose names get DNS records only with dns.listenerSetHostnames";
                     self.note(output, Severity::Differs, ("Gateway", &edge.name), message.to_owned());

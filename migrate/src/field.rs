@@ -52,6 +52,15 @@ impl Field {
         Some(parsed)
     }
 
+    /// Returns whether it is a text that `is_known` accepts. Any other value stays unread.
+    pub fn discard_if(self, is_known: impl FnOnce(&str) -> bool) -> bool {
+        let is_known = self.value.as_str().is_some_and(is_known);
+        if is_known {
+            self.discard();
+        }
+        is_known
+    }
+
     pub fn text(self) -> Option<String> {
         self.parse(|text| Some(text.to_owned()))
     }

@@ -70,7 +70,9 @@ pub fn title(object: &Value) -> String {
 
 impl<'a, 'o> Job<'a, 'o> {
     pub fn run<T>(mut object: Value, shared: &'a mut Shared<'o>, convert: impl FnOnce(&mut Self, Source) -> T) -> T {
-        let ((namespace, name), title, unread) = (key(&object), title(&object), Unread::default());
+        let (namespace, name) = key(&object);
+        let title = title(&object);
+        let unread = Unread::default();
         let mut annotations = Field::new("metadata.annotations", object["metadata"]["annotations"].take(), &unread);
         for name in annotations.names().iter().filter(|name| BOOKKEEPING.iter().any(|prefix| name.starts_with(prefix)))
         {
@@ -78,10 +80,18 @@ impl<'a, 'o> Job<'a, 'o> {
         }
         let spec = Field::new("spec", object["spec"].take(), &unread);
         let labels = object["metadata"]["labels"].take();
-        let (security, traffic) = (Value::Null, Value::Null);
-        let mut job =
-            Self { shared, namespace, name, security, traffic, targets: Vec::new(), is_closed: false, title, labels };
-        let outcome = convert(&mut job, Source { annotations, spec, status: object["status"].take() });
+        let mut job = Self {
+            shared,
+            namespace,
+            name,
+            security: Value::Null,
+            traffic: Value::Null,
+            targets: Vec::new(),
+            is_closed: false,
+            title,
+            labels,
+        };
+        let converted = convert(&mut job, Source { annotations, spec, status: object["status"].take() });
         for path in unread.take() {
             let last = path
                 .rsplit(if path.ends_with(']') { '[' } else { '.' })
@@ -97,7 +107,7 @@ impl<'a, 'o> Job<'a, 'o> {
             }
         }
         job.add_policies();
-        outcome
+        converted
     }
 
     pub fn note(&mut self, severity: Severity, field: &str, message: impl Into<String>) {

@@ -81,7 +81,7 @@ impl fmt::Display for Note {
     }
 }
 
-pub struct Outcome {
+pub struct Conversion {
     /// In an order in which they can be applied: no route comes before its policies.
     pub objects: Vec<Value>,
     pub notes: Vec<Note>,
@@ -110,10 +110,14 @@ fn key(object: &Value) -> (String, String) {
 }
 
 /// Objects of other groups are passed over.
-pub fn convert(objects: Vec<Value>, options: &Options) -> Outcome {
+pub fn convert(objects: Vec<Value>, options: &Options) -> Conversion {
     let mut by_kind: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
-    let (mut seen, mut output) = (BTreeSet::new(), Output::default());
-    for mut object in objects.into_iter().filter(|object| seen.insert(object.to_string())) {
+    let mut seen = BTreeSet::new();
+    let mut output = Output::default();
+    for mut object in objects {
+        if !seen.insert(object.to_string()) {
+            continue;
+        }
         let group = text(&object, "/apiVersion").rsplit_once('/').map_or("", |(group, _)| group);
         let is_known = |(own, kind): &&(&str, &str)| {
             object["kind"] == *kind
@@ -158,5 +162,5 @@ pub fn convert(objects: Vec<Value>, options: &Options) -> Outcome {
     }
     shared.edges.finish(options, &mut shared.output);
     let (objects, notes) = shared.output.finish();
-    Outcome { objects, notes, sources }
+    Conversion { objects, notes, sources }
 }

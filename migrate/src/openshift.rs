@@ -25,33 +25,38 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status
     // It may have lost its hostname to another namespace.
     let is_refused = !admissions.is_empty() && admissions.iter().all(|condition| condition["status"] == "False");
     let assigned = Some(text(&status, "/ingress/0/host").to_owned()).filter(|host| !host.is_empty());
-    let Some(host) = spec.take("host").filled_text().or(assigned).filter(|_| !is_refused) else {
+    let host = spec.take("host").filled_text().or(assigned);
+    if is_refused {
         annotations.discard();
-        return job.lose(
-            spec,
-            if is_refused { "no router has admitted it" } else { "it has no host; read it from the cluster" },
-        );
+        return job.lose(spec, "no router has admitted it");
+    }
+    let Some(host) = host else {
+        annotations.discard();
+        return job.lose(spec, "it has no host; read it from the cluster");
     };
     spec.take("subdomain").discard();
     // Each shard of the routers gets a Gateway of its own.
     let routers: Vec<&str> = items(&status, "/ingress").iter().filter_map(|it| it["routerName"].as_str()).collect();
-    let class = routers
-        .first()
-        .filter(|_| !routers.contains(&"default"))
-        .map_or("router".to_owned(), |it| format!("router-{it}"));
+    let class = match routers.first() {
+        Some(shard) if !routers.contains(&"default") => format!("router-{shard}"),
+        _ => "router".to_owned(),
+    };
     job.keep_internal("status.ingress", &class);
     let host = match (spec.take("wildcardPolicy").text().as_deref(), host.split_once('.')) {
         (Some("Subdomain"), Some((_, parent))) => format!("*.{parent}"),
         _ => host,
     };
-    let (hostname, hostnames, name) = (Some(host.as_str()), [host.clone()], job.name.clone());
+    let hostname = Some(host.as_str());
+    let hostnames = [host.clone()];
+    let name = job.name.clone();
 
     let mut tls = spec.take("tls");
     let has_tls = tls.is_set();
     let termination = tls.take("termination").parse(|name| match name.to_ascii_lowercase().as_str() {
         "edge" => Some(Termination::Edge),
         "reencrypt" => Some(Termination::Reencrypt),
-        other => (other == "passthrough").then_some(Termination::Passthrough),
+        "passthrough" => Some(Termination::Passthrough),
+        _ => None,
     });
     let insecure = tls.take("insecureEdgeTerminationPolicy").text().unwrap_or_default();
     let backends = backends(job, &mut spec);
@@ -82,8 +87,10 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status
         return job.add_governed_routes("TLSRoute", &name, (&parents, &hostnames), &[json!({"backendRefs": backends})]);
     }
 
-    let mut parents =
-        Vec::from_iter((!has_tls || insecure == "Allow").then(|| job.attach(&class, hostname, &Mode::Http)));
+    let mut parents = Vec::new();
+    if !has_tls || insecure == "Allow" {
+        parents.push(job.attach(&class, hostname, &Mode::Http));
+    }
     if has_tls {
         let mode = Mode::Https(certificate(job, &mut tls));
         parents.push(job.attach(&class, hostname, &mode));
@@ -91,8 +98,8 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status
     if termination == Some(Termination::Reencrypt) {
         backend_tls(job, tls.take("destinationCACertificate").filled_text(), &backends);
     }
-    let hsts = haproxy("hsts_header").filled_text().filter(|_| has_tls);
-    let mut filters = header_filters(spec.take("httpHeaders"), hsts);
+    let hsts = haproxy("hsts_header").filled_text();
+    let mut filters = header_filters(spec.take("httpHeaders"), if has_tls { hsts } else { None });
     let rewrite = haproxy("rewrite-target").filled_text().map(|target| json!({"path": parts::replace_prefix(&target)}));
     filters.extend(rewrite.map(|rewrite| parts::filter("URLRewrite", rewrite)));
     traffic(job, &mut annotations);
@@ -112,7 +119,7 @@ fn backends(job: &mut Job<'_, '_>, spec: &mut Field) -> Vec<Value> {
     let all: Vec<Field> = [spec.take("to")].into_iter().chain(spec.take("alternateBackends").items()).collect();
     let (is_split, namespace) = (all.len() > 1, job.namespace.clone());
     let convert = |mut backend: Field| {
-        backend.take("kind").parse(|kind| matches!(kind, "Service" | "").then_some(()));
+        backend.take("kind").discard_if(|kind| matches!(kind, "Service" | ""));
         let weight = backend.take("weight").number().unwrap_or(DEFAULT_WEIGHT);
         let name = backend.take("name").text()?;
         let port = job.service_port(&backend.path, (&namespace, &name), fits)?;
@@ -209,14 +216,16 @@ fn traffic(job: &mut Job<'_, '_>, annotations: &mut Field) {
         "source" => Some(parts::hash_on("ClientAddress", None)),
         "roundrobin" => Some(json!({"algorithm": "RoundRobin"})),
         "leastconn" => Some(json!({"algorithm": "LeastRequest"})),
-        _ => (name == "random").then(|| json!({"algorithm": "Random"})),
+        "random" => Some(json!({"algorithm": "Random"})),
+        _ => None,
     });
     if let Some(balancing) = balancing {
         job.traffic["backend"]["loadBalancing"] = balancing;
     }
     if haproxy("rate-limit-connections").flag() == Some(true) {
         let field = haproxy("rate-limit-connections.rate-http");
-        if let (path, Some(requests @ 1..)) = (field.path.clone(), field.number()) {
+        let path = field.path.clone();
+        if let Some(requests @ 1..) = field.number() {
             job.traffic["rateLimit"]["local"]["rules"] =
                 json!([parts::limit_by_client(requests.saturating_mul(6), "Minute")]);
             job.note(

@@ -31,12 +31,16 @@ pub fn name_from(text: &str) -> String {
     let fitted = |character: char| {
         if character.is_ascii_alphanumeric() || character == '.' { character.to_ascii_lowercase() } else { '-' }
     };
-    let name: String = text.replace('*', "wildcard").chars().map(fitted).collect();
-    let name = match name.get(..MAX_NAME_BYTES - 17).filter(|_| name.len() > MAX_NAME_BYTES) {
-        Some(start) => format!("{}-{:016x}", start.trim_end_matches('.'), xxhash_rust::xxh3::xxh3_64(text.as_bytes())),
-        None => name,
-    };
-    Some(name.trim_matches(['-', '.'])).filter(|name| !name.is_empty()).unwrap_or("unnamed").to_owned()
+    let mut name: String = text.replace('*', "wildcard").chars().map(fitted).collect();
+    if name.len() > MAX_NAME_BYTES {
+        // The name is ASCII by now, so it can be cut anywhere.
+        name.truncate(MAX_NAME_BYTES - 17);
+        name = format!("{}-{:016x}", name.trim_end_matches('.'), xxhash_rust::xxh3::xxh3_64(text.as_bytes()));
+    }
+    match name.trim_matches(['-', '.']) {
+        "" => "unnamed".to_owned(),
+        name => name.to_owned(),
+    }
 }
 
 impl Output {

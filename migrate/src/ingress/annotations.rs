@@ -112,7 +112,7 @@ fn restrictions(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {
             job.security["ipFilter"][list] = ranges;
         }
     }
-    if nginx.take("auth-type").parse(|kind| (kind == "basic").then_some(())).is_some() {
+    if nginx.take("auth-type").discard_if(|kind| kind == "basic") {
         let field = nginx.take("auth-secret");
         let (path, old) = (field.path.clone(), field.text().unwrap_or_default());
         let name = format!("{}-htpasswd", old.rsplit('/').next().unwrap_or_default());
@@ -131,7 +131,8 @@ fn restrictions(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {
 fn traffic(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {
     for (name, unit) in [("limit-rps", "Second"), ("limit-rpm", "Minute")] {
         let field = nginx.take(name);
-        if let (path, Some(requests @ 1..)) = (field.path.clone(), field.number()) {
+        let path = field.path.clone();
+        if let Some(requests @ 1..) = field.number() {
             parts::push(&mut job.traffic["rateLimit"]["local"]["rules"], parts::limit_by_client(requests, unit));
             job.note(
                 Severity::Differs,
@@ -153,12 +154,13 @@ fn traffic(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {
     }
     let algorithm = nginx.take("load-balance").parse(|name| match name {
         "round_robin" => Some(json!({"algorithm": "RoundRobin"})),
-        _ => (name == "ewma").then(|| json!({"algorithm": "LeastRequest"})),
+        "ewma" => Some(json!({"algorithm": "LeastRequest"})),
+        _ => None,
     });
     if let Some(balancing) = nginx.take("upstream-hash-by").parse(hash).or(algorithm) {
         job.traffic["backend"]["loadBalancing"] = balancing;
     }
-    if nginx.take("affinity").parse(|kind| (kind == "cookie").then_some(())).is_some() {
+    if nginx.take("affinity").discard_if(|kind| kind == "cookie") {
         let name = nginx.take("session-cookie-name").text().unwrap_or("INGRESSCOOKIE".to_owned());
         let ages = ["max-age", "expires"]
             .map(|it| nginx.take(&format!("session-cookie-{it}")).parse(|it| parts::duration(it, SECOND)));

@@ -95,11 +95,9 @@ impl Canary {
         };
         let switched = |(condition, is_on): &(Value, bool)| {
             let mut rule = rule.clone();
-            rule["matches"]
-                .as_array_mut()
-                .into_iter()
-                .flatten()
-                .for_each(|it| parts::push(&mut it["headers"], condition.clone()));
+            for request_match in rule["matches"].as_array_mut().into_iter().flatten() {
+                parts::push(&mut request_match["headers"], condition.clone());
+            }
             rule["backendRefs"] = json!([if *is_on { own } else { main }]);
             rule
         };

@@ -58,11 +58,12 @@ fn fill_in_classes(ingresses: &mut [Value]) {
         |ingress: &Value| Vec::from_iter(items(ingress, "/spec/rules").iter().map(|it| text(it, "/host").to_owned()));
     let named = || ingresses.iter().filter(|ingress| named_class(ingress).is_some());
     let classes: BTreeSet<String> = named().map(class).collect();
+    let only_class = if classes.len() == 1 { classes.first() } else { None };
     let by_host: BTreeMap<_, _> =
         named().rev().flat_map(|it| hostnames(it).into_iter().map(|host| (host, class(it)))).collect();
     for ingress in ingresses.iter_mut().filter(|it| named_class(it).is_none() && it["spec"].is_object()) {
         let shared = hostnames(ingress).iter().find_map(|host| by_host.get(host));
-        ingress["spec"]["ingressClassName"] = json!(shared.or(classes.first().filter(|_| classes.len() == 1)));
+        ingress["spec"]["ingressClassName"] = json!(shared.or(only_class));
     }
 }
 
@@ -75,7 +76,9 @@ fn survey(ingresses: &[Value]) -> Hosts {
         let paths = items(rule, "/http/paths").iter().map(|path| text(path, "/path").to_owned());
         let is_guarded =
             ingress["metadata"]["annotations"].as_object().is_some_and(|all| all.keys().any(|it| is_restrictive(it)));
-        host.guarded_paths.extend(paths.clone().filter(|_| is_guarded));
+        if is_guarded {
+            host.guarded_paths.extend(paths.clone());
+        }
         host.paths.extend(paths);
         host.restriction =
             host.restriction.or(FOR_WHOLE_HOST.into_iter().find(|name| annotation(ingress, name).is_some()));
@@ -84,9 +87,8 @@ fn survey(ingresses: &[Value]) -> Hosts {
             items(tls, "/hosts").is_empty()
                 || items(tls, "/hosts").iter().any(|it| it == name || it.as_str() == wildcard.as_deref())
         };
-        if let Some(tls) =
-            items(ingress, "/spec/tls").iter().find(covers).filter(|_| !matches!(host.certificate, Some(Some(_))))
-        {
+        let has_own_certificate = matches!(host.certificate, Some(Some(_)));
+        if !has_own_certificate && let Some(tls) = items(ingress, "/spec/tls").iter().find(covers) {
             let secret = tls["secretName"].as_str().filter(|name| !name.is_empty());
             host.certificate =
                 Some(secret.map(|name| (text(ingress, "/metadata/namespace").to_owned(), name.to_owned())));
@@ -97,11 +99,13 @@ fn survey(ingresses: &[Value]) -> Hosts {
 
 pub fn convert(mut ingresses: Vec<Value>, shared: &mut Shared<'_>) {
     fill_in_classes(&mut ingresses);
-    let (trials, ingresses): (Vec<_>, Vec<_>) = ingresses.into_iter().partition(|ingress| is_on(ingress, "canary"));
-    let (hosts, mut canaries) = (survey(&ingresses), Canaries::default());
-    for trial in trials {
-        let class = class(&trial);
-        Job::run(trial, shared, |job, source| canaries.read(job, source, &class));
+    let (canary_ingresses, ingresses): (Vec<_>, Vec<_>) =
+        ingresses.into_iter().partition(|ingress| is_on(ingress, "canary"));
+    let hosts = survey(&ingresses);
+    let mut canaries = Canaries::default();
+    for canary in canary_ingresses {
+        let class = class(&canary);
+        Job::run(canary, shared, |job, source| canaries.read(job, source, &class));
     }
     for ingress in ingresses {
         let class = class(&ingress);
@@ -144,7 +148,9 @@ fn rules(job: &mut Job<'_, '_>, source: &mut Source) -> BTreeMap<String, Vec<(Pa
             hosts.insert(String::new(), Vec::new());
         }
         let lacking = hosts.values_mut().filter(|paths| !paths.iter().any(|(path, _)| path.takes_all()));
-        lacking.for_each(|paths| paths.push((Path::all(), default.clone())));
+        for paths in lacking {
+            paths.push((Path::all(), default.clone()));
+        }
     }
     hosts
 }
@@ -153,8 +159,9 @@ fn convert_one(job: &mut Job<'_, '_>, mut source: Source, class: &str, (hosts, c
     let has_tls = !items(source.spec.peek(), "/tls").is_empty();
     let by_host = rules(job, &mut source);
     job.keep_internal("spec.ingressClassName", class);
-    let (settings, unknown, is_alone) =
-        (Settings::read(job, &mut source.annotations), Host::default(), by_host.len() == 1);
+    let settings = Settings::read(job, &mut source.annotations);
+    let unknown = Host::default();
+    let is_alone = by_host.len() == 1;
     if by_host.values().all(Vec::is_empty) {
         job.note(Severity::Lost, "spec", "it has no path and no default backend");
     }
@@ -194,13 +201,17 @@ fn convert_one(job: &mut Job<'_, '_>, mut source: Source, class: &str, (hosts, c
             continue;
         }
 
-        let (mut rules, mut redirects) = (Vec::from_iter(settings.root_redirect.clone()), Vec::new());
+        let mut rules = Vec::from_iter(settings.root_redirect.clone());
+        let mut redirects = Vec::new();
         for (path, backend) in paths.into_iter().filter(|(path, _)| !path.is_needless(host)) {
-            let trial = canaries.take(class, &job.namespace, &name, &path);
+            let canary = canaries.take(class, &job.namespace, &name, &path);
             let (matches, rewrite) = path.convert(job, host, &settings);
             redirects.push(parts::to_https(matches.clone(), 308));
             let rule = settings.rule(matches, rewrite, backend);
-            rules.extend(trial.map_or_else(|| vec![rule.clone()], |trial| trial.rules(&rule)));
+            match canary {
+                Some(canary) => rules.extend(canary.rules(&rule)),
+                None => rules.push(rule),
+            }
         }
         let redirects_to_https = settings.forces_https || (host.certificate.is_some() && settings.prefers_https);
         let plain = job.attach(class, hostname, &Mode::Http);

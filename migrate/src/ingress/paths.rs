@@ -72,7 +72,7 @@ impl Path {
     /// Its matches, and the `path` of a URLRewrite filter.
     pub fn convert(&self, job: &mut Job<'_, '_>, host: &Host, settings: &Settings) -> (Value, Option<Value>) {
         let (text, field) = (self.text.as_str(), format!("path {}", self.text));
-        let as_prefix = prefix_of(text).filter(|_| host.has_patterns);
+        let as_prefix = if host.has_patterns { prefix_of(text) } else { None };
         if host.has_patterns {
             job.traffic["caseInsensitivePaths"] = true.into();
         }

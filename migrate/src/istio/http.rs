@@ -57,10 +57,13 @@ pub fn rules(
                 parts::push(&mut rule["filters"], parts::filter("URLRewrite", json!({"hostname": host, "path": path})));
             }
             names.push(if part == 0 { format!("http-{index}") } else { format!("http-{index}-{part}") });
-            (rule["name"], rule["matches"]) = (json!(names.last()), matches.into());
+            rule["name"] = json!(names.last());
+            rule["matches"] = matches.into();
             rules.push(rule);
         }
-        policies.extend(policy.is_object().then_some((names, policy)));
+        if policy.is_object() {
+            policies.push((names, policy));
+        }
     }
     (rules, policies)
 }
@@ -128,9 +131,12 @@ fn condition(
     condition["method"] = json!(method.take("exact").text());
     for list in ["headers", "queryParams"] {
         for (name, value) in field.take(list).entries() {
-            let converted = text_match(value).map(|(kind, value)| json!({"name": name, "type": kind, "value": value}));
-            is_whole &= converted.is_some();
-            converted.into_iter().for_each(|converted| parts::push(&mut condition[list], converted));
+            match text_match(value) {
+                Some((kind, value)) => {
+                    parts::push(&mut condition[list], json!({"name": name, "type": kind, "value": value}))
+                }
+                None => is_whole = false,
+            }
         }
     }
     if is_whole && field.names().is_empty() && method.names().is_empty() {
@@ -193,17 +199,22 @@ fn filters(job: &mut Job<'_, '_>, entry: &mut Field) -> Vec<Value> {
         let exact = cors.take("allowOrigins").items().into_iter().filter_map(|mut origin| origin.take("exact").text());
         let origins: Vec<_> = exact.chain(cors.take("allowOrigin").texts()).collect();
         let max_age = cors.take("maxAge").parse(|it| parts::milliseconds(it, SECOND)).map(|it| (it / SECOND).max(1));
-        let mut settings = json!({"allowOrigins": origins, "allowCredentials": cors.take("allowCredentials").flag(), "maxAge": max_age});
-        ["allowMethods", "allowHeaders", "exposeHeaders"]
-            .into_iter()
-            .for_each(|list| settings[list] = cors.take(list).texts().into());
+        let settings = json!({
+            "allowOrigins": origins,
+            "allowCredentials": cors.take("allowCredentials").flag(),
+            "maxAge": max_age,
+            "allowMethods": cors.take("allowMethods").texts(),
+            "allowHeaders": cors.take("allowHeaders").texts(),
+            "exposeHeaders": cors.take("exposeHeaders").texts(),
+        });
         filters.push(parts::filter("CORS", settings));
     }
     filters
 }
 
 fn policy(entry: &mut Field) -> Value {
-    let (mut policy, duration) = (Value::Null, |field: Field| field.parse(|text| parts::duration(text, SECOND)));
+    let duration = |field: Field| field.parse(|text| parts::duration(text, SECOND));
+    let mut policy = Value::Null;
     let mut retries = entry.take("retries");
     if let Some(attempts @ 1..) = retries.take("attempts").number() {
         let codes = retries.take("retryOn").parse(retry_codes);

@@ -34,9 +34,10 @@ impl Gateways<'_> {
                     && has_name
                     && port.is_none_or(|port| port == listener.port)
             };
-            match kind == "HTTPRoute" && listeners.iter().any(|listener| listener.redirects) {
-                true => listeners.iter().filter(takes).map(|listener| parent(Some(&listener.name))).collect(),
-                false => vec![parent(None)],
+            if kind == "HTTPRoute" && listeners.iter().any(|listener| listener.redirects) {
+                listeners.iter().filter(takes).map(|listener| parent(Some(&listener.name))).collect()
+            } else {
+                vec![parent(None)]
             }
         };
         self.named.iter().flat_map(of_gateway).collect()
@@ -118,7 +119,9 @@ pub fn convert(
                     place
                 })
                 .collect();
-            places.extend(places.is_empty().then(Default::default));
+            if places.is_empty() {
+                places.push((None, Vec::new()));
+            }
             for (port, hosts) in places {
                 job.add_governed_routes(kind, &name, (&gateways.parents(&home, kind, &hosts, port), &hosts), &rule);
             }
@@ -133,7 +136,10 @@ pub fn backends(job: &mut Job<'_, '_>, kind: &str, destinations: Field) -> Vec<V
         let (weight, filters) =
             (entry.take("weight").number().unwrap_or(0), http::header_filters(entry.take("headers")));
         let mut backend = destination(job, kind, entry.take("destination"))?;
-        (backend["weight"], backend["filters"]) = (json!(is_split.then_some(weight)), filters.into());
+        if is_split {
+            backend["weight"] = weight.into();
+        }
+        backend["filters"] = filters.into();
         Some(backend)
     };
     destinations.into_iter().filter_map(convert).collect()

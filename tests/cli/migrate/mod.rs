@@ -36,7 +36,7 @@ impl Migrated {
 }
 
 /// Converts a list of objects beside the Services that the samples name.
-fn convert(objects: &Value) -> portico_migrate::Outcome {
+fn convert(objects: &Value) -> portico_migrate::Conversion {
     let options = portico_migrate::Options {
         gateway_class: "portico".into(),
         gateway_namespace: None,
