@@ -5,8 +5,8 @@
 
 mod charge;
 mod memory;
+mod redis_store;
 mod service;
-mod shared;
 mod wire;
 
 pub use charge::{Charge, Usage};

@@ -47,7 +47,7 @@ impl Redis {
         }
         let rows: RedisResult<Vec<(u32, i64)>> = call.invoke_async(&mut self.connection().await?).await;
         if rows.is_err() {
-            self.connection.lock().await.take();
+            *self.connection.lock().await = None;
         }
         // The time left is negative for a counter that does not exist.
         let usage = |(charge, (spent, left)): (&Charge, (u32, i64))| Usage {

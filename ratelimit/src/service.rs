@@ -19,8 +19,8 @@ use tonic::server::UnaryService;
 use tonic::transport::server::{Router, Server};
 use tonic::{Request, Response, Status};
 
-use crate::shared::Redis;
-use crate::wire::{Endpoint, Question};
+use crate::redis_store::Redis;
+use crate::wire::{Endpoint, RawRequest};
 use crate::{Charge, Memory, Usage};
 
 const MAX_DESCRIPTORS: usize = 64;
@@ -45,11 +45,10 @@ pub struct Limiter {
 impl Limiter {
     /// Counts in the Redis at `redis_url`, or else in memory.
     pub fn new(redis_url: Option<&str>) -> Result<Self, &'static str> {
-        let store = redis_url
-            .map(Redis::new)
-            .transpose()?
-            .map(Box::new)
-            .map_or_else(|| Store::Memory(Mutex::default()), Store::Redis);
+        let store = match redis_url {
+            Some(url) => Store::Redis(Box::new(Redis::new(url)?)),
+            None => Store::Memory(Mutex::default()),
+        };
         Ok(Self { store: store.into(), is_failing: Arc::default(), decisions: Decisions::default() })
     }
 
@@ -114,21 +113,22 @@ struct Service {
     gateway: Option<Key>,
 }
 
-impl UnaryService<Question> for Service {
+impl UnaryService<RawRequest> for Service {
     type Response = RateLimitResponse;
     type Future = BoxFuture<Response<RateLimitResponse>, Status>;
 
-    fn call(&mut self, request: Request<Question>) -> Self::Future {
+    fn call(&mut self, request: Request<RawRequest>) -> Self::Future {
         Box::pin(self.clone().answer(request))
     }
 }
 
 impl Service {
-    async fn answer(self, request: Request<Question>) -> tonic::Result<Response<RateLimitResponse>> {
+    async fn answer(self, request: Request<RawRequest>) -> tonic::Result<Response<RateLimitResponse>> {
         let gateway = self.gateway.clone().or_else(|| server::gateway_of(request.peer_certs()?.first()?));
         let gateway = gateway.ok_or_else(|| Status::permission_denied("the client certificate names no Gateway"))?;
         // A proxy that gives up cancels its call. The work goes on, so that a silent Redis is noticed and left.
-        let (limiter, descriptors) = (self.limiter.clone(), request.into_inner().into_descriptors());
+        let limiter = self.limiter.clone();
+        let descriptors = request.into_inner().into_descriptors();
         let outcome = tokio::spawn(async move { limiter.decide(&gateway, &descriptors).await }).await;
         let outcome = outcome.unwrap_or_else(|_| Err(Status::internal("the count failed")));
         let result = match &outcome {

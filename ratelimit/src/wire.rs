@@ -16,7 +16,7 @@ use tonic_prost::ProstCodec;
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
 #[derive(prost::Message)]
-pub struct Question {
+pub struct RawRequest {
     #[prost(message, repeated, tag = "2")]
     descriptors: Vec<Descriptor>,
 }
@@ -35,7 +35,7 @@ struct Entry {
     value: Vec<u8>,
 }
 
-impl Question {
+impl RawRequest {
     /// Each byte becomes one character, so distinct values stay distinct.
     pub fn into_descriptors(self) -> Vec<RateLimitDescriptor> {
         let entry = |Entry { key, value }| rate_limit_descriptor::Entry {
@@ -59,7 +59,7 @@ impl<S> NamedService for Endpoint<S> {
 
 impl<S> Service<http::Request<Body>> for Endpoint<S>
 where
-    S: UnaryService<Question, Response = RateLimitResponse, Future: Send> + Clone + Send + 'static,
+    S: UnaryService<RawRequest, Response = RateLimitResponse, Future: Send> + Clone + Send + 'static,
 {
     type Response = http::Response<Body>;
     type Error = Infallible;
@@ -71,7 +71,7 @@ where
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let answerer = self.0.clone();
-        let codec = ProstCodec::<RateLimitResponse, Question>::default();
+        let codec = ProstCodec::<RateLimitResponse, RawRequest>::default();
         Box::pin(async move {
             Ok(Grpc::new(codec).max_decoding_message_size(MAX_REQUEST_BYTES).unary(answerer, request).await)
         })
