@@ -82,7 +82,9 @@ impl SetCollector {
         let key = (name_from_wire(&record.name), type_from_wire(record.record_type()));
         let data = self.0.entry(key).or_insert(RecordData::Values { ttl: record.ttl, values: Default::default() });
         match (value, &mut *data) {
-            (Some(value), RecordData::Values { values, .. }) => drop(values.insert(value)),
+            (Some(value), RecordData::Values { values, .. }) => {
+                values.insert(value);
+            }
             _ => *data = RecordData::Opaque,
         }
     }

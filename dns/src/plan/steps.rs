@@ -78,13 +78,16 @@ pub(super) fn steps(site: &Site<'_>, goal: &Goal, options: &ZoneOptions, provide
         }
     }
     let announcement = marker.write(Some(in_flight(settled, &records)));
-    let guard = guard.filter(|_| announcement.is_none() || !shrink.is_empty());
+    let guard = if announcement.is_none() || !shrink.is_empty() { guard } else { None };
     let preparation = checks.into_iter().chain(guard).chain(shrink).chain(announcement);
     preparation.chain(records).chain(marker.write(last)).chain(grow).collect()
 }
 
 fn first_of_several(set: &RecordSet) -> Option<RecordSet> {
-    let first = set.values().next().filter(|_| set.values().count() > 1)?;
+    if set.values().count() < 2 {
+        return None;
+    }
+    let first = set.values().next()?;
     filtered(set, |value| value == first)
 }
 
@@ -111,7 +114,10 @@ fn disown(set: &RecordSet) -> Option<Change> {
 /// Where writes are not conditional, two installations can both add a marker. This takes back ours, provided that it
 /// does not stand for any record yet.
 pub(super) fn withdraw_from_tie(site: &Site<'_>, options: &ZoneOptions) -> Option<Change> {
-    let old = site.marker_set.filter(|_| site.marker.is_none())?;
+    if site.marker.is_some() {
+        return None;
+    }
+    let old = site.marker_set?;
     let is_ours = |value: &str| Marker::parse(value).is_some_and(|it| it.owner == options.owner && it.types.is_empty());
     let new = filtered(old, |value| !is_ours(value)).filter(|new| new.data != old.data)?;
     Some(Change::Replace { old: old.clone(), new })

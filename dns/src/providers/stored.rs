@@ -25,11 +25,14 @@ pub struct Authority {
 
 impl Authority {
     pub fn record_sets(&self, domain: &Name) -> Vec<RecordSet> {
+        if self.name_servers.is_empty() {
+            return Vec::new();
+        }
         let servers = self.name_servers.iter().map(Name::as_str);
         let delegation = RecordSet::new(domain.clone(), RecordType::Ns, AUTHORITY_TTL, servers);
         let inside = self.name_servers.iter().filter(|server| server.is_within(domain));
         let glue = inside.flat_map(|server| address_sets(server, &self.addresses, AUTHORITY_TTL));
-        std::iter::once(delegation).filter(|_| !self.name_servers.is_empty()).chain(glue).collect()
+        std::iter::once(delegation).chain(glue).collect()
     }
 }
 
@@ -72,7 +75,9 @@ impl Document {
         match line.split_once(' ')? {
             ("serial", serial) => self.serial = serial.parse().ok()?,
             ("server", name) => self.authority.name_servers.push(name.parse().ok()?),
-            ("address", address) => drop(self.authority.addresses.insert(address.parse().ok()?)),
+            ("address", address) => {
+                self.authority.addresses.insert(address.parse().ok()?);
+            }
             ("record", record) => {
                 let [name, ttl, record_type, value] = record.splitn(4, ' ').collect::<Vec<_>>().try_into().ok()?;
                 let name = if name == "@" { self.domain.clone() } else { self.domain.child(name) };

@@ -40,7 +40,10 @@ impl Catalog {
         let addresses: BTreeSet<IpAddr> = addresses.iter().copied().collect();
         let mut documents = BTreeMap::new();
         for hostname in hostnames {
-            let domain = hostname.parent().filter(|_| hostname.is_wildcard()).unwrap_or_else(|| hostname.clone());
+            let domain = match hostname.parent() {
+                Some(parent) if hostname.is_wildcard() => parent,
+                _ => hostname.clone(),
+            };
             let document = documents.entry(domain.clone()).or_insert_with(|| Document::new(domain));
             document.serial = 1;
             document.authority.name_servers = vec![Name::listed("localhost")];

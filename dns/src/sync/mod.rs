@@ -31,7 +31,7 @@ pub struct ZoneSync {
     /// Names at which the snapshot may be wrong, since a write met a conflict or got no answer.
     uncertain: BTreeSet<Name>,
     /// Names whose updates failed on their own, and wait so that they hold up no others.
-    setbacks: BTreeMap<Name, Setback>,
+    failed_updates: BTreeMap<Name, FailedUpdate>,
     /// The error that stops all calls for now, and until when.
     outage: Option<(ProviderError, Instant)>,
     backoff: Backoff,
@@ -51,7 +51,7 @@ struct Snapshot {
     took: Duration,
 }
 
-struct Setback {
+struct FailedUpdate {
     /// What was to be written. Anything else is tried at once.
     goal: Vec<RecordSet>,
     error: ProviderError,
@@ -86,7 +86,7 @@ impl ZoneSync {
             options,
             snapshot: None,
             uncertain: BTreeSet::new(),
-            setbacks: BTreeMap::new(),
+            failed_updates: BTreeMap::new(),
             outage: None,
             backoff: ZONE_BACKOFF,
             names_per_batch: usize::MAX,
@@ -137,8 +137,10 @@ impl ZoneSync {
     }
 
     async fn converge(&mut self, claims: &[Claim], pass: &mut Pass) -> Result<(), ProviderError> {
-        let trusted = self.snapshot.as_ref().filter(|_| self.outage_allows_trust() && self.uncertain.is_empty());
-        if let Some(snapshot) = trusted {
+        if let Some(snapshot) = &self.snapshot
+            && self.outage_allows_trust()
+            && self.uncertain.is_empty()
+        {
             let age = pass.now().saturating_duration_since(snapshot.read_at);
             let is_fresh = age < snapshot.took * FRESHNESS;
             if age < self.options.drift_check {
@@ -180,7 +182,7 @@ impl ZoneSync {
     fn depends_on_others(&self, plan: &Plan, claims: &[Claim]) -> bool {
         let earlier: HashSet<&Claim> = self.last_claims.iter().collect();
         let mut decided = claims.iter().zip(&plan.verdicts);
-        plan.updates.iter().any(|(name, update)| update.acquires && !self.setbacks.contains_key(name))
+        plan.updates.iter().any(|(name, update)| update.acquires && !self.failed_updates.contains_key(name))
             || decided.any(|(claim, verdict)| matches!(verdict, Verdict::Refused(_)) && !earlier.contains(claim))
     }
 
@@ -227,17 +229,17 @@ impl ZoneSync {
         };
 
         let plan = plan(claims, &snapshot.listing, &self.options, &*self.provider);
-        self.setbacks.retain(|name, _| plan.updates.contains_key(name));
+        self.failed_updates.retain(|name, _| plan.updates.contains_key(name));
         let unconfirmed: BTreeSet<&Name> = self.unconfirmed.iter().flat_map(|(_, names)| names).collect();
         let waiting = |error: Option<&ProviderError>| error.cloned().map_or(Outcome::Pending, Outcome::Failed);
         let outcome = |(claim, verdict): (&Claim, &Verdict)| {
             let name = if let Verdict::Covered(wildcard) = verdict { wildcard } else { &claim.name };
-            let update = plan.updates.get(name).filter(|_| *verdict != Verdict::Ignore);
+            let update = if *verdict == Verdict::Ignore { None } else { plan.updates.get(name) };
             match (verdict, update) {
                 (Verdict::Refused(refusal), _) => Outcome::Refused(refusal.clone()),
                 (_, Some(update)) if self.options.dry_run => Outcome::Planned(update.describe(name)),
                 _ if update.is_some() || self.uncertain.contains(name) => {
-                    waiting(self.setbacks.get(name).map(|setback| &setback.error).or(report.error.as_ref()))
+                    waiting(self.failed_updates.get(name).map(|failed| &failed.error).or(report.error.as_ref()))
                 }
                 (Verdict::Publish | Verdict::Covered(_), _) if unconfirmed.contains(name) => {
                     waiting(self.confirmation.error.as_ref())
@@ -261,7 +263,7 @@ impl ZoneSync {
         report.planned = plan.updates.iter().flat_map(|(name, update)| update.describe(name)).collect();
         report.orphans = plan.orphans;
         // One name's update can clear the way for another's, as a deleted wildcard does.
-        let is_unblocked = plan.updates.keys().any(|name| !self.setbacks.contains_key(name));
+        let is_unblocked = plan.updates.keys().any(|name| !self.failed_updates.contains_key(name));
         let go_on = self.outage.is_none() && !self.options.dry_run && is_unblocked;
         report.retry_after = if go_on { Duration::from_millis(100) } else { self.next_pass(now) };
         report
@@ -269,7 +271,7 @@ impl ZoneSync {
 
     fn next_pass(&self, now: Instant) -> Duration {
         let drift_check = self.snapshot.as_ref().map(|snapshot| snapshot.read_at + self.options.drift_check);
-        let retries = self.setbacks.values().map(|setback| setback.until);
+        let retries = self.failed_updates.values().map(|failed| failed.until);
         let due = match &self.outage {
             Some((_, until)) => Some(*until),
             None => retries.chain(drift_check).chain(self.confirmation.due).min(),

@@ -8,7 +8,7 @@ use std::{
 
 use futures::{StreamExt, stream};
 
-use super::{Pass, Setback, Written, ZoneSync};
+use super::{FailedUpdate, Pass, Written, ZoneSync};
 use crate::{Applied, Backoff, Batching, Change, ErrorKind, Name, Provider, ProviderError, RecordData, Update};
 
 const TRANSIENT_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
@@ -30,11 +30,11 @@ impl ZoneSync {
             return Ok(());
         }
         let now = pass.now();
-        self.setbacks.retain(|name, setback| updates.get(name).is_some_and(|update| update.goal == setback.goal));
-        let is_due = |(name, _): &Job| self.setbacks.get(name).is_none_or(|setback| setback.until <= now);
+        self.failed_updates.retain(|name, failed| updates.get(name).is_some_and(|update| update.goal == failed.goal));
+        let is_due = |(name, _): &Job| self.failed_updates.get(name).is_none_or(|failed| failed.until <= now);
         let mut jobs: Vec<Job> = updates.into_iter().filter(is_due).collect();
         // Names that are in use go first: their traffic is waiting.
-        jobs.sort_by_key(|(name, update)| (self.setbacks.contains_key(name), update.acquires));
+        jobs.sort_by_key(|(name, update)| (self.failed_updates.contains_key(name), update.acquires));
         match self.provider.batching() {
             Batching::Atomic { max_records, max_bytes } => {
                 self.write_batches(jobs.into(), (max_records, max_bytes), just_read, pass).await
@@ -88,7 +88,7 @@ impl ZoneSync {
                 records += 1;
                 bytes += size;
             }
-            records <= max_records && bytes <= max_bytes && !self.setbacks.contains_key(name)
+            records <= max_records && bytes <= max_bytes && !self.failed_updates.contains_key(name)
         };
         let count = queue.iter().take(self.names_per_batch).take_while(fits).count();
         (!queue.is_empty()).then(|| queue.drain(..count.max(1)).collect())
@@ -138,7 +138,7 @@ impl ZoneSync {
     }
 
     fn finish(&mut self, (name, update): &Job, pass: &mut Pass) {
-        self.setbacks.remove(name);
+        self.failed_updates.remove(name);
         pass.written.push(Written { name: name.clone(), description: update.describe(name), repaired_drift: false });
     }
 
@@ -155,12 +155,12 @@ impl ZoneSync {
         };
         let mut is_known_to_fail = false;
         if let ([(name, update)], Some(backoff)) = (jobs, backoff) {
-            let earlier = self.setbacks.remove(name).filter(|earlier| earlier.error.kind == error.kind);
+            let earlier = self.failed_updates.remove(name).filter(|earlier| earlier.error.kind == error.kind);
             is_known_to_fail = earlier.is_some();
             let mut backoff = earlier.map_or(backoff, |earlier| earlier.backoff);
             let until = pass.now() + backoff.next_delay();
-            self.setbacks
-                .insert(name.clone(), Setback { goal: update.goal.clone(), error: error.clone(), backoff, until });
+            self.failed_updates
+                .insert(name.clone(), FailedUpdate { goal: update.goal.clone(), error: error.clone(), backoff, until });
         }
         match error.kind {
             ErrorKind::Conflict | ErrorKind::Permanent => Ok(()),

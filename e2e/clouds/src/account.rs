@@ -53,7 +53,8 @@ impl Account {
 
     /// Replaces every credential, and ends every session.
     pub fn rotate(&mut self) {
-        (self.secret, self.pod_token) = (random(), random());
+        self.secret = random();
+        self.pod_token = random();
         self.sessions.clear();
     }
 

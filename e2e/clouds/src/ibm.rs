@@ -110,8 +110,10 @@ impl Ibm {
             Self::Cis => (request.number("per_page").unwrap_or(20), request.number("page").unwrap_or(1).checked_sub(1)),
             Self::DnsServices => (request.number("limit").unwrap_or(200), request.number("offset").or(Some(0))),
         };
-        let position = position.filter(|_| (1..=MAX_PAGE_SIZE).contains(&size));
-        let position = position.ok_or_else(|| self.error(400, "Invalid paging parameters."))?;
+        let position = match position {
+            Some(position) if (1..=MAX_PAGE_SIZE).contains(&size) => position,
+            _ => return Err(self.error(400, "Invalid paging parameters.")),
+        };
         let size = size.min(state.page_size);
         let start = if self == Self::Cis { position.saturating_mul(size) } else { position };
         let (listed, _) = page(records.iter().map(|(set, record)| self.record_json(set, record)), start, size);
@@ -131,7 +133,10 @@ impl Ibm {
     fn record_json(self, set: &Set, record: &Record) -> Value {
         let mut json = json!({ "id": record.id, "name": set.name, "type": set.kind, "ttl": record.ttl });
         match self {
-            Self::Cis => (json["content"], json["proxied"]) = (json!(record.value), json!(set.routing.is_some())),
+            Self::Cis => {
+                json["content"] = json!(record.value);
+                json["proxied"] = json!(set.routing.is_some());
+            }
             Self::DnsServices => json["rdata"] = json!({ rdata_field(&set.kind): record.value }),
         }
         json
@@ -179,7 +184,10 @@ impl Ibm {
             (Self::DnsServices, None) => &["name", "type", "ttl", "rdata"],
             (Self::DnsServices, Some(_)) => &["name", "ttl", "rdata"],
         })?;
-        let kind = body["type"].as_str().or(old_kind.filter(|_| self == Self::DnsServices))?;
+        let kind = match self {
+            Self::Cis => body["type"].as_str()?,
+            Self::DnsServices => body["type"].as_str().or(old_kind)?,
+        };
         let value = match self {
             Self::Cis => &body["content"],
             Self::DnsServices if has_only(&body["rdata"], &[rdata_field(kind)]) => &body["rdata"][rdata_field(kind)],

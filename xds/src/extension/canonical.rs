@@ -31,12 +31,11 @@ fn sorted(descriptor: &MessageDescriptor, mut rest: &[u8], depth: usize) -> Opti
     while !rest.is_empty() {
         let start = rest;
         let (number, wire_type) = decode_key(&mut rest).ok()?;
-        let field = descriptor.get_field(number).filter(|_| wire_type == WireType::LengthDelimited);
+        let field = if wire_type == WireType::LengthDelimited { descriptor.get_field(number) } else { None };
         let mut encoded = Vec::new();
         if let Some(inner) = field.as_ref().and_then(|field| field.kind().as_message().cloned()) {
             let length = usize::try_from(decode_varint(&mut rest).ok()?).ok()?;
-            let child;
-            (child, rest) = rest.split_at_checked(length)?;
+            let child = rest.split_off(..length)?;
             proto::append_field(&mut encoded, number, &sorted(&inner, child, depth + 1)?);
         } else {
             skip_field(wire_type, number, &mut rest, DecodeContext::default()).ok()?;

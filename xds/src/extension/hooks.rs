@@ -68,7 +68,8 @@ impl Extended {
         if is_structural && client.has(Hook::Translation) {
             self.additions = client.translation(gateway, &answered).await?;
         }
-        (self.basis, self.answered) = (Some(translated.clone()), answered);
+        self.basis = Some(translated.clone());
+        self.answered = answered;
         Ok(())
     }
 

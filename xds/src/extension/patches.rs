@@ -73,7 +73,9 @@ impl Patched {
     }
 
     fn outdate(&mut self, differs: bool) -> bool {
-        self.inputs.take_if(|_| differs);
+        if differs {
+            self.inputs = None;
+        }
         differs
     }
 

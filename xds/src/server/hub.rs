@@ -195,8 +195,10 @@ impl Hub {
         };
         let stream = self.0.next_stream.fetch_add(1, Ordering::Relaxed);
         let state = ProxyState { gateway: gateway.clone(), node, acknowledged: None, rejections: Vec::new() };
-        self.0.proxies.send_modify(|proxies| drop(proxies.insert(stream, state)));
-        Some(Membership { snapshots, seat: Seat { hub: self.clone(), gateway, stream } })
+        self.0.proxies.send_modify(|proxies| {
+            proxies.insert(stream, state);
+        });
+        Some(Membership { snapshots, registration: Registration { hub: self.clone(), gateway, stream } })
     }
 
     fn gateways(&self) -> MutexGuard<'_, Gateways> {
@@ -212,7 +214,9 @@ impl Hub {
                 merged.sort();
                 merged.dedup_by(|later, earlier| later.part == earlier.part);
             }
-            std::mem::replace(current, all.clone()) != all
+            let has_changed = *current != all;
+            *current = all;
+            has_changed
         });
     }
 }
@@ -223,25 +227,26 @@ fn forget_if_unused(gateways: &mut Gateways, gateway: &Key) {
     }
 }
 
-/// A stream's place in the hub. The receiver is declared first so that it is gone when the seat is given up.
+/// A stream's place in the hub. The receiver is declared first so that it is gone when the registration is dropped.
 pub(super) struct Membership {
     pub snapshots: watch::Receiver<Option<Published>>,
-    pub seat: Seat,
+    pub registration: Registration,
 }
 
-pub(super) struct Seat {
+pub(super) struct Registration {
     hub: Hub,
     gateway: Key,
     stream: u64,
 }
 
-impl Seat {
+impl Registration {
     pub fn report(&self, acknowledged: &Snapshot, rejections: Vec<Rejection>) {
         let mut rejections_changed = false;
         self.hub.0.proxies.send_modify(|proxies| {
             if let Some(proxy) = proxies.get_mut(&self.stream) {
                 rejections_changed = proxy.rejections != rejections;
-                (proxy.acknowledged, proxy.rejections) = (Some(acknowledged.clone()), rejections);
+                proxy.acknowledged = Some(acknowledged.clone());
+                proxy.rejections = rejections;
             }
         });
         if rejections_changed {
@@ -250,7 +255,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for Registration {
     fn drop(&mut self) {
         let mut left = None;
         self.hub.0.proxies.send_modify(|proxies| left = proxies.remove(&self.stream));

@@ -234,7 +234,7 @@ impl Session<'_> {
             tracing::warn!(gateway = %self.gateway, part, cause = ?message, "a proxy rejected its configuration");
         }
         self.rejections.clone_from(&rejections);
-        membership.seat.report(self.delivery.target(), rejections);
+        membership.registration.report(self.delivery.target(), rejections);
         if let Some(since) = self.changed_at.take() {
             self.hub.delivered(since);
         }

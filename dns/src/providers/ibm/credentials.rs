@@ -27,12 +27,12 @@ impl Iam {
         let base = settings.token_endpoint.as_deref().unwrap_or("https://iam.cloud.ibm.com");
         let base = base.trim().trim_end_matches('/').trim_end_matches("/identity/token");
         let identity = Identity::of(connection);
-        let proof = match settings.trusted_profile_id.clone().filter(|_| identity.is_pod) {
-            Some(id) => {
+        let proof = match settings.trusted_profile_id.clone() {
+            Some(id) if identity.is_pod => {
                 let token_file = identity.get("ibmcloud_cr_token_filename")?.unwrap_or_else(|| USUAL_TOKEN_FILE.into());
                 Proof::TrustedProfile { id, token_file }
             }
-            None => Proof::ApiKey(identity.require("ibmcloud_api_key")?),
+            _ => Proof::ApiKey(identity.require("ibmcloud_api_key")?),
         };
         Ok(Self { url: cloud::endpoint("tokenEndpoint", &format!("{base}/identity/token"))?, proof })
     }

@@ -42,9 +42,9 @@ struct Role {
 
 impl Chain {
     pub async fn new(settings: &Settings, identity: &Identity, sts: config::Builder) -> Result<Self, ProviderError> {
-        let (source, mut roles) = match identity.get("credentials")?.filter(|_| !identity.is_pod) {
-            Some(text) => from_profiles(&parse_profiles(text).await?)?,
-            None => (from_keys(identity)?, Vec::new()),
+        let (source, mut roles) = match identity.get("credentials")? {
+            Some(text) if !identity.is_pod => from_profiles(&parse_profiles(text).await?)?,
+            _ => (from_keys(identity)?, Vec::new()),
         };
         roles.extend(
             settings.assume_role_arn.clone().map(|arn| Role { arn, external_id: settings.external_id.clone() }),

@@ -147,5 +147,8 @@ fn read_set(json: &Value) -> Option<Set> {
         _ => true,
     };
     let is_valid = values.iter().all(is_spelled_right) && has_only(json, &["kind", "name", "type", "ttl", "rrdatas"]);
-    Some(Set::new(name, kind, json["ttl"].as_u64()?, values)).filter(|_| is_valid)
+    if !is_valid {
+        return None;
+    }
+    Some(Set::new(name, kind, json["ttl"].as_u64()?, values))
 }
