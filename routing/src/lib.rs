@@ -12,6 +12,7 @@ mod engine;
 pub mod hostname;
 mod index;
 mod key;
+pub mod kind;
 pub mod listeners;
 pub mod model;
 pub mod regex;

@@ -32,20 +32,6 @@ pub(crate) struct Store {
     about: Index<ObjectId, ObjectId>,
 }
 
-/// The objects that `object` speaks about.
-pub(crate) fn subjects(object: &Object) -> Vec<ObjectId> {
-    match object {
-        Object::EndpointSlice(slice) => slice.owners().collect(),
-        Object::BackendTlsPolicy(policy) => policy.targets().map(|(backend, _)| backend).collect(),
-        Object::ListenerSet(set) => set.gateway().map(|key| ObjectId::new(Kind::Gateway, key)).into_iter().collect(),
-        Object::HostnameClaim(claim) => {
-            vec![ObjectId::new(Kind::Gateway, Key::new(&claim.metadata.namespace, &claim.spec.gateway_name))]
-        }
-        Object::ReferenceGrant(grant) => vec![namespace_id(&grant.metadata.namespace)],
-        _ => Vec::new(),
-    }
-}
-
 fn namespace_id(name: &str) -> ObjectId {
     ObjectId::new(Kind::Namespace, Key::global(name))
 }
@@ -54,11 +40,11 @@ impl Store {
     /// Returns the previous object.
     pub fn set(&mut self, id: &ObjectId, object: Option<Object>) -> Option<Object> {
         let previous = self.objects.remove(id);
-        for subject in previous.iter().flat_map(subjects) {
+        for subject in previous.iter().flat_map(Object::subjects) {
             self.about.remove(&subject, id);
         }
         if let Some(object) = object {
-            for subject in subjects(&object) {
+            for subject in object.subjects() {
                 self.about.insert(self.own_id(subject), id.clone());
             }
             self.objects.insert(id.clone(), object);

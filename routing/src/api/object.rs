@@ -80,4 +80,27 @@ impl Object {
         };
         ObjectId::new(kind, key)
     }
+
+    /// The objects that this one speaks about. The store indexes it under each, and an edit of it concerns them.
+    pub(crate) fn subjects(&self) -> Vec<ObjectId> {
+        match self {
+            Self::EndpointSlice(slice) => slice.owners().collect(),
+            Self::BackendTlsPolicy(policy) => policy.targets().map(|(backend, _)| backend).collect(),
+            Self::ListenerSet(set) => set.gateway().map(|key| ObjectId::new(Kind::Gateway, key)).into_iter().collect(),
+            Self::HostnameClaim(claim) => {
+                vec![ObjectId::new(Kind::Gateway, Key::new(&claim.metadata.namespace, &claim.spec.gateway_name))]
+            }
+            Self::ReferenceGrant(grant) => vec![ObjectId::new(Kind::Namespace, Key::global(&grant.metadata.namespace))],
+            Self::GatewayClass(_)
+            | Self::Gateway(_)
+            | Self::Route(..)
+            | Self::GatewayParameters(_)
+            | Self::Policy(_)
+            | Self::EnvoyPatchPolicy(_)
+            | Self::CustomFilter(_)
+            | Self::Namespace(_)
+            | Self::Service(..)
+            | Self::Credentials(..) => Vec::new(),
+        }
+    }
 }

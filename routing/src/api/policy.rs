@@ -76,7 +76,7 @@ impl BackendTlsPolicy {
         self.spec.target_refs.iter().filter_map(|target| {
             let kind = Kind::find(&target.group, &target.kind)?;
             let backend = ObjectId::new(kind, Key::new(&self.metadata.namespace, &target.name));
-            matches!(kind, Kind::Service | Kind::ServiceImport).then_some((backend, target.section_name.as_deref()))
+            kind.is_backend().then_some((backend, target.section_name.as_deref()))
         })
     }
 }

@@ -7,7 +7,7 @@ use super::gateway::{Offer, Parent};
 use crate::admission::Holders;
 use crate::api::{Labels, ParentReference, Route};
 use crate::hostname::{self, Hostname};
-use crate::key::{Key, Kind, ObjectId};
+use crate::key::{Key, ObjectId};
 use crate::listeners::{self, Port, Protocol};
 use crate::model::ListenerId;
 use crate::status::Problem;
@@ -93,7 +93,7 @@ pub fn bind<'h>(
 
 pub fn parent_id(reference: &ParentReference, route: &Route) -> Option<ObjectId> {
     let target = reference.target();
-    let kind = target.known_kind().filter(|kind| matches!(kind, Kind::Gateway | Kind::ListenerSet))?;
+    let kind = target.known_kind().filter(|kind| kind.is_parent())?;
     Some(ObjectId::new(kind, target.key(&route.metadata.namespace)))
 }
 

@@ -7,6 +7,7 @@ use super::backend_tls::{self, CompiledPolicy};
 use super::policy::precedence::Effective;
 use crate::api::{BackendObjectReference, Object, PortProtocol, ServicePort, Target, Text};
 use crate::key::{Key, Kind, ObjectId};
+use crate::kind::RouteProtocol;
 use crate::model::{BackendTls, ClusterId, ClusterSettings, UpstreamProtocol};
 use crate::status::Problem;
 use crate::store::Reader;
@@ -24,11 +25,11 @@ pub enum Traffic {
 
 impl Traffic {
     pub fn of(route: Kind) -> Self {
-        match route {
-            Kind::HttpRoute => Self::Http,
-            Kind::GrpcRoute => Self::Grpc,
-            Kind::UdpRoute => Self::Udp,
-            _ => Self::Tcp,
+        match route.route_protocol() {
+            Some(RouteProtocol::Http) => Self::Http,
+            Some(RouteProtocol::Grpc) => Self::Grpc,
+            Some(RouteProtocol::Udp) => Self::Udp,
+            Some(RouteProtocol::Tls | RouteProtocol::Tcp) | None => Self::Tcp,
         }
     }
 }

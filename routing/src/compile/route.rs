@@ -10,6 +10,7 @@ use super::policy::precedence::Effective;
 use super::{matches, options};
 use crate::api::{self, Route};
 use crate::key::Kind;
+use crate::kind::RouteProtocol;
 use crate::listeners::Protocol;
 use crate::model::{Branch, ClusterId, Filters, PathMatch, Rule, Target, UpstreamProtocol};
 use crate::status::Problem;
@@ -50,7 +51,7 @@ pub fn compile(
     let catch_all = [api::Rule::default()];
     let specs = route.spec.rules.as_deref().unwrap_or(if kind == Kind::HttpRoute { &catch_all } else { &[] });
     let (mut rules, mut invalid) = (Vec::new(), Vec::new());
-    if matches!(kind, Kind::HttpRoute | Kind::GrpcRoute) {
+    if kind.route_protocol().is_some_and(RouteProtocol::has_requests) {
         for (index, spec) in (0..=u16::MAX).zip(specs) {
             let (rule, problem) = request_rule(index, spec, policies.get(usize::from(index)), &mut backends);
             let problem = route.why_unreadable(index.into()).map(Problem::unsupported).or(problem);

@@ -35,8 +35,9 @@ use crate::compile::policy::{self, Attached};
 use crate::compile::route::CompiledRoute;
 use crate::index::Index;
 use crate::key::{Key, Kind, ObjectId};
+use crate::kind::Role;
 use crate::model::{Change, ClusterId};
-use crate::store::{self, Dependency, Reader, Store};
+use crate::store::{Dependency, Reader, Store};
 
 /// Feed it with [`apply`](Self::apply) and [`remove`](Self::remove), call [`settle`](Self::settle), then collect what
 /// changed. The outcome depends only on the objects that it holds, never on the order in which they came.
@@ -194,30 +195,27 @@ impl Engine {
     }
 
     fn set(&mut self, id: ObjectId, object: Option<Object>) {
-        let mut subjects: Vec<_> = object.iter().flat_map(store::subjects).collect();
-        subjects.extend(self.store.set(&id, object).iter().flat_map(store::subjects));
-        for subject in subjects {
-            match id.kind {
-                Kind::EndpointSlice => self.endpoints_changed(&subject),
-                Kind::ReferenceGrant => self.invalidate(&Dependency::Grants(subject.key)),
-                Kind::ListenerSet => {
-                    self.stale.insert(subject);
-                }
-                Kind::HostnameClaim => {
-                    self.stale_holders.insert(subject.key);
-                }
-                _ => self.tls_policies_changed(&subject),
+        let mut subjects: Vec<_> = object.iter().flat_map(Object::subjects).collect();
+        subjects.extend(self.store.set(&id, object).iter().flat_map(Object::subjects));
+        match id.kind.role() {
+            Role::Endpoints => subjects.iter().for_each(|backend| self.endpoints_changed(backend)),
+            Role::BackendPolicy => subjects.iter().for_each(|backend| self.tls_policies_changed(backend)),
+            Role::Grant => {
+                subjects.into_iter().for_each(|namespace| self.invalidate(&Dependency::Grants(namespace.key)))
             }
-        }
-        if matches!(id.kind, Kind::Service | Kind::ServiceImport) {
-            self.endpoints_changed(&id);
+            Role::Parent => self.stale.extend(subjects),
+            Role::Claim => self.stale_holders.extend(subjects.into_iter().map(|gateway| gateway.key)),
+            Role::Backend => self.endpoints_changed(&id),
+            Role::Settings
+            | Role::Route(_)
+            | Role::AttachedPolicy
+            | Role::Namespace
+            | Role::Credential
+            | Role::Extension => {}
         }
         self.invalidate(&Dependency::Object(id.clone()));
         self.target_changed(&id);
-        if id.kind.is_route()
-            || id.kind.is_attached_policy()
-            || matches!(id.kind, Kind::Gateway | Kind::BackendTlsPolicy)
-        {
+        if id.kind.is_route() || id.kind.is_policy() || id.kind == Kind::Gateway {
             self.stale.insert(id);
         }
     }
@@ -265,11 +263,12 @@ impl Engine {
 
     fn note_read(&mut self, dependency: &Dependency, first_or_last: bool) {
         let Dependency::Object(object) = dependency else { return };
-        match object.kind {
-            Kind::Secret | Kind::ConfigMap if first_or_last => drop(self.changed_references.insert(object.clone())),
-            // A policy's ancestors are the Gateways of the routes that use its target.
-            Kind::Service | Kind::ServiceImport => self.policy_statuses_changed(object),
-            _ => {}
+        if object.kind.is_credential() && first_or_last {
+            self.changed_references.insert(object.clone());
+        }
+        // A policy's ancestors are the Gateways of the routes that use its target.
+        if object.kind.is_backend() {
+            self.policy_statuses_changed(object);
         }
     }
 
@@ -279,7 +278,7 @@ impl Engine {
         if let Some(object @ Object::BackendTlsPolicy(policy)) = self.store.get(&id) {
             let compiled = backend_tls::compile(&reader, &id, policy);
             changed = self.policies.get(&id.key) != Some(&compiled);
-            targets = store::subjects(object);
+            targets = object.subjects();
             self.policies.insert(id.key.clone(), compiled);
         } else {
             self.policies.remove(&id.key);

@@ -28,7 +28,7 @@ impl Engine {
         let policies = self.attached.on(target).filter(|policy| policy.id.kind == Kind::SecurityPolicy);
         let reads = policies.filter_map(|policy| self.reads.get(&policy.id)).flatten();
         let credentials = reads.filter_map(|dependency| match dependency {
-            Dependency::Object(id) if matches!(id.kind, Kind::Secret | Kind::ConfigMap) => Some(id),
+            Dependency::Object(id) if id.kind.is_credential() => Some(id),
             _ => None,
         });
         credentials.collect()

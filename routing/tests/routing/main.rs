@@ -3,5 +3,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod fuzz;
+mod kinds;
 mod limits;
 mod regex;
