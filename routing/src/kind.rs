@@ -267,9 +267,18 @@ const CUSTOM_FILTER: Row = Row {
     is_needed_to_diagnose: true,
 };
 
+/// Whether the kinds of an API group are part of Kubernetes itself, and so have no CRDs.
+pub fn is_built_in_group(group: &str) -> bool {
+    !group.contains('.') || (group.ends_with(".k8s.io") && group != GATEWAY_GROUP)
+}
+
 impl Kind {
+    pub fn all_where(wanted: impl Fn(Kind) -> bool) -> impl Iterator<Item = Kind> {
+        Kind::ALL.iter().copied().filter(move |kind| wanted(*kind))
+    }
+
     pub fn find(group: &str, name: &str) -> Option<Kind> {
-        Kind::ALL.iter().copied().find(|kind| kind.name() == name && kind.group() == group)
+        Kind::all_where(|kind| kind.name() == name && kind.group() == group).next()
     }
 
     pub fn name(self) -> &'static str {
@@ -322,6 +331,10 @@ impl Kind {
     /// Whether answers about routing would be wrong without the kind's list.
     pub fn is_needed_to_diagnose(self) -> bool {
         self.row().is_needed_to_diagnose
+    }
+
+    pub fn is_custom_resource(self) -> bool {
+        !is_built_in_group(self.group())
     }
 
     pub fn is_namespaced(self) -> bool {

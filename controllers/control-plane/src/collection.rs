@@ -16,7 +16,7 @@ use portico_routing::Kind;
 use portico_runtime::apply;
 use serde::Deserialize;
 
-use super::watch::{Raw, definition_name};
+use super::watch::Raw;
 
 /// The API server ends a watch after this time.
 const WATCH_SECONDS: u32 = 290;
@@ -123,7 +123,7 @@ fn definitions(client: Client) -> Collection {
 
 /// The UID of the kind's CRD, unless that is gone or being deleted.
 pub async fn live_definition(client: Client, kind: Kind) -> kube::Result<Option<String>> {
-    definitions(client).live_uid(&definition_name(kind)).await
+    definitions(client).live_uid(&kind.crd_name()).await
 }
 
 /// The version that the store of custom resources has now. Every list tells it, and the cheapest is an empty one.

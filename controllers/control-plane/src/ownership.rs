@@ -8,11 +8,10 @@ use std::mem::take;
 
 use portico_common::names;
 use portico_routing::api::{Labels, Object, ParentReference};
-use portico_routing::{Engine, Key, Kind, ObjectId};
+use portico_routing::{Engine, Key, ObjectId};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::status_writer::has_status;
 use super::watch::Raw;
 
 pub struct Ownership {
@@ -64,10 +63,10 @@ impl Ownership {
                 route.spec.use_default_gateways.is_some()
                     || route.spec.parent_refs.iter().any(|parent| names.contains(parent.name.as_str()))
             }
-            _ if matches!(id.kind, Kind::Gateway | Kind::ListenerSet) => names.contains(id.key.name()),
+            _ if id.kind.is_parent() => names.contains(id.key.name()),
             _ => true,
         };
-        engine.ids().filter(|id| has_status(id.kind)).filter(is_concerned).cloned().collect()
+        engine.ids().filter(|id| id.kind.has_status()).filter(is_concerned).cloned().collect()
     }
 
     /// Whether `id` is a Gateway, or a ListenerSet of one, that is served but not labelled for this revision.

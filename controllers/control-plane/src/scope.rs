@@ -11,6 +11,7 @@ use kube::api::{ApiResource, ListParams};
 use kube::{Api, ResourceExt};
 use portico_common::watched;
 use portico_crds::WatchedNamespaces;
+use portico_routing::kind::{self, Role, Startup};
 use portico_routing::{Kind, ObjectId};
 use portico_runtime::{Cache, Key, Runtime, Source, apply};
 use tokio::sync::mpsc;
@@ -21,10 +22,14 @@ use super::watch::{Raw, Update};
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(1);
 
-/// Gateways stay, to be told why they are not served. So do policies, or what they protect could outlast them.
 fn is_limited(kind: Kind) -> bool {
-    use Kind::{EndpointSlice, ListenerSet, ReferenceGrant, Service, ServiceImport};
-    kind.is_route() || matches!(kind, ListenerSet | ReferenceGrant | Service | ServiceImport | EndpointSlice)
+    kind.scope() == kind::Scope::WatchedNamespaces
+}
+
+/// Whether a namespace's routes wait for this kind's list. An optional kind's list may never succeed.
+fn precedes_routes(kind: Kind) -> bool {
+    let is_used_by_routes = kind.is_backend() || [Role::Endpoints, Role::Grant].contains(&kind.role());
+    is_used_by_routes && kind.startup() != Startup::Optional
 }
 
 /// Where the watches should send their updates, for `output` to get those within `watched`.
@@ -132,8 +137,7 @@ impl Scope {
             let namespace = namespace.to_owned();
             let (objects, list) = abortable(list(self.runtime.clone(), namespace.clone(), resource.clone()));
             self.admissions.insert((namespace.clone(), kind), Admission { list, events: HashMap::new() });
-            let is_backend = matches!(kind, Kind::Service | Kind::EndpointSlice | Kind::ReferenceGrant);
-            let stage = if is_backend { &backends } else { &others };
+            let stage = if precedes_routes(kind) { &backends } else { &others };
             stage.push(objects.map(move |objects| Some((namespace, kind, objects.ok()?))));
         }
         backends.chain(others).boxed()

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use portico_routing::status::Status;
-use portico_routing::{Engine, Key, Kind, ObjectId};
+use portico_routing::{Engine, Key, Kind, ObjectId, kind};
 use portico_runtime::{NotReady, Runtime};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -35,13 +35,11 @@ pub struct Startup {
     withheld: BTreeSet<Key>,
 }
 
-/// Without any other kind, a route might lose its protection or every Gateway its backends.
 fn is_optional(kind: Kind, has_patches: bool) -> bool {
-    match kind {
-        Kind::GrpcRoute | Kind::TlsRoute | Kind::TcpRoute | Kind::UdpRoute => true,
-        Kind::ListenerSet | Kind::ServiceImport => true,
-        Kind::EnvoyPatchPolicy => !has_patches,
-        _ => false,
+    match kind.startup() {
+        kind::Startup::Required | kind::Startup::RequiredWithCrd => false,
+        kind::Startup::RequiredForPatches => !has_patches,
+        kind::Startup::Optional => true,
     }
 }
 
@@ -127,7 +125,12 @@ impl Startup {
     }
 
     fn lacks_configuration(&self) -> bool {
-        self.optional.iter().any(|input| !matches!(input, Input::DnsRecords | Input::Kind(Kind::EnvoyPatchPolicy)))
+        self.optional.iter().any(|input| match input {
+            // A kind that is required for patches is optional only while they have no effect.
+            Input::Kind(kind) => kind.startup() != kind::Startup::RequiredForPatches,
+            Input::CustomFilters => true,
+            Input::DnsRecords => false,
+        })
     }
 }
 

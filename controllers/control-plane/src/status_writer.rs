@@ -35,17 +35,6 @@ const LAST_RETRY: Duration = Duration::from_secs(15);
 /// Reasons that every new Gateway passes through, and that deserve no Event.
 const PASSING_REASONS: [&str; 3] = ["Pending", "AddressNotAssigned", "NoResources"];
 
-pub fn has_status(kind: Kind) -> bool {
-    kind.is_route()
-        || has_listeners(kind)
-        || kind.is_attached_policy()
-        || matches!(kind, Kind::BackendTlsPolicy | Kind::EnvoyPatchPolicy)
-}
-
-fn has_listeners(kind: Kind) -> bool {
-    matches!(kind, Kind::Gateway | Kind::ListenerSet)
-}
-
 struct Stored {
     uid: Box<str>,
     version: Text,
@@ -186,7 +175,7 @@ impl StatusWriter {
     ) -> Option<Write> {
         let (resource, stored) = (self.served.get(&id.kind)?, self.stored.get(id)?);
         let current = stored.status.as_ref().map(StatusText::to_json).unwrap_or_default();
-        let (patch, parameters) = if has_listeners(id.kind) {
+        let (patch, parameters) = if id.kind.is_parent() {
             let is_orphan = status.conditions().is_empty();
             if is_orphan && !stored.was_ours {
                 return None;
@@ -228,7 +217,7 @@ impl StatusWriter {
     }
 
     fn finish(&mut self, id: ObjectId, outcome: anyhow::Result<Raw>) {
-        let mut pause = has_listeners(id.kind).then_some(PARENT_PAUSE);
+        let mut pause = id.kind.is_parent().then_some(PARENT_PAUSE);
         let code = outcome.as_ref().err().and_then(|error| apply::code(error.downcast_ref()?));
         let result = match (&outcome, self.stored.get_mut(&id)) {
             (_, None) => "gone",

@@ -13,6 +13,7 @@ use kube::api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta, Watch
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
+use portico_routing::kind::Startup;
 use portico_routing::{Key, Kind, ObjectId};
 use portico_runtime::{Cache, Runtime, Source, api_resource, apply, served};
 use serde::Deserialize;
@@ -21,7 +22,7 @@ use tokio::sync::{OnceCell, mpsc, watch};
 use tokio::time::timeout;
 
 use super::collection::{self, Collection, LONGEST_SILENCE, Version, parse_version};
-use super::order::{has_shared_versions, is_guard};
+use super::order::has_shared_versions;
 
 const PAGE_SIZE: u32 = 250;
 /// `kubectl apply` keeps a copy of a whole Secret in its metadata.
@@ -134,13 +135,8 @@ impl Resource for Raw {
     }
 }
 
-/// Only their names and versions are watched; see [`super::credentials`].
-pub fn is_credential(kind: Kind) -> bool {
-    matches!(kind, Kind::Secret | Kind::ConfigMap)
-}
-
 pub fn resource(kind: Kind, version: &str) -> ApiResource {
-    api_resource(kind.group(), version, kind.name(), &served::plural(kind.name()))
+    api_resource(kind.group(), version, kind.name(), kind.plural())
 }
 
 /// Makes a kind's watch start over with a list.
@@ -178,7 +174,7 @@ fn restart_with_definitions(runtime: &Runtime, restarts: Restarts) {
     let source = Source::of::<CustomResourceDefinition>().metadata_only().optional();
     let definitions = Cache::watch_with(runtime, source, |object| {
         let ObjectMeta { name, uid, generation, .. } = object.metadata;
-        let kind = Kind::ALL.iter().find(|kind| Some(definition_name(**kind)) == name)?;
+        let kind = Kind::ALL.iter().find(|kind| Some(kind.crd_name()) == name)?;
         Some((*kind, uid, generation))
     });
     definitions.on_change(move |_, old, _| {
@@ -232,7 +228,7 @@ impl Watch {
         };
         let Some(served) = served_version(&client, kind).await? else { return self.wait_for_definition().await };
         let resource = resource(kind, served);
-        let objects = if is_credential(kind) {
+        let objects = if kind.is_credential() {
             Collection::metadata(client, &resource, None)
         } else {
             Collection::whole(client, &resource)
@@ -255,16 +251,14 @@ impl Watch {
 
     async fn wait_for_definition(&mut self) -> anyhow::Result<()> {
         let kind = self.kind;
-        // Every release installs these CRDs, so a missing one was deleted, and took its objects with it.
-        let is_required = kind.is_attached_policy() || kind == Kind::GatewayParameters;
-        if !is_required || self.has_listed {
+        if kind.startup() != Startup::RequiredWithCrd || self.has_listed {
             self.send(Update::Listing(kind, None)).await;
             self.send(Update::Listed(kind, List::default())).await;
             return Ok(definition_appears(&self.runtime.client(), kind).await?);
         }
-        tracing::error!(crd = definition_name(kind), "a CRD is missing; this replica serves nothing without it");
+        tracing::error!(crd = kind.crd_name(), "a CRD is missing; this replica serves nothing without it");
         definition_appears(&self.runtime.client(), kind).await?;
-        tracing::info!(crd = definition_name(kind), "the CRD is back; waiting for its objects to be applied again");
+        tracing::info!(crd = kind.crd_name(), "the CRD is back; waiting for its objects to be applied again");
         tokio::time::sleep(TIME_TO_RESTORE).await;
         Ok(())
     }
@@ -273,7 +267,7 @@ impl Watch {
     async fn list(&mut self, objects: &Collection, at: Option<Version>) -> anyhow::Result<String> {
         let kind = self.kind;
         let mut params =
-            collection::list_params(if is_credential(kind) { CREDENTIALS_PAGE_SIZE } else { PAGE_SIZE }, at);
+            collection::list_params(if kind.is_credential() { CREDENTIALS_PAGE_SIZE } else { PAGE_SIZE }, at);
         let version = loop {
             let mut page = objects.page(&params).await?;
             for raw in page.take_items() {
@@ -285,7 +279,7 @@ impl Watch {
             }
         };
         let mut definition = None;
-        if is_guard(kind) {
+        if kind.is_guard() {
             definition = collection::live_definition(self.runtime.client(), kind).await?;
             anyhow::ensure!(definition.is_some(), "its CRD is being deleted, so the list may lack objects");
         }
@@ -321,7 +315,7 @@ impl Watch {
     }
 
     async fn send_object(&self, mut raw: Raw) {
-        if is_credential(self.kind) {
+        if self.kind.is_credential() {
             raw.text = RawValue::NULL.to_owned();
         }
         self.send(Update::Applied(self.kind, Box::new(raw))).await;
@@ -341,10 +335,6 @@ impl Watch {
     }
 }
 
-pub fn definition_name(kind: Kind) -> String {
-    format!("{}.{}", resource(kind, "").plural, kind.group())
-}
-
 async fn served_version(client: &Client, kind: Kind) -> kube::Result<Option<&'static str>> {
     served::served_version(client, &resource(kind, ""), &served::VERSIONS).await
 }
@@ -352,7 +342,7 @@ async fn served_version(client: &Client, kind: Kind) -> kube::Result<Option<&'st
 /// Resolves when the kind's CRD serves a version that Portico reads.
 async fn definition_appears(client: &Client, kind: Kind) -> Result<(), watcher::Error> {
     let api = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(client.clone());
-    let config = watcher::Config::default().fields(&format!("metadata.name={}", definition_name(kind)));
+    let config = watcher::Config::default().fields(&format!("metadata.name={}", kind.crd_name()));
     let mut events = watcher::watcher(api, config).boxed();
     while let Some(event) = events.try_next().await? {
         if matches!(event, Event::InitApply(_) | Event::Apply(_))

@@ -7,7 +7,7 @@ use kube::api::DynamicObject;
 use portico_routing::admission::{self, Exposure, GatewayObjects};
 use portico_routing::api::{self, Metadata, Route, RouteSpec};
 use portico_routing::{GATEWAY_GROUP, Kind};
-use portico_runtime::{Cache, Key, Queue, Source, api_resource, lock, served};
+use portico_runtime::{Cache, Key, Queue, Source, api_resource, lock};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -78,7 +78,7 @@ impl Context {
     }
 
     fn watch_routes(&self, kind: Kind) -> Cache<RouteOutline> {
-        let resource = api_resource(GATEWAY_GROUP, "v1", kind.name(), &served::plural(kind.name()));
+        let resource = api_resource(GATEWAY_GROUP, "v1", kind.name(), kind.plural());
         let source = Source::new(resource).any_version();
         let cache = Cache::watch_with(&self.runtime, source, move |object| RouteOutline::reduce(kind, object));
         let (queues, sets, gateways) = (self.routes.queues.clone(), self.listener_sets.clone(), self.gateways.clone());

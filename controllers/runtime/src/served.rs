@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::api::{ApiResource, GetParams};
 use kube::core::Request;
 use kube::{Client, Resource};
-use portico_routing::GATEWAY_GROUP;
+use portico_routing::kind::is_built_in_group;
 use serde::Deserialize;
 
 use super::apply;
@@ -44,8 +44,7 @@ pub async fn served_version<'v>(
         served: bool,
     }
     let ApiResource { group, plural, .. } = resource;
-    let is_built_in = !group.contains('.') || (group.ends_with(".k8s.io") && group != GATEWAY_GROUP);
-    if is_built_in {
+    if is_built_in_group(group) {
         return Ok(wanted.first().copied());
     }
     let request = Request::new(CustomResourceDefinition::url_path(&(), None));

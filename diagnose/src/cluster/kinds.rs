@@ -30,7 +30,7 @@ impl Resource {
     }
 
     pub fn of(kind: Kind) -> Self {
-        Self::new(kind.group(), kind.name())
+        Self { plural: kind.plural().into(), ..Self::new(kind.group(), kind.name()) }
     }
 
     pub fn paths(&self, namespace: &str) -> impl Iterator<Item = String> {

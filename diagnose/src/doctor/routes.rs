@@ -17,7 +17,7 @@ fn parent(reference: &Value, home: &str) -> Option<ObjectId> {
     let group = reference["group"].as_str().unwrap_or(portico_routing::GATEWAY_GROUP);
     let kind = Kind::find(group, reference["kind"].as_str().unwrap_or("Gateway"))?;
     let key = Key::new(reference["namespace"].as_str().unwrap_or(home), reference.text("/name"));
-    matches!(kind, Kind::Gateway | Kind::ListenerSet).then(|| ObjectId::new(kind, key))
+    kind.is_parent().then(|| ObjectId::new(kind, key))
 }
 
 impl Doctor<'_> {

@@ -77,8 +77,7 @@ impl Inquiry<'_> {
         for (id, route) in routes {
             for reference in &route.spec.parent_refs {
                 let target = reference.target();
-                let Some(kind) = target.known_kind().filter(|it| matches!(it, Kind::Gateway | Kind::ListenerSet))
-                else {
+                let Some(kind) = target.known_kind().filter(|it| it.is_parent()) else {
                     continue;
                 };
                 let parent = ObjectId::new(kind, target.key(id.key.namespace()));

@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
         let first_flaw = self.flaws.len();
         let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
         match Kind::find(group, kind) {
-            Some(known) if versions(known).contains(&version) => self.read_object(node, known, (api_version, kind)),
+            Some(known) if known.versions().contains(&version) => self.read_object(node, known, (api_version, kind)),
             _ if self.file.filter_kinds.iter().any(|it| it.group == group && it.kind == kind) => {
                 self.read_object(node, Kind::CustomFilter, (api_version, kind));
             }
@@ -187,7 +187,7 @@ impl<'a> Reader<'a> {
         }
         let group = api_version.rsplit_once('/').map_or(api_version, |(group, _)| group);
         for known in Kind::ALL {
-            let expected: Vec<String> = (versions(*known).iter())
+            let expected: Vec<String> = (known.versions().iter())
                 .map(|version| format!("{}/{version}", known.group()).trim_start_matches('/').to_owned())
                 .collect();
             // Other projects have kinds of the same names, but none in Kubernetes' own groups.
@@ -236,16 +236,4 @@ impl<'a> Reader<'a> {
 /// Unlike a chart's values or a `package.json`.
 fn resembles_an_object(node: &Node) -> bool {
     node.entries().iter().any(|(name, _)| matches!(&**name, "kind" | "metadata" | "spec"))
-}
-
-/// The versions in which a kind has been served with today's shape, the newest first.
-fn versions(kind: Kind) -> &'static [&'static str] {
-    match kind {
-        Kind::GatewayClass | Kind::Gateway | Kind::HttpRoute | Kind::ReferenceGrant => &["v1", "v1beta1", "v1alpha2"],
-        Kind::GrpcRoute | Kind::TcpRoute | Kind::UdpRoute => &["v1", "v1alpha2"],
-        Kind::TlsRoute => &["v1", "v1alpha3", "v1alpha2"],
-        Kind::BackendTlsPolicy => &["v1", "v1alpha3"],
-        Kind::ServiceImport => &["v1beta1", "v1alpha1"],
-        _ => &["v1"],
-    }
 }

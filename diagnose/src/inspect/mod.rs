@@ -28,9 +28,6 @@ use crate::cluster::kinds::Resource;
 use crate::cluster::{self, Cluster, Failure, Json};
 
 const CONCURRENT_READS: usize = 32;
-/// The kinds that a user may be refused without making the answers about routing wrong.
-const BESIDE_ROUTING: [Kind; 4] =
-    [Kind::GatewayParameters, Kind::HostnameClaim, Kind::EnvoyPatchPolicy, Kind::ServiceImport];
 const OWN_PODS: &str =
     "labelSelector=app.kubernetes.io/name+in+(portico-operator,portico-control-plane,portico-ratelimit,portico-dns)";
 
@@ -68,9 +65,9 @@ pub struct Live {
 /// Reads the cluster, for the installations with these controller names or else for all.
 pub async fn read(flags: &ClusterFlags, only: &[String]) -> anyhow::Result<(Engine, Live)> {
     let cluster = Cluster::connect(flags).await?;
-    let kinds = Kind::ALL.iter().filter(|kind| !matches!(kind, Kind::Secret | Kind::ConfigMap));
+    let kinds = Kind::ALL.iter().filter(|kind| !kind.is_credential());
     let routing = try_join_all(kinds.map(async |kind| match cluster.list(&Resource::of(*kind), "", "").await {
-        Err(Failure::Forbidden(_)) if BESIDE_ROUTING.contains(kind) => Ok(None),
+        Err(Failure::Forbidden(_)) if !kind.is_needed_to_diagnose() => Ok(None),
         listed => listed.map(|objects| Some((*kind, objects))),
     }));
     let optional = async |resource: Resource, query: &str| match cluster.values(&resource, "", query).await {

@@ -60,7 +60,7 @@ impl Workspace {
             self.engine.get(&id).is_none().then(|| format!("{field}: {id} is not in the files"))
         };
         let parent = |field: &str, target: Target<'_>, home: &str| {
-            let kind = target.known_kind().filter(|kind| matches!(kind, Kind::Gateway | Kind::ListenerSet))?;
+            let kind = target.known_kind().filter(|kind| kind.is_parent())?;
             missing(field, ObjectId::new(kind, target.key(home)))
         };
         Some(match object {

@@ -26,7 +26,7 @@ fn the_yaml_reads_back_as_the_same_objects_even_with_names_that_look_like_other_
 
 #[test]
 fn no_permission_is_a_wildcard_or_over_rbac() {
-    for rule in RULES {
+    for rule in RULES.iter() {
         assert!(![rule.resources, rule.verbs, &[rule.group]].concat().iter().any(|word| word.contains('*')));
         assert_ne!(rule.group, "rbac.authorization.k8s.io");
     }

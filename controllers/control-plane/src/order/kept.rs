@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashSet};
 use portico_routing::api::{Object, PolicySpec};
 use portico_routing::{Engine, ObjectId};
 
-use super::is_policy;
 use super::needs::namespace_id;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,7 +39,7 @@ impl Kept {
         if self.0.is_empty() {
             return Vec::new();
         }
-        let live = engine.ids().filter(|id| is_policy(id.kind) && !self.0.contains_key(id));
+        let live = engine.ids().filter(|id| id.kind.is_policy() && !self.0.contains_key(id));
         let mut taken_over = HashSet::new();
         for id in live {
             for target in targets(engine, id) {
@@ -55,7 +54,7 @@ impl Kept {
                 let is_taken_over = |check| taken_over.contains(&(id.kind, target.clone(), check));
                 !is_gone && !checks(engine, id).into_iter().all(is_taken_over)
             };
-            is_policy(id.kind) && !targets(engine, id).into_iter().any(needs_it)
+            id.kind.is_policy() && !targets(engine, id).into_iter().any(needs_it)
         };
         self.0.extract_if(.., is_obsolete).map(|(id, _)| id).collect()
     }

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use kube::api::ApiResource;
 use portico_routing::api::Object;
+use portico_routing::kind::Role;
 use portico_routing::{Engine, Kind, ObjectId};
 use portico_runtime::Runtime;
 use tokio::sync::mpsc;
@@ -39,25 +40,24 @@ use super::watch::{List, Raw, Restarts};
 /// How often the deadlines of waiting changes are looked at.
 const TICK: Duration = Duration::from_millis(250);
 
-pub fn is_policy(kind: Kind) -> bool {
-    kind.is_attached_policy() || kind == Kind::BackendTlsPolicy
-}
-
-/// Whether an object of the kind restricts routes merely by existing.
-pub fn is_guard(kind: Kind) -> bool {
-    is_policy(kind) || matches!(kind, Kind::GatewayParameters | Kind::HostnameClaim)
-}
-
-/// The ordered kinds that are custom resources.
-pub fn has_shared_versions(kind: Kind) -> bool {
-    is_guard(kind)
-        || kind.is_route()
-        || matches!(kind, Kind::GatewayClass | Kind::Gateway | Kind::ListenerSet | Kind::ReferenceGrant)
-}
-
 /// Every change of these kinds takes its turn. Of the others, only the deletion of an object in use does.
 pub fn is_ordered(kind: Kind) -> bool {
-    has_shared_versions(kind) || kind == Kind::Namespace
+    match kind.role() {
+        Role::Settings
+        | Role::Parent
+        | Role::Route(_)
+        | Role::Grant
+        | Role::AttachedPolicy
+        | Role::BackendPolicy
+        | Role::Claim
+        | Role::Namespace => true,
+        Role::Backend | Role::Endpoints | Role::Credential | Role::Extension => false,
+    }
+}
+
+/// The ordered kinds that are custom resources. The API server keeps those in one store.
+pub fn has_shared_versions(kind: Kind) -> bool {
+    is_ordered(kind) && kind.is_custom_resource()
 }
 
 #[derive(Default)]
@@ -251,7 +251,7 @@ impl Order {
             stage: if version.is_some() { Stage::Waiting } else { Stage::Unversioned(now) },
             prefetch: Prefetch::default(),
         };
-        let is_new_policy = is_policy(id.kind) && engine.get(&id).is_none() && change.object.is_some();
+        let is_new_policy = id.kind.is_policy() && engine.get(&id).is_none() && change.object.is_some();
         if is_new_policy && !change.summary.disables_features {
             let needs = Needs::of_new_policy(&id, &change);
             change.stage = Stage::Checking(Check { round: None, version: self.version, needs, began: now });

@@ -4,10 +4,10 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use portico_routing::api::{AllowedNamespaces, Listener, Object};
+use portico_routing::kind::Role;
 use portico_routing::{Key, Kind, ObjectId};
 
 use super::change::{Change, Objects};
-use super::is_policy;
 use super::view::Scope;
 use crate::collection::is_name;
 
@@ -28,9 +28,9 @@ impl Needs {
         }
     }
 
-    fn confirm_namespace(&mut self, kinds: &[Kind], namespace: &str) {
+    fn confirm_namespace(&mut self, kinds: impl IntoIterator<Item = Kind>, namespace: &str) {
         if is_name(namespace) {
-            self.confirmed.extend(kinds.iter().map(|kind| Scope::Namespace(*kind, namespace.to_owned())));
+            self.confirmed.extend(kinds.into_iter().map(|kind| Scope::Namespace(kind, namespace.to_owned())));
         }
     }
 
@@ -66,47 +66,52 @@ impl<'a> Planner<'a> {
         let mut needs = Needs::default();
         needs.preceding.insert(Scope::Object(id.clone()));
         let foreign_namespaces = &change.summary.foreign_namespaces;
-        match id.kind {
-            Kind::Secret | Kind::ConfigMap | Kind::Service | Kind::ServiceImport => {
+        match id.kind.role() {
+            Role::Credential | Role::Backend => {
                 // Its users may have turned to another one first.
                 self.objects.engine.readers(id).into_iter().for_each(|reader| needs.confirm_object(reader));
                 return needs;
             }
-            kind if kind.is_route() => {
+            Role::Route(_) => {
                 self.around_route(id, &mut needs);
-                needs.preceding.insert(Scope::Namespace(kind, id.key.namespace().to_owned()));
+                needs.preceding.insert(Scope::Namespace(id.kind, id.key.namespace().to_owned()));
             }
-            Kind::Gateway | Kind::ListenerSet => self.around_parent(id, &mut needs),
-            Kind::GatewayClass | Kind::GatewayParameters => {
+            Role::Parent => self.around_parent(id, &mut needs),
+            Role::Settings => {
                 for gateway in self.gateways().filter(|gateway| self.settings_of(gateway).contains(id)) {
                     self.around_parent(&gateway, &mut needs);
                 }
             }
             // The operator writes one long before it decides anything, so routes need no list of them.
-            Kind::HostnameClaim => {}
-            Kind::Namespace => self.around_namespace(id.key.name(), &mut needs),
-            Kind::ReferenceGrant => {
+            Role::Claim => {}
+            Role::Namespace => self.around_namespace(id.key.name(), &mut needs),
+            Role::Grant => {
                 // Its users may have turned to a local object first.
                 for reader in self.objects.engine.grant_readers(id.key.namespace()) {
-                    needs.confirm_namespace(&[reader.kind], reader.key.namespace());
+                    needs.confirm_namespace([reader.kind], reader.key.namespace());
                 }
                 for namespace in foreign_namespaces {
                     self.around_routes(|attachment| attachment.namespace == *namespace, &mut needs);
                 }
             }
-            _ => self.around_targets(id, &mut needs),
+            Role::AttachedPolicy | Role::BackendPolicy => self.around_targets(id, &mut needs),
+            // Their changes never wait.
+            Role::Endpoints | Role::Extension => {}
         }
         // With nothing to confirm so far, it concerns no Gateway of ours.
         if needs.confirmed.is_empty() {
             return needs;
         }
         needs.confirm_object(id);
-        if is_policy(id.kind) {
-            needs.confirm_namespace(&[id.kind], id.key.namespace());
+        if id.kind.is_policy() {
+            needs.confirm_namespace([id.kind], id.key.namespace());
         }
         if id.kind != Kind::ReferenceGrant {
             for namespace in foreign_namespaces {
-                needs.confirm_namespace(&[Kind::ReferenceGrant, Kind::BackendTlsPolicy], namespace);
+                needs.confirm_namespace(
+                    Kind::all_where(|kind| [Role::Grant, Role::BackendPolicy].contains(&kind.role())),
+                    namespace,
+                );
             }
         }
         needs
@@ -128,7 +133,7 @@ impl<'a> Planner<'a> {
         for target in &targets {
             if target.kind.is_route() {
                 self.around_route(target, needs);
-            } else if matches!(target.kind, Kind::Gateway | Kind::ListenerSet) {
+            } else if target.kind.is_parent() {
                 self.around_parent(target, needs);
             } else {
                 needs.confirm_object(target);
@@ -156,9 +161,8 @@ impl<'a> Planner<'a> {
                 self.guards_of_parent(&set, needs);
             }
         }
-        let is_attached = |attachment: &Attachment| match parent.kind {
-            Kind::Gateway => is_below(&attachment.parent),
-            _ => attachment.parent == *parent,
+        let is_attached = |attachment: &Attachment| {
+            if parent.kind == Kind::Gateway { is_below(&attachment.parent) } else { attachment.parent == *parent }
         };
         self.around_routes(is_attached, needs);
     }
@@ -179,15 +183,16 @@ impl<'a> Planner<'a> {
             all.into_iter().filter(|attachment| self.is_ours(&attachment.parent)).collect()
         });
         for attachment in all.iter().filter(|attachment| is_concerned(attachment)) {
-            needs.confirm_namespace(&[attachment.route_kind], &attachment.namespace);
+            needs.confirm_namespace([attachment.route_kind], &attachment.namespace);
             self.guards_of(attachment, needs);
         }
     }
 
     /// All that can restrict the attached routes.
     fn guards_of(&self, attachment: &Attachment, needs: &mut Needs) {
-        let kinds = [Kind::SecurityPolicy, Kind::TrafficPolicy, Kind::BackendTlsPolicy];
-        needs.confirm_namespace(&kinds, &attachment.namespace);
+        // A ClientPolicy applies to listeners only.
+        let kinds = Kind::all_where(|kind| kind.is_policy() && kind != Kind::ClientPolicy);
+        needs.confirm_namespace(kinds, &attachment.namespace);
         if self.has_selector(&attachment.parent) {
             needs.confirm_object(&namespace_id(&attachment.namespace));
         }
@@ -198,8 +203,7 @@ impl<'a> Planner<'a> {
         let gateways = self.gateways_of(parent);
         for id in gateways.iter().chain([parent]) {
             needs.confirm_object(id);
-            let kinds = [Kind::SecurityPolicy, Kind::TrafficPolicy, Kind::ClientPolicy];
-            needs.confirm_namespace(&kinds, id.key.namespace());
+            needs.confirm_namespace(Kind::all_where(Kind::is_attached_policy), id.key.namespace());
         }
         for gateway in &gateways {
             needs.preceding.insert(Scope::Namespace(Kind::HostnameClaim, gateway.key.namespace().to_owned()));

@@ -10,7 +10,7 @@ use super::change::{Change, Check, Objects, Stage};
 use super::needs::{Needs, Planner};
 use super::round::{self, Question, Round};
 use super::view::Scope;
-use super::{Order, Start, has_shared_versions, is_guard, is_ordered};
+use super::{Order, Start, has_shared_versions, is_ordered};
 use crate::collection::{self, Version};
 
 /// A round waits for the answers of the one before, so that a busy API server gets fewer and larger ones. It does not
@@ -50,7 +50,7 @@ impl Order {
         let mut planned = Vec::new();
         for (id, index) in waiting {
             let change = &held[&id][index];
-            if is_guard(id.kind) && change.object.is_none() {
+            if id.kind.is_guard() && change.object.is_none() {
                 questions.extend(round::questions_about_deletion(&id));
             }
             let needs = planner.needs(&id, change);

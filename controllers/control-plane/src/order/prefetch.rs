@@ -7,7 +7,6 @@ use portico_routing::{Engine, Kind, ObjectId};
 use serde_json::{Value, json};
 
 use super::change::{Objects, Summary};
-use super::is_policy;
 use super::needs::{gateway_of, namespace_id, settings_of};
 use super::view::Scope;
 use crate::credentials::Credentials;
@@ -48,7 +47,7 @@ fn references(
     read: &BTreeSet<ObjectId>,
 ) -> BTreeSet<ObjectId> {
     let id = object.id();
-    if !is_policy(id.kind) && !matches!(id.kind, Kind::Gateway | Kind::ListenerSet) {
+    if !id.kind.is_policy() && !id.kind.is_parent() {
         return BTreeSet::new();
     }
     let mut context = read.clone();

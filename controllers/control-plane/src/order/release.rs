@@ -10,10 +10,9 @@ use super::change::{Change, Check, Held, Objects, Stage};
 use super::kept::Cause;
 use super::round::{self, Answer, Progress, Question, Round};
 use super::view::Scope;
-use super::{Order, Released, Start, TICK, is_guard, is_policy, prefetch};
+use super::{Order, Released, Start, TICK, prefetch};
 use crate::collection::Version;
 use crate::credentials::Credentials;
-use crate::watch::is_credential;
 
 /// How long a change waits for its Secrets before a stand-in takes its place.
 const CREDENTIALS_PATIENCE: Duration = Duration::from_secs(2);
@@ -106,7 +105,7 @@ impl Order {
                     // Their watches may be behind too, and a password that was revoked must not open what is new.
                     let mut passwords: Vec<&ObjectId> =
                         check.needs.protected.iter().flat_map(|target| engine.credentials_protecting(target)).collect();
-                    if is_policy(id.kind) || engine.get(id).is_some_and(|old| !prefetch::is_same_object(old, object)) {
+                    if id.kind.is_policy() || engine.get(id).is_some_and(|old| !prefetch::is_same_object(old, object)) {
                         passwords.extend(&prefetch.ids);
                     }
                     for password in passwords {
@@ -138,7 +137,7 @@ impl Order {
             Stage::StandingIn => Verdict::Apply,
             Stage::Checking(check) => {
                 let Some(round) = check.round.and_then(|number| rounds.get_mut(&number)) else { return Verdict::Apply };
-                if is_guard(id.kind) && change.object.is_none() {
+                if id.kind.is_guard() && change.object.is_none() {
                     match self.judge_deletion(id, change, round) {
                         Verdict::Apply => {}
                         other => return other,
@@ -210,7 +209,7 @@ impl Order {
         }
         let is_in_use = |id: &ObjectId, change: &Change| {
             let mut users = change.check().into_iter().flat_map(|check| &check.needs.confirmed);
-            is_credential(id.kind) && users.any(|user| standing_in.contains(user))
+            id.kind.is_credential() && users.any(|user| standing_in.contains(user))
         };
         let mut is_stable = false;
         while !std::mem::replace(&mut is_stable, true) {

@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::has_shared_versions;
 use super::view::{Listing, Scope, View};
-use super::{has_shared_versions, is_policy};
 use crate::collection::{self, Collection, Version, parse_version};
 use crate::watch;
 
@@ -129,7 +129,7 @@ fn needs_no_list(view: &View, kind: Kind, version: Version) -> bool {
 
 /// What tells whether a guard was deleted by itself, or along with its CRD or namespace.
 pub fn questions_about_deletion(id: &ObjectId) -> impl Iterator<Item = Question> + use<> {
-    let namespace = is_policy(id.kind).then(|| Question::Namespace(id.key.namespace().to_owned()));
+    let namespace = id.kind.is_policy().then(|| Question::Namespace(id.key.namespace().to_owned()));
     [Question::Definition(id.kind)].into_iter().chain(namespace)
 }
 

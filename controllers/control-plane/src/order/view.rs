@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use kube::api::ApiResource;
 use portico_routing::{Key, Kind, ObjectId};
 
-use super::is_guard;
 use crate::collection::Version;
 
 /// Some objects of one kind.
@@ -80,7 +79,7 @@ impl KindView {
             .all(|(key, seen)| *seen > listing.version || listing.objects.get(key) == Some(seen));
         // An undelivered route exposes nothing, and those outside the watched namespaces are never delivered.
         let none_is_missing =
-            !is_guard(scope.kind()) || scope.select(&listing.objects).all(|(key, _)| self.objects.contains_key(key));
+            !scope.kind().is_guard() || scope.select(&listing.objects).all(|(key, _)| self.objects.contains_key(key));
         none_is_outdated && none_is_missing
     }
 }

@@ -6,8 +6,7 @@ use portico_routing::{Kind, ObjectId};
 use super::{Pipeline, read};
 use crate::order::{Event, is_ordered};
 use crate::startup::Input;
-use crate::status_writer::has_status;
-use crate::watch::{Raw, Update, is_credential};
+use crate::watch::{Raw, Update};
 
 impl Pipeline {
     pub(super) fn take_update(&mut self, update: Update) {
@@ -55,7 +54,7 @@ impl Pipeline {
     /// A list counts once the engine has taken all that it brought.
     pub(super) fn finish_lists(&mut self) {
         let is_finished = |kind: &Kind| {
-            !(self.order.is_catching_up(*kind) || (is_credential(*kind) && self.credentials.is_reading()))
+            !(self.order.is_catching_up(*kind) || (kind.is_credential() && self.credentials.is_reading()))
         };
         for kind in self.catching_up.extract_if(is_finished) {
             self.catch_up.listed(kind);
@@ -67,7 +66,7 @@ impl Pipeline {
         let is_listed = self.unconfirmed.get_mut(&id.kind).map(|keys| keys.remove(&id.key)).is_some()
             || self.order.is_listing(id.kind);
         let raw = event.raw();
-        let object = if is_credential(id.kind) { None } else { raw.and_then(|raw| read(&id, raw)) };
+        let object = if id.kind.is_credential() { None } else { raw.and_then(|raw| read(&id, raw)) };
         self.observe_status(&id, raw, object.as_ref(), is_listed);
 
         if is_ordered(id.kind) {
@@ -76,7 +75,7 @@ impl Pipeline {
             }
         } else if let Some(raw) = raw {
             self.order.cancel_deletion(&id);
-            if is_credential(id.kind) {
+            if id.kind.is_credential() {
                 self.credentials.observe(&id, Some(raw.version()));
             } else {
                 self.set(id, object);
@@ -90,23 +89,22 @@ impl Pipeline {
 
     /// What only bears on status does not wait for its turn.
     fn observe_status(&mut self, id: &ObjectId, raw: Option<&Raw>, object: Option<&Object>, is_listed: bool) {
-        match (id.kind, object) {
-            (Kind::Gateway, _) => {
-                self.gateways.observe_gateway(&id.key, raw);
-                self.ownership.observe_gateway(&id.key, raw);
-            }
-            (_, Some(Object::EndpointSlice(slice))) => self.gateways.observe_slice(&id.key, Some(slice)),
-            (Kind::EndpointSlice, _) => self.gateways.observe_slice(&id.key, None),
-            _ => {}
+        if id.kind == Kind::Gateway {
+            self.gateways.observe_gateway(&id.key, raw);
+            self.ownership.observe_gateway(&id.key, raw);
+        }
+        if id.kind == Kind::EndpointSlice {
+            let slice = if let Some(Object::EndpointSlice(slice)) = object { Some(&**slice) } else { None };
+            self.gateways.observe_slice(&id.key, slice);
         }
         match (raw, object) {
-            (Some(raw), Some(_)) if has_status(id.kind) => self.statuses.observe(id, raw, is_listed),
+            (Some(raw), Some(_)) if id.kind.has_status() => self.statuses.observe(id, raw, is_listed),
             _ => self.statuses.forget(id),
         }
     }
 
     pub(super) fn set(&mut self, id: ObjectId, object: Option<Object>) {
-        if is_credential(id.kind) {
+        if id.kind.is_credential() {
             return self.credentials.delete(&id, &mut self.engine);
         }
         self.renderer.touch(&id);

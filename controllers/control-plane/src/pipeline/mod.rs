@@ -27,7 +27,7 @@ use super::peers::Peers;
 use super::proxy_headers::ProxyHeaders;
 use super::render::{Renderer, installed_rate_limit_service};
 use super::startup::{Input, Startup};
-use super::status_writer::{StatusWriter, has_status};
+use super::status_writer::StatusWriter;
 use super::watch::{self as watches, Raw, Update};
 use super::{Settings, scope};
 
@@ -196,7 +196,7 @@ impl Pipeline {
         if let Some(arrival) = first_arrival {
             *began = arrival;
             for (id, object) in changes {
-                if has_status(id.kind) {
+                if id.kind.has_status() {
                     self.statuses.touch(id.clone());
                 }
                 self.set(id, object);

@@ -6,6 +6,7 @@ use std::mem::take;
 use portico_common::telemetry;
 use portico_crds::GatewayParametersSpec;
 use portico_routing::api::{EnvoyPatchPolicy, Object, Target};
+use portico_routing::kind::Role;
 use portico_routing::{Engine, Key, Kind, ObjectId};
 use portico_xds::server::Incarnation;
 use portico_xds::settings::GatewaySettings;
@@ -20,8 +21,8 @@ pub(super) struct Inputs {
 
 impl Inputs {
     pub fn touch(&mut self, id: &ObjectId) {
-        use Kind::{EnvoyPatchPolicy, Gateway, GatewayClass, GatewayParameters, TrafficPolicy};
-        if matches!(id.kind, Gateway | GatewayClass | GatewayParameters | TrafficPolicy | EnvoyPatchPolicy) {
+        let has_settings = id.kind.role() == Role::Settings;
+        if has_settings || [Kind::Gateway, Kind::TrafficPolicy, Kind::EnvoyPatchPolicy].contains(&id.kind) {
             self.touched.insert(id.clone());
         }
     }
@@ -32,17 +33,16 @@ impl Inputs {
         let was_limiting = self.needs_rate_limit_service();
         for id in take(&mut self.touched) {
             let object = engine.get(&id);
-            match id.kind {
-                Kind::Gateway => drop(affected.insert(id.key)),
-                Kind::TrafficPolicy => {
-                    let limits = matches!(object, Some(Object::Policy(policy)) if policy.has_global_rate_limit());
-                    keep_if(&mut self.limiting, id, limits);
-                }
-                Kind::EnvoyPatchPolicy => {
-                    keep_if(&mut self.patch_policies, id, object.is_some());
-                    all = true;
-                }
-                _ => all = true,
+            if id.kind == Kind::Gateway {
+                affected.insert(id.key);
+            } else if id.kind == Kind::TrafficPolicy {
+                let limits = matches!(object, Some(Object::Policy(policy)) if policy.has_global_rate_limit());
+                keep_if(&mut self.limiting, id, limits);
+            } else if id.kind == Kind::EnvoyPatchPolicy {
+                keep_if(&mut self.patch_policies, id, object.is_some());
+                all = true;
+            } else {
+                all = true;
             }
         }
         if all || was_limiting != self.needs_rate_limit_service() {
