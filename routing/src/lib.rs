@@ -9,6 +9,7 @@ pub mod certificate;
 pub mod cidr;
 mod compile;
 mod engine;
+mod field;
 pub mod hostname;
 mod index;
 mod key;
@@ -22,4 +23,5 @@ pub mod trace;
 
 pub use compile::{literal_regex, path_pattern};
 pub use engine::{Engine, Health, Rejection};
+pub use field::{FieldError, FieldPath};
 pub use key::{GATEWAY_GROUP, Key, Kind, ObjectId, PORTICO_GROUP};

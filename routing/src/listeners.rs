@@ -4,6 +4,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use portico_crds::Reason;
+
 use crate::admission::{Admission, Use};
 use crate::api::{AllowedNamespaces, CLUSTER_ROUTABILITY, Gateway, Labels, Listener, ListenerSet, Policy};
 use crate::hostname;
@@ -46,15 +48,16 @@ impl Protocol {
             ("TLS", None | Some("Terminate")) => Ok(Self::TlsTerminate),
             ("TLS", Some("Passthrough")) => Ok(Self::TlsPassthrough),
             (protocol @ ("HTTP" | "TCP" | "UDP"), Some(_)) => {
-                Err(Problem::unsupported(format!("tls: must not be set for protocol {protocol}")))
+                Err(Problem::unsupported(format!("must not be set for protocol {protocol}")).at("tls"))
             }
             (protocol @ ("HTTPS" | "TLS"), Some(mode)) => {
-                Err(Problem::unsupported(format!("tls.mode: {mode:?} is not supported for protocol {protocol}")))
+                Err(Problem::unsupported(format!("{mode:?} is not supported for protocol {protocol}")).at("tls.mode"))
             }
             (protocol, _) => Err(Problem::new(
-                "UnsupportedProtocol",
-                format!("protocol: {protocol:?} is not one of HTTP, HTTPS, TLS, TCP and UDP"),
-            )),
+                Reason::UnsupportedProtocol,
+                format!("{protocol:?} is not one of HTTP, HTTPS, TLS, TCP and UDP"),
+            )
+            .at("protocol")),
         }
     }
 
@@ -212,14 +215,16 @@ impl<'a> Claims<'a> {
 fn check_alone(listener: &Listener) -> Result<Protocol, Problem> {
     let protocol = Protocol::of(listener)?;
     if listener.port == 0 || (protocol != Protocol::Udp && RESERVED_PORTS.contains(&listener.port)) {
-        return Err(Problem::new("PortUnavailable", format!("port: {} is reserved by the proxy", listener.port)));
+        return Err(
+            Problem::new(Reason::PortUnavailable, format!("{} is reserved by the proxy", listener.port)).at("port")
+        );
     }
     match &listener.hostname {
         Some(_) if !protocol.has_hostnames() => {
-            return Err(Problem::unsupported("hostname: must not be set for protocols TCP and UDP"));
+            return Err(Problem::unsupported("must not be set for protocols TCP and UDP").at("hostname"));
         }
         Some(name) if !hostname::is_valid(name) => {
-            return Err(Problem::unsupported(format!("hostname: {name:?} is not a lower-case DNS name")));
+            return Err(Problem::unsupported(format!("{name:?} is not a lower-case DNS name")).at("hostname"));
         }
         _ => {}
     }
@@ -229,12 +234,12 @@ fn check_alone(listener: &Listener) -> Result<Protocol, Problem> {
 fn conflict(listener: &Listener, own: Protocol, other: Protocol, same_hostname: bool, rival: &str) -> Option<Problem> {
     let port = listener.port;
     if !own.shares_port_with(other) {
-        let message = format!("port: {rival} uses port {port} in a way that {} cannot share", listener.protocol);
-        return Some(Problem::new("ProtocolConflict", message));
+        let cause = format!("{rival} uses port {port} in a way that {} cannot share", listener.protocol);
+        return Some(Problem::new(Reason::ProtocolConflict, cause).at("port"));
     }
     same_hostname.then(|| {
-        let message = format!("hostname: {rival} serves {} on port {port} too", listener.hostname_pattern());
-        Problem::new("HostnameConflict", message)
+        let cause = format!("{rival} serves {} on port {port} too", listener.hostname_pattern());
+        Problem::new(Reason::HostnameConflict, cause).at("hostname")
     })
 }
 
@@ -269,6 +274,6 @@ pub fn unsupported_address(gateway: &Gateway) -> Option<Problem> {
         } else {
             return None;
         };
-        Some(Problem::new("UnsupportedAddress", format!("spec.addresses[{index}]: {cause}")))
+        Some(Problem::new(Reason::UnsupportedAddress, cause).at(format_args!("spec.addresses[{index}]")))
     })
 }

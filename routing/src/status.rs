@@ -2,41 +2,52 @@
 
 use std::borrow::Cow;
 
+use portico_crds::{ConditionType, Reason};
 use serde::Serialize;
 
 use crate::api::ParentReference;
+use crate::field::FieldError;
 
 /// The API refuses a longer condition message.
 const MESSAGE_LIMIT: usize = 32_768;
 
-/// A user's mistake: the reason of the condition that reports it, and a message that names field and cause.
+/// A user's mistake: the reason of the condition that reports it, the field at fault and the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
-    pub reason: &'static str,
-    pub message: String,
+    pub reason: Reason,
+    pub error: FieldError,
 }
 
 impl Problem {
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+    pub fn new(reason: Reason, cause: impl Into<String>) -> Self {
+        Self { reason, error: FieldError::new(cause) }
     }
 
-    pub fn unsupported(message: impl Into<String>) -> Self {
-        Self::new("UnsupportedValue", message)
+    pub fn unsupported(cause: impl Into<String>) -> Self {
+        Self::new(Reason::UnsupportedValue, cause)
     }
 
-    /// Puts the field at fault before the message.
+    /// Records that the problem lies inside `field`.
     pub fn at(self, field: impl std::fmt::Display) -> Self {
-        Self::new(self.reason, format!("{field}: {}", self.message))
+        Self { error: self.error.at(field), ..self }
     }
 
-    /// The first problem's reason with all the messages.
+    pub fn with_reason(self, reason: Reason) -> Self {
+        Self { reason, ..self }
+    }
+
+    /// The field and the cause, as a condition states them.
+    pub fn message(&self) -> String {
+        self.error.to_string()
+    }
+
+    /// The first problem, with the messages of the others after its cause.
     pub fn join<'a>(problems: impl IntoIterator<Item = &'a Problem>) -> Option<Problem> {
         let mut problems = problems.into_iter();
         let mut joined = problems.next()?.clone();
         for problem in problems {
-            joined.message.push_str("; ");
-            joined.message.push_str(&problem.message);
+            joined.error.cause.push_str("; ");
+            joined.error.cause.push_str(&problem.message());
         }
         Some(joined)
     }
@@ -45,10 +56,10 @@ impl Problem {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    pub r#type: &'static str,
+    pub r#type: ConditionType,
     #[serde(serialize_with = "true_or_false")]
     pub status: bool,
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: Cow<'static, str>,
     pub observed_generation: i64,
 }
@@ -58,33 +69,56 @@ fn true_or_false<S: serde::Serializer>(status: &bool, serializer: S) -> Result<S
 }
 
 impl Condition {
-    /// A condition that is good when true: false with `problem`, else true with its own type as the reason.
-    pub(crate) fn unless(r#type: &'static str, problem: Option<&Problem>, fine: &'static str, generation: i64) -> Self {
+    pub(crate) fn accepted(problem: Option<&Problem>, success: &'static str, generation: i64) -> Self {
+        Self::true_unless(problem, ConditionType::Accepted, Reason::Accepted, success, generation)
+    }
+
+    pub(crate) fn programmed(problem: Option<&Problem>, success: &'static str, generation: i64) -> Self {
+        Self::true_unless(problem, ConditionType::Programmed, Reason::Programmed, success, generation)
+    }
+
+    pub(crate) fn resolved_refs(problem: Option<&Problem>, generation: i64) -> Self {
+        let success = "All references are resolved";
+        Self::true_unless(problem, ConditionType::ResolvedRefs, Reason::ResolvedRefs, success, generation)
+    }
+
+    fn true_unless(
+        problem: Option<&Problem>,
+        r#type: ConditionType,
+        reason: Reason,
+        message: &'static str,
+        generation: i64,
+    ) -> Self {
         match problem {
             Some(problem) => Self::reporting(r#type, false, problem, generation),
-            None => {
-                Self { r#type, status: true, reason: r#type, message: fine.into(), observed_generation: generation }
-            }
+            None => Self { r#type, status: true, reason, message: message.into(), observed_generation: generation },
         }
     }
 
-    pub(crate) fn reporting(r#type: &'static str, status: bool, problem: &Problem, generation: i64) -> Self {
-        let message = &problem.message[..problem.message.floor_char_boundary(MESSAGE_LIMIT)];
-        Self {
-            r#type,
-            status,
-            reason: problem.reason,
-            message: message.to_owned().into(),
-            observed_generation: generation,
-        }
+    pub(crate) fn reporting(r#type: ConditionType, status: bool, problem: &Problem, generation: i64) -> Self {
+        let mut message = problem.message();
+        message.truncate(message.floor_char_boundary(MESSAGE_LIMIT));
+        Self { r#type, status, reason: problem.reason, message: message.into(), observed_generation: generation }
     }
 
     /// Whether it reports that something is not accepted, resolved or served. Warnings do not count.
     pub fn is_failure(&self) -> bool {
         match self.r#type {
-            "Accepted" | "ResolvedRefs" | "Programmed" => !self.status,
-            "PartiallyInvalid" | "Conflicted" => self.status,
-            _ => false,
+            ConditionType::Accepted | ConditionType::ResolvedRefs | ConditionType::Programmed => !self.status,
+            ConditionType::PartiallyInvalid | ConditionType::Conflicted => self.status,
+            ConditionType::Shadowed
+            | ConditionType::Overridden
+            | ConditionType::ClientAddressHidden
+            | ConditionType::OverlappingTLSConfig
+            | ConditionType::InsecureFrontendValidationMode => false,
+            // Routing writes none of these.
+            ConditionType::SupportedVersion
+            | ConditionType::LoadBalancerReady
+            | ConditionType::DNSReady
+            | ConditionType::Published
+            | ConditionType::Ready
+            | ConditionType::Updated
+            | ConditionType::InUse => false,
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use portico_crds::HostnameClaimSpec;
+use portico_crds::{HostnameClaimSpec, Reason};
 
 use crate::api::{BackendTlsPolicy, Credentials, EndpointSlice, Labels, ListenerSet, Object, Service, Target};
+use crate::field::FieldError;
 use crate::index::Index;
 use crate::key::{Key, Kind, ObjectId};
 use crate::status::Problem;
@@ -135,7 +136,7 @@ impl<'a> Reader<'a> {
         referrer: &ObjectId,
         target: Target<'_>,
         kinds: &[Kind],
-        wrong_kind: &'static str,
+        wrong_kind: Reason,
     ) -> Result<ObjectId, Problem> {
         let Some(kind) = target.known_kind().filter(|kind| kinds.contains(kind)) else {
             let wanted: Vec<_> = kinds.iter().map(|kind| kind.name()).collect();
@@ -156,15 +157,15 @@ impl<'a> Reader<'a> {
         }
         let (theirs, kind) = (id.key.namespace(), referrer.kind);
         let message = format!("no ReferenceGrant in namespace {theirs} lets a {kind} in namespace {home} use {id}");
-        Err(Problem::new("RefNotPermitted", message))
+        Err(Problem::new(Reason::RefNotPermitted, message))
     }
 
     /// One part of a Secret or ConfigMap; `reason` reports that it is missing or unusable.
     pub fn credential<T: Clone>(
         &self,
         id: &ObjectId,
-        part: impl Fn(&Credentials) -> &Result<T, String>,
-        reason: &'static str,
+        part: impl Fn(&Credentials) -> &Result<T, FieldError>,
+        reason: Reason,
     ) -> Result<T, Problem> {
         let Some(Object::Credentials(_, credentials)) = self.get(id) else {
             return Err(Problem::new(reason, format!("{id} does not exist")));

@@ -84,7 +84,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
 #[test]
 fn every_reason_of_a_failure_has_advice() {
     let reasons = Regex::new(
-        r#"(?:Problem::new|not_ready|Finding::broken|Finding::warning)\(\s*"([A-Z]\w+)"|false,\s*"([A-Z]\w+)""#,
+        r#"(?:Problem::new|not_ready|Finding::broken|Finding::warning)\(\s*(?:"|Reason::)([A-Z]\w+)[",]|false,\s*(?:"|Reason::)([A-Z]\w+)[",]"#,
     )
     .unwrap();
     let sources = [

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use portico_common::dns_ready::{DNS_READY, Readiness, listener_dns_ready, route_dns_ready};
 use portico_common::names;
-use portico_crds::DNSRecord;
+use portico_crds::{ConditionType, DNSRecord};
 use portico_routing::api::{Gateway, Listener, Metadata, Object, Route, Text};
 use portico_routing::status::{ParentStatus, Status};
 use portico_routing::{Engine, Key, Kind, ObjectId};
@@ -129,7 +129,7 @@ impl DnsStatus {
         route: &Route,
         parent: &ParentStatus,
     ) -> Option<Readiness> {
-        if !parent.conditions.iter().any(|condition| condition.r#type == "Accepted" && condition.status) {
+        if !parent.conditions.iter().any(|condition| condition.r#type == ConditionType::Accepted && condition.status) {
             return None;
         }
         let target = parent.parent_ref.target();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use portico_crds::{Condition, ConditionStatus};
+use portico_crds::{Condition, ConditionStatus, Reason};
 use portico_routing::api::{EndpointSlice, Text};
 use portico_routing::status::Problem;
 use portico_routing::{Health, Key, Rejection};
@@ -85,15 +85,15 @@ impl Gateways {
         let has_proxy =
             self.ready_slices.iter().any(|(slice, uid)| *uid == facts.uid && slice.namespace() == key.namespace());
         let waiting = match failure {
-            Some(("AddressNotUsable", message)) => Some(Problem::new("AddressNotUsable", message)),
-            Some(("NameCollision", message)) => Some(Problem::new("NameCollision", message)),
-            Some((_, message)) if !facts.has_address => Some(Problem::new("AddressNotAssigned", message)),
-            None if !facts.has_address => Some(Problem::new("AddressNotAssigned", "it has no address yet")),
-            _ => (!has_proxy).then(|| Problem::new("NoResources", "none of its proxy Pods is ready")),
+            Some(("AddressNotUsable", message)) => Some(Problem::new(Reason::AddressNotUsable, message)),
+            Some(("NameCollision", message)) => Some(Problem::new(Reason::NameCollision, message)),
+            Some((_, message)) if !facts.has_address => Some(Problem::new(Reason::AddressNotAssigned, message)),
+            None if !facts.has_address => Some(Problem::new(Reason::AddressNotAssigned, "it has no address yet")),
+            _ => (!has_proxy).then(|| Problem::new(Reason::NoResources, "none of its proxy Pods is ready")),
         };
         let invalid = failure.filter(|(reason, _)| *reason == "InvalidParameters");
         Some(Health {
-            invalid: invalid.map(|(_, message)| Problem::new("InvalidParameters", message)),
+            invalid: invalid.map(|(_, message)| Problem::new(Reason::InvalidParameters, message)),
             waiting,
             rejections,
         })

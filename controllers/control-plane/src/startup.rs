@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
+use portico_crds::ConditionType;
 use portico_routing::status::Status;
 use portico_routing::{Engine, Key, Kind, ObjectId, kind};
 use portico_runtime::{NotReady, Runtime};
@@ -155,7 +156,8 @@ fn incomplete_gateways(engine: &Engine, statuses: &StatusWriter, id: &ObjectId) 
             let stored_parents = entries("parents");
             let mut gateways = Vec::new();
             for parent in parents {
-                let is_unresolved = parent.conditions.iter().any(|it| it.r#type == "ResolvedRefs" && !it.status);
+                let is_unresolved =
+                    parent.conditions.iter().any(|it| it.r#type == ConditionType::ResolvedRefs && !it.status);
                 let ours = stored_parents.iter().filter(|stored| stored["controllerName"] == *parent.controller_name);
                 let was_resolved = ours.filter_map(|stored| stored["conditions"].as_array()).flatten().any(is_resolved);
                 let target = parent.parent_ref.target();

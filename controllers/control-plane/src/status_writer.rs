@@ -11,6 +11,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use kube::Api;
 use kube::api::{ApiResource, Patch, PatchParams};
+use portico_crds::Reason;
 use portico_routing::api::Text;
 use portico_routing::status::Status;
 use portico_routing::{Kind, ObjectId};
@@ -33,7 +34,7 @@ const PARENT_PAUSE: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(15);
 /// Reasons that every new Gateway passes through, and that deserve no Event.
-const PASSING_REASONS: [&str; 3] = ["Pending", "AddressNotAssigned", "NoResources"];
+const PASSING_REASONS: [Reason; 3] = [Reason::Pending, Reason::AddressNotAssigned, Reason::NoResources];
 
 struct Stored {
     uid: Box<str>,
@@ -198,7 +199,7 @@ impl StatusWriter {
         let is_news = |condition: &&portico_routing::status::Condition| {
             condition.is_failure()
                 && !PASSING_REASONS.contains(&condition.reason)
-                && !status_merge::reports(&current, condition.reason, &condition.message)
+                && !status_merge::reports(&current, condition.reason.as_str(), &condition.message)
         };
         let news = status.conditions().into_iter().find(is_news).cloned();
         let about = runtime::reference(resource, &runtime::Key::new(id.key.namespace(), id.key.name()), &stored.uid);
@@ -209,7 +210,7 @@ impl StatusWriter {
                 async { Ok(timeout(WRITE_TIMEOUT, api.patch_status(id.key.name(), &parameters, &patch)).await??) }
                     .await;
             if let (Ok(_), Some(news)) = (&outcome, news) {
-                events.warning(about, news.reason, &news.message);
+                events.warning(about, news.reason.as_str(), &news.message);
             }
             (id, outcome)
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kube::api::DynamicObject;
-use portico_crds::{GatewayParametersSpec, Platform};
+use portico_crds::{GatewayParametersSpec, Platform, Reason};
 use portico_routing::api::{GatewayClassSpec, Object};
 use portico_routing::listeners::Port;
 use portico_routing::status::Problem;
@@ -34,16 +34,17 @@ impl<'a> Files<'a> {
 
     pub fn health(&self, gateway: &Value) -> Health {
         match self.gateway_problem(gateway) {
-            Some(problem) if problem.reason == "InvalidParameters" => {
-                let waiting = Problem::new("AddressNotAssigned", &problem.message);
+            Some(problem) if problem.reason == Reason::InvalidParameters => {
+                let waiting = Problem::new(Reason::AddressNotAssigned, problem.message());
                 Health { invalid: Some(problem), waiting: Some(waiting), ..Health::default() }
             }
-            Some(problem) if problem.reason == "AddressNotUsable" => {
+            Some(problem) if problem.reason == Reason::AddressNotUsable => {
                 Health { waiting: Some(problem), ..Health::default() }
             }
-            other => {
-                Health { waiting: other.map(|it| Problem::new("AddressNotAssigned", it.message)), ..Health::default() }
-            }
+            other => Health {
+                waiting: other.map(|it| Problem::new(Reason::AddressNotAssigned, it.message())),
+                ..Health::default()
+            },
         }
     }
 
@@ -88,5 +89,5 @@ impl<'a> Files<'a> {
 }
 
 fn invalid(cause: String) -> Problem {
-    Problem::new("InvalidParameters", cause)
+    Problem::new(Reason::InvalidParameters, cause)
 }

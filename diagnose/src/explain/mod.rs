@@ -7,7 +7,7 @@ mod words;
 
 use std::collections::BTreeSet;
 
-use portico_routing::trace::{Outcome, Request, Trace};
+use portico_routing::trace::{Handling, Request, Trace};
 use portico_routing::{Engine, Key, Kind, ObjectId, hostname};
 use serde::Serialize;
 use serde_json::Value;
@@ -89,11 +89,11 @@ impl<'a> Inquiry<'a> {
             anyhow::ensure!(!is_blamed, "you have no permission to read {hidden}, on which the answer depends");
         }
         let winner =
-            trace.and_then(|trace| if let Outcome::Served(winner) = &trace.outcome { Some(winner) } else { None });
+            trace.and_then(|trace| if let Handling::Served(winner) = &trace.handling { Some(winner) } else { None });
         Ok(Explanation {
             gateway: chosen.as_ref().map(|chosen| chosen.key.to_string()),
             rule: winner.map(|winner| winner.entry.rule.to_string()),
-            status: trace.and_then(|trace| routing::status(&trace.outcome, self.knows_endpoints())),
+            status: trace.and_then(|trace| routing::status(&trace.handling, self.knows_endpoints())),
             first_broken_step: steps.iter().find(|step| step.level == Level::Broken).map(|step| step.name),
             steps,
         })
@@ -116,7 +116,7 @@ impl<'a> Inquiry<'a> {
             (
                 trace.is_some(),
                 inspect::addresses(&chosen.stored).iter().any(leads_to),
-                trace.is_some_and(|it| matches!(it.outcome, Outcome::Served(_) | Outcome::Forwarded { .. })),
+                trace.is_some_and(|it| matches!(it.handling, Handling::Served(_) | Handling::Forwarded { .. })),
                 trace.map(|it| (!hostname::is_wildcard(&it.listener.hostname), it.listener.hostname.len())),
                 self.declared_listeners(chosen.key).iter().any(|it| it.takes(&chosen.request)),
             )

@@ -1,7 +1,7 @@
 //! The steps that bring a connection to a proxy: DNS, address, listener and certificate, and the proxies themselves.
 
 use portico_routing::api::{Listener, Object};
-use portico_routing::trace::{Outcome, Request, Trace};
+use portico_routing::trace::{Handling, Request, Trace};
 use portico_routing::{Key, ObjectId, hostname};
 use serde_json::Value;
 
@@ -137,12 +137,12 @@ impl<'a> Inquiry<'a> {
     }
 
     pub(super) fn listener(&self, chosen: Option<&Chosen<'_>>, gateways: &[&Key]) -> Step {
-        if let Some((chosen, Trace { listener, outcome, .. })) = chosen.and_then(|it| Some((it, it.trace.as_ref()?))) {
+        if let Some((chosen, Trace { listener, handling, .. })) = chosen.and_then(|it| Some((it, it.trace.as_ref()?))) {
             let (protocol, port) = (super::words::protocol(listener.protocol), chosen.request.port);
             let fact =
                 format!("{} of {}: {protocol} on port {port} for {}", listener.name, listener.owner, listener.hostname);
             let lacks_certificate = super::words::terminates(listener.protocol) && listener.certificates.is_empty();
-            let is_own_fault = matches!(outcome, Outcome::Refused) && !lacks_certificate;
+            let is_own_fault = matches!(handling, Handling::Refused) && !lacks_certificate;
             let findings = self.listener_failures(&listener.owner, &listener.name).into_iter().filter(|_| is_own_fault);
             return Step::new("listener", vec![fact], findings);
         }

@@ -2,7 +2,7 @@
 
 use portico_routing::api::Object;
 use portico_routing::model::Target;
-use portico_routing::trace::{BackendState, Outcome, Rival, Trace, Winner};
+use portico_routing::trace::{BackendState, Handling, Rival, Trace, Winner};
 use portico_routing::{Kind, ObjectId, hostname};
 
 use super::{Chosen, Inquiry, Step, words};
@@ -12,10 +12,10 @@ use crate::inspect::{Finding, conditions};
 const RIVALS_SHOWN: usize = 12;
 
 /// What the proxy answers by itself to every such request.
-pub(super) fn status(outcome: &Outcome, knows_endpoints: bool) -> Option<u16> {
+pub(super) fn status(outcome: &Handling, knows_endpoints: bool) -> Option<u16> {
     let winner = match outcome {
-        Outcome::Answered(status) => return Some(*status),
-        Outcome::Served(winner) => winner,
+        Handling::Answered(status) => return Some(*status),
+        Handling::Served(winner) => winner,
         _ => return None,
     };
     let mut statuses = winner.branches.iter().map(|(branch, backends)| match &branch.target {
@@ -31,27 +31,27 @@ pub(super) fn status(outcome: &Outcome, knows_endpoints: bool) -> Option<u16> {
 impl Inquiry<'_> {
     pub(super) fn routing(&self, chosen: &Chosen<'_>, trace: &Trace) -> Vec<Step> {
         let mut facts = rivals(&trace.rivals);
-        let (reason, message) = match &trace.outcome {
-            Outcome::Served(winner) => {
+        let (reason, message) = match &trace.handling {
+            Handling::Served(winner) => {
                 facts.insert(0, format!("{} wins", words::entry(&winner.entry)));
                 let strays = self.strays(chosen).into_iter().map(Finding::softened);
                 let findings = strays.chain(path_parameters(&chosen.request.target));
                 return vec![Step::new("rule", facts, findings), self.filters(winner), self.backends(winner)];
             }
-            Outcome::Forwarded { route, backends, ip_filter } => {
+            Handling::Forwarded { route, backends, ip_filter } => {
                 facts.push(format!("{route} takes the whole connection"));
                 facts.extend(ip_filter.iter().map(|filter| words::ip_filter(filter)));
                 let shares = backends.iter().map(|backend| (f64::from(backend.weight), Some(backend))).collect();
                 return vec![Step::new("rule", facts, []), self.shares(route, shares)];
             }
-            Outcome::Refused if trace.listener.protocol.is_http() => return Vec::new(),
-            Outcome::Refused => ("NoRule", "no usable route takes the connection"),
-            Outcome::Answered(404) if facts.is_empty() => ("NoRule", "no route of this listener has the hostname"),
-            Outcome::Answered(404) => ("NoRule", "no rule matches the request"),
-            Outcome::Answered(421) => {
+            Handling::Refused if trace.listener.protocol.is_http() => return Vec::new(),
+            Handling::Refused => ("NoRule", "no usable route takes the connection"),
+            Handling::Answered(404) if facts.is_empty() => ("NoRule", "no route of this listener has the hostname"),
+            Handling::Answered(404) => ("NoRule", "no rule matches the request"),
+            Handling::Answered(421) => {
                 ("Misdirected", "the Host header belongs to another listener than the TLS server name")
             }
-            Outcome::Answered(_) => ("RefusedByClientPolicy", "the listener does not take this path or these headers"),
+            Handling::Answered(_) => ("RefusedByClientPolicy", "the listener does not take this path or these headers"),
         };
         let mut findings = self.strays(chosen);
         let finding = Finding::broken(reason, message);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use portico_crds::ConditionType;
 use portico_routing::api::{Object, ParentReference, Target};
 use portico_routing::status::{Condition, Status};
 use portico_routing::trace::Shadowed;
@@ -115,11 +116,14 @@ fn describe(status: &Status) -> Vec<String> {
     let mut lines = Vec::new();
     for (part, conditions) in parts {
         // Where the cause is already told, `Programmed=False` only repeats it.
-        let has_cause = conditions.iter().any(|condition| condition.is_failure() && condition.r#type != "Programmed");
+        let has_cause =
+            conditions.iter().any(|condition| condition.is_failure() && condition.r#type != ConditionType::Programmed);
         for condition @ Condition { r#type, status, reason, message, .. } in conditions {
             let is_worth_telling = match *r#type {
-                "Programmed" => !status && !has_cause,
-                "Accepted" | "ResolvedRefs" | "Conflicted" => condition.is_failure(),
+                ConditionType::Programmed => !status && !has_cause,
+                ConditionType::Accepted | ConditionType::ResolvedRefs | ConditionType::Conflicted => {
+                    condition.is_failure()
+                }
                 _ => *status,
             };
             if is_worth_telling {

@@ -1,5 +1,6 @@
 //! The part of a status that in a cluster comes from the operator.
 
+use portico_crds::ConditionType;
 use portico_operator::offline::Files;
 use portico_routing::api::Object;
 use portico_routing::status::{Problem, Status};
@@ -21,10 +22,10 @@ impl Workspace {
     pub(super) fn status(&self, id: &ObjectId) -> Option<Status> {
         let mut status = self.engine.status(id)?;
         if let (Status::Class { conditions }, Some(Object::GatewayClass(class))) = (&mut status, self.engine.get(id))
-            && let Some(accepted) = conditions.iter_mut().find(|it| it.r#type == "Accepted" && it.status)
+            && let Some(accepted) = conditions.iter_mut().find(|it| it.r#type == ConditionType::Accepted && it.status)
             && let Some(problem) = with_files(&self.manifests, &self.engine, |files| files.class_problem(&class.spec))
         {
-            (accepted.status, accepted.reason, accepted.message) = (false, problem.reason, problem.message.into());
+            (accepted.status, accepted.reason, accepted.message) = (false, problem.reason, problem.message().into());
         }
         Some(status)
     }

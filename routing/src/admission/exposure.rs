@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use portico_crds::HostnameClaimSpec;
+use portico_crds::{HostnameClaimSpec, Reason};
 
 use super::{Admission, Holders, Holding, Rules, Use, parameters_of};
 use crate::api::{Gateway, GatewayClassSpec, GatewayParameters, Labels, ListenerSet, ParentReference, Policy, Route};
@@ -15,7 +15,7 @@ use crate::listeners::{self, Member, Port};
 use crate::model::ListenerId;
 
 /// Reasons that mean "not yours", as opposed to a mistake that its author will mend.
-const NAME_REFUSALS: [&str; 3] = ["HostnameReserved", "HostnameTaken", "HostnameNotAllowed"];
+const NAME_REFUSALS: [Reason; 3] = [Reason::HostnameReserved, Reason::HostnameTaken, Reason::HostnameNotAllowed];
 
 /// What decides a Gateway's exposure. Objects that concern other Gateways are passed over.
 pub struct GatewayObjects<'a> {

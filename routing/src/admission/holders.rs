@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use portico_crds::HostnameClaimSpec;
+use portico_crds::{HostnameClaimSpec, Reason};
 
 use super::Rules;
 use crate::api::{Age, ListenerSet};
@@ -164,7 +164,7 @@ impl Holders {
             return Ok(());
         }
         let name = if pattern == hostname::ANY { "the catch-all for every hostname" } else { pattern };
-        Err(Problem::new("HostnameTaken", format!("{name} is held by another namespace on this Gateway")))
+        Err(Problem::new(Reason::HostnameTaken, format!("{name} is held by another namespace on this Gateway")))
     }
 
     pub fn check_listener(&self, rules: &Rules, pattern: &str, namespace: &str) -> Result<(), Problem> {
@@ -173,6 +173,6 @@ impl Holders {
             return Ok(());
         }
         let message = format!("{pattern} covers a name that is held by another namespace on this Gateway");
-        Err(Problem::new("HostnameTaken", message))
+        Err(Problem::new(Reason::HostnameTaken, message))
     }
 }

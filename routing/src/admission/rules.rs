@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use portico_crds::{AllowedPort, GatewayParametersSpec, HostnameOwnership, NAMESPACE_PLACEHOLDER};
+use portico_crds::{AllowedPort, GatewayParametersSpec, HostnameOwnership, NAMESPACE_PLACEHOLDER, Reason};
 
 use crate::api::{Gateway, GatewayClassSpec, GatewayParameters, Listener, ListenerSet};
 use crate::hostname::{self, Hostname};
@@ -12,24 +12,34 @@ use crate::status::Problem;
 
 const RELEASE_AFTER_SECONDS: i32 = 3600;
 
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ParametersError {
+    #[error("kind {0} is not supported, only GatewayParameters")]
+    WrongKind(String),
+    #[error("GatewayParameters {0} does not exist")]
+    NotFound(Key),
+    #[error("GatewayParameters {0}: {1}")]
+    Unreadable(Key, String),
+}
+
 /// The parameters of the class, and then the Gateway's own; or why one of the two cannot be read.
 pub fn parameters_of<'a>(
     gateway: &Gateway,
     class: Option<&GatewayClassSpec>,
     find: impl Fn(Key) -> Option<&'a GatewayParameters>,
-) -> Result<Vec<&'a GatewayParametersSpec>, String> {
+) -> Result<Vec<&'a GatewayParametersSpec>, ParametersError> {
     let of_class = class.and_then(|class| class.parameters_ref.as_ref()).map(|reference| (reference.target(), ""));
     let own = gateway.spec.infrastructure.parameters_ref.as_ref();
     let own = own.map(|reference| (reference.target(), gateway.metadata.namespace.as_str()));
     let mut specs = Vec::new();
     for (target, home) in [of_class, own].into_iter().flatten() {
         if target.known_kind() != Some(Kind::GatewayParameters) {
-            return Err(format!("kind {} is not supported, only GatewayParameters", target.qualified_kind()));
+            return Err(ParametersError::WrongKind(target.qualified_kind()));
         }
         let key = target.key(home);
-        let found = find(key.clone()).ok_or_else(|| format!("GatewayParameters {key} does not exist"))?;
+        let found = find(key.clone()).ok_or_else(|| ParametersError::NotFound(key.clone()))?;
         if let Some(cause) = &found.unreadable {
-            return Err(format!("GatewayParameters {key}: {cause}"));
+            return Err(ParametersError::Unreadable(key, cause.clone()));
         }
         specs.push(&found.spec);
     }
@@ -50,7 +60,7 @@ pub struct Rules {
     /// Under exclusive ownership, the wildcards of the home namespace's listeners.
     offered: BTreeSet<Hostname>,
     /// Why nothing is known of the rules, so that other namespaces may do nothing.
-    unknown: Option<String>,
+    unknown: Option<ParametersError>,
 }
 
 impl Rules {
@@ -58,7 +68,7 @@ impl Rules {
     pub fn new(
         gateway: &Gateway,
         sets: &[&ListenerSet],
-        parameters: &Result<Vec<&GatewayParametersSpec>, String>,
+        parameters: &Result<Vec<&GatewayParametersSpec>, ParametersError>,
         last_known: Option<&Rules>,
     ) -> Self {
         let home = &gateway.metadata.namespace;
@@ -166,7 +176,7 @@ impl Rules {
         }
         if self.offers(pattern) {
             let message = format!("{pattern} covers names that the Gateway offers to all; give a narrower hostname");
-            return Err(Problem::new("HostnameNotAllowed", message));
+            return Err(Problem::new(Reason::HostnameNotAllowed, message));
         }
         Ok(())
     }
@@ -174,13 +184,13 @@ impl Rules {
     fn check_known(&self) -> Result<(), Problem> {
         let Some(cause) = &self.unknown else { return Ok(()) };
         let message = format!("the Gateway admits no other namespace while its parameters cannot be read: {cause}");
-        Err(Problem::new("InvalidParameters", message))
+        Err(Problem::new(Reason::InvalidParameters, message))
     }
 }
 
 fn reserved_for_others(pattern: &str, namespace: &str) -> Problem {
     let message = format!("{pattern} is reserved on this Gateway, and not for namespace {namespace}");
-    Problem::new("HostnameReserved", message)
+    Problem::new(Reason::HostnameReserved, message)
 }
 
 fn check_allowed(templates: &[String], pattern: &str, namespace: &str) -> Result<(), Problem> {
@@ -191,7 +201,7 @@ fn check_allowed(templates: &[String], pattern: &str, namespace: &str) -> Result
     let asked = if pattern == hostname::ANY { "every hostname" } else { pattern };
     let own = if own.is_empty() { "reserved hostnames".to_owned() } else { own.join(", ") };
     let message = format!("namespace {namespace} may not use {asked} on this Gateway, only {own}");
-    Err(Problem::new("HostnameNotAllowed", message))
+    Err(Problem::new(Reason::HostnameNotAllowed, message))
 }
 
 fn check_port(ports: &[AllowedPort], listener: &Listener) -> Result<(), Problem> {
@@ -206,11 +216,11 @@ fn check_port(ports: &[AllowedPort], listener: &Listener) -> Result<(), Problem>
         None => allowed.port.to_string(),
     };
     let message = match ports {
-        [] => "port: ListenerSets may open no port on this Gateway".to_owned(),
+        [] => "ListenerSets may open no port on this Gateway".to_owned(),
         _ => {
             let allowed: Vec<_> = ports.iter().map(describe).collect();
-            format!("port: ListenerSets may open only {} on this Gateway", allowed.join(", "))
+            format!("ListenerSets may open only {} on this Gateway", allowed.join(", "))
         }
     };
-    Err(Problem::new("PortNotAllowed", message))
+    Err(Problem::new(Reason::PortNotAllowed, message).at("port"))
 }

@@ -9,14 +9,15 @@ use serde::Deserialize;
 
 use super::{Labels, Metadata};
 use crate::certificate::{KeyPair, parse_ca_bundle};
+use crate::field::FieldError;
 
 /// A Secret or a ConfigMap. Each part is what it holds, or why it holds nothing usable.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Credentials {
     pub metadata: Metadata,
-    pub key_pair: Result<Arc<KeyPair>, String>,
-    pub ca_bundle: Result<Arc<str>, String>,
-    pub entries: Result<Entries, String>,
+    pub key_pair: Result<Arc<KeyPair>, FieldError>,
+    pub ca_bundle: Result<Arc<str>, FieldError>,
+    pub entries: Result<Entries, FieldError>,
 }
 
 /// The keys that hold no certificate, for policies.
@@ -30,11 +31,11 @@ pub struct Entries {
 const ENTRY_BYTES: usize = 96;
 
 impl Entries {
-    fn read(plain: &Labels, encoded: &Labels) -> Result<Self, String> {
+    fn read(plain: &Labels, encoded: &Labels) -> Result<Self, FieldError> {
         let names = plain.keys().chain(encoded.keys());
         let names = names.filter(|name| !matches!(name.as_str(), "tls.crt" | "tls.key" | "ca.crt"));
         let entries = names.map(|name| Ok((name.clone(), entry(plain, encoded, name)?.into())));
-        let values: BTreeMap<String, Arc<[u8]>> = entries.collect::<Result<_, String>>()?;
+        let values: BTreeMap<String, Arc<[u8]>> = entries.collect::<Result<_, FieldError>>()?;
         let bytes = values.iter().map(|(name, value)| (ENTRY_BYTES + name.len() + value.len()) as u64).sum();
         Ok(Self { values: Arc::new(values), bytes })
     }
@@ -95,7 +96,7 @@ impl From<ConfigMap> for Credentials {
     fn from(map: ConfigMap) -> Self {
         let entry = |name| entry(&map.data, &map.binary_data, name);
         Self {
-            key_pair: Err("a ConfigMap cannot hold a private key".into()),
+            key_pair: Err(FieldError::new("a ConfigMap cannot hold a private key")),
             ca_bundle: ca_bundle(entry("ca.crt").or_else(|missing| entry(OPENSHIFT_SERVICE_CA).or(Err(missing)))),
             entries: Entries::read(&map.data, &map.binary_data),
             metadata: map.metadata,
@@ -103,15 +104,15 @@ impl From<ConfigMap> for Credentials {
     }
 }
 
-fn ca_bundle(entry: Result<Vec<u8>, String>) -> Result<Arc<str>, String> {
-    parse_ca_bundle(&entry?).map(Arc::from)
+fn ca_bundle(entry: Result<Vec<u8>, FieldError>) -> Result<Arc<str>, FieldError> {
+    parse_ca_bundle(&entry?).map(Arc::from).map_err(FieldError::new)
 }
 
-fn entry(plain: &Labels, encoded: &Labels, name: &str) -> Result<Vec<u8>, String> {
+fn entry(plain: &Labels, encoded: &Labels, name: &str) -> Result<Vec<u8>, FieldError> {
     if let Some(text) = plain.get(name) {
         return Ok(text.clone().into_bytes());
     }
-    let text = encoded.get(name).ok_or_else(|| format!("it has no key {name}"))?;
+    let text = encoded.get(name).ok_or_else(|| FieldError::new(format!("it has no key {name}")))?;
     let unwrapped: Vec<u8> = text.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
-    STANDARD.decode(unwrapped).map_err(|_| format!("{name} is not valid base64"))
+    STANDARD.decode(unwrapped).map_err(|_| FieldError::new(format!("{name} is not valid base64")))
 }

@@ -18,6 +18,8 @@ pub use key::Algorithm;
 use key::PrivateKey;
 use pem::{Block, Kind};
 
+use crate::field::FieldError;
+
 /// A chain may be no longer: clients refuse far shorter ones, and ordering it takes quadratic time.
 const MAX_CHAIN_LENGTH: usize = 256;
 /// Several times the public web's roots. Envoy parses a bundle anew for each cluster that trusts it.
@@ -39,9 +41,9 @@ struct Contents {
 impl KeyPair {
     /// Reads a Secret's `tls.crt` and `tls.key`. Each may be PEM or DER and may also hold what belongs in the other.
     /// The chain may be in any order. Validity dates are not checked: an expired certificate is served as it is.
-    pub fn parse(chain: &[u8], key: &[u8]) -> Result<KeyPair, String> {
-        let in_chain = |cause: String| format!("tls.crt: {cause}");
-        let in_key = |cause: String| format!("tls.key: {cause}");
+    pub fn parse(chain: &[u8], key: &[u8]) -> Result<KeyPair, FieldError> {
+        let in_chain = |cause: String| FieldError::new(cause).at("tls.crt");
+        let in_key = |cause: String| FieldError::new(cause).at("tls.key");
         let chain_blocks = pem::blocks(chain).map_err(in_chain)?;
         let certificates = certificates(&chain_blocks).map_err(in_chain)?;
         if certificates.len() > MAX_CHAIN_LENGTH {
@@ -146,7 +148,7 @@ fn private_keys(blocks: &[Block]) -> Result<Vec<PrivateKey>, String> {
 fn find_leaf<'a>(
     certificates: &'a [X509Certificate<'a>],
     keys: &'a [PrivateKey],
-) -> Result<(&'a X509Certificate<'a>, &'a PrivateKey), String> {
+) -> Result<(&'a X509Certificate<'a>, &'a PrivateKey), FieldError> {
     let is_leaf = |candidate: &&X509Certificate<'_>| !certificates.iter().any(|other| x509::issued(candidate, other));
     let with_key = |certificate: &'a X509Certificate<'a>| {
         keys.iter().find(|key| key.belongs_to(certificate.public_key())).map(|key| (certificate, key))
@@ -155,10 +157,11 @@ fn find_leaf<'a>(
         return Ok(pair);
     }
     if let Some((issuer, _)) = certificates.iter().find_map(with_key) {
-        return Err(format!("tls.key is the key of the issuer `{}`, not of the leaf certificate", issuer.subject()));
+        let cause = format!("tls.key is the key of the issuer `{}`, not of the leaf certificate", issuer.subject());
+        return Err(FieldError::new(cause));
     }
     match certificates.iter().find(is_leaf).and_then(|leaf| key::unsupported(&leaf.public_key().algorithm)) {
-        Some(cause) => Err(format!("tls.crt: {cause}")),
+        Some(cause) => Err(FieldError::new(cause).at("tls.crt")),
         None => Err("tls.key does not match the certificate in tls.crt".into()),
     }
 }

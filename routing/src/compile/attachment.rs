@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use portico_crds::Reason;
+
 use super::gateway::{Offer, Parent};
 use crate::admission::Holders;
 use crate::api::{Labels, ParentReference, Route};
@@ -172,17 +174,17 @@ fn match_listeners<'l>(
 ) -> Result<Vec<Attachment>, Problem> {
     if !parent.allowed {
         let message = format!("{parent_id} is not allowed by Gateway {}", parent.gateway);
-        return Err(Problem::new("NoMatchingParent", message));
+        return Err(Problem::new(Reason::NoMatchingParent, message));
     }
     let mut offers: Vec<&Offer> = parent.listeners.iter().filter(|offer| offer.is_selected(reference)).collect();
     if offers.is_empty() {
         let name = reference.section_name.as_ref().map(|name| format!(" named {name:?}")).unwrap_or_default();
         let port = reference.port.map(|port| format!(" on port {port}")).unwrap_or_default();
-        return Err(Problem::new("NoMatchingParent", format!("{parent_id} has no listener{name}{port}")));
+        return Err(Problem::new(Reason::NoMatchingParent, format!("{parent_id} has no listener{name}{port}")));
     }
 
     let not_allowed = |what: String| {
-        Problem::new("NotAllowedByListeners", format!("no selected listener of {parent_id} allows {what}"))
+        Problem::new(Reason::NotAllowedByListeners, format!("no selected listener of {parent_id} allows {what}"))
     };
     offers.retain(|offer| offer.kinds.contains(&id.kind));
     if offers.is_empty() {
@@ -195,7 +197,8 @@ fn match_listeners<'l>(
     }
 
     if let Some((index, name)) = route.spec.hostnames.iter().enumerate().find(|(_, name)| !hostname::is_valid(name)) {
-        return Err(Problem::unsupported(format!("spec.hostnames[{index}]: {name:?} is not a lower-case DNS name")));
+        return Err(Problem::unsupported(format!("{name:?} is not a lower-case DNS name"))
+            .at(format_args!("spec.hostnames[{index}]")));
     }
     let attachment = |offer: &&Offer| {
         let (protocol, hostnames) = (offer.protocol?, hostnames(route, offer));
@@ -213,8 +216,8 @@ fn match_listeners<'l>(
     if attachments.is_empty() {
         let served: BTreeSet<_> = offers.iter().map(|offer| &*offer.hostname).collect();
         let served = Vec::from_iter(served).join(", ");
-        let message = format!("spec.hostnames: none matches the listeners of {parent_id}, which serve {served}");
-        return Err(Problem::new("NoMatchingListenerHostname", message));
+        let message = format!("none matches the listeners of {parent_id}, which serve {served}");
+        return Err(Problem::new(Reason::NoMatchingListenerHostname, message).at("spec.hostnames"));
     }
     Ok(attachments)
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use portico_crds::Reason;
+
 use super::backend_tls::{self, CompiledPolicy};
 use super::policy::precedence::Effective;
 use crate::api::{BackendObjectReference, Object, PortProtocol, ServicePort, Target, Text};
@@ -118,9 +120,9 @@ impl<'a> Backends<'a> {
     }
 
     pub fn find(&self, target: Target<'_>, port: Option<u16>, traffic: Traffic) -> Result<Backend, Problem> {
-        let id = self.reader.resolve(self.route, target, &[Kind::Service, Kind::ServiceImport], "InvalidKind")?;
+        let id = self.reader.resolve(self.route, target, &[Kind::Service, Kind::ServiceImport], Reason::InvalidKind)?;
         let id = self.reader.store.own_id(id);
-        let not_found = |message| Problem::new("BackendNotFound", message);
+        let not_found = |message| Problem::new(Reason::BackendNotFound, message);
         let Some(Object::Service(_, service)) = self.reader.get(&id) else {
             return Err(not_found(format!("{id} does not exist")));
         };
@@ -129,7 +131,7 @@ impl<'a> Backends<'a> {
                 "{id} is of type ExternalName, which would let a route reach any address; \
                  use a Service without a selector and an EndpointSlice"
             );
-            return Err(Problem::new("InvalidKind", message));
+            return Err(Problem::new(Reason::InvalidKind, message));
         }
         let number = port.ok_or_else(|| not_found(format!("a port of {id} must be given")))?;
         let (transport, name) =
@@ -137,7 +139,10 @@ impl<'a> Backends<'a> {
         let numbered = || service.spec.ports.iter().filter(|port| port.port == number);
         let Some(port) = numbered().find(|port| port.protocol == transport) else {
             if numbered().next().is_some() {
-                return Err(Problem::new("UnsupportedProtocol", format!("port {number} of {id} is not a {name} port")));
+                return Err(Problem::new(
+                    Reason::UnsupportedProtocol,
+                    format!("port {number} of {id} is not a {name} port"),
+                ));
             }
             let ports: Vec<_> = service.spec.ports.iter().map(|port| port.port).collect();
             return Err(not_found(format!("{id} has no port {number}, only {ports:?}")));
@@ -154,7 +159,7 @@ impl<'a> Backends<'a> {
         };
         if traffic == Traffic::Http && tls.is_none() && port.app_protocol.as_deref() == Some("kubernetes.io/wss") {
             let message = format!("port {number} of {id} speaks WebSocket over TLS, which needs a BackendTLSPolicy");
-            return Err(Problem::new("UnsupportedProtocol", message));
+            return Err(Problem::new(Reason::UnsupportedProtocol, message));
         }
         let forced_http2 = traffic == Traffic::Grpc && !speaks_http2(port);
         Ok(Backend { id, port: number, port_name: port.name.clone(), protocol, forced_http2, tls })

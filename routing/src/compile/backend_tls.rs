@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use portico_crds::Reason;
+
 use super::text;
 use crate::api::{BackendTlsPolicy, BackendValidation, SubjectAltName, Target};
 use crate::hostname;
@@ -21,14 +23,13 @@ pub fn compile(reader: &Reader<'_>, id: &ObjectId, policy: &BackendTlsPolicy) ->
     let validation = &policy.spec.validation;
     let targets = validation.ca_certificate_refs.iter().map(|reference| reference.target());
     let (authorities, unresolved) =
-        authorities(reader, id, targets, "spec.validation.caCertificateRefs", "InvalidKind");
+        authorities(reader, id, targets, "spec.validation.caCertificateRefs", Reason::InvalidKind);
     let tls = match &unresolved {
-        Some(problem) if authorities.is_none() => Err(Problem::new("NoValidCACertificate", problem.message.clone())),
-        _ => tls(validation, authorities)
-            .map_err(|problem| Problem::new("Invalid", problem.message).at("spec.validation")),
+        Some(problem) if authorities.is_none() => Err(problem.clone().with_reason(Reason::NoValidCACertificate)),
+        _ => tls(validation, authorities).map_err(|problem| problem.with_reason(Reason::Invalid).at("spec.validation")),
     };
     match &policy.unreadable {
-        Some(cause) => CompiledPolicy { tls: Err(Problem::new("Invalid", cause)), unresolved },
+        Some(cause) => CompiledPolicy { tls: Err(Problem::new(Reason::Invalid, cause)), unresolved },
         None => CompiledPolicy { tls, unresolved },
     }
 }
@@ -39,13 +40,13 @@ pub fn authorities<'t>(
     referrer: &ObjectId,
     targets: impl Iterator<Item = Target<'t>>,
     field: &str,
-    wrong_kind: &'static str,
+    wrong_kind: Reason,
 ) -> (Option<Arc<str>>, Option<Problem>) {
     let (mut bundles, mut problems) = (Vec::new(), Vec::new());
     for (index, target) in targets.enumerate() {
-        let bundle = reader
-            .resolve(referrer, target, &[Kind::ConfigMap, Kind::Secret], wrong_kind)
-            .and_then(|id| reader.credential(&id, |credentials| &credentials.ca_bundle, "InvalidCACertificateRef"));
+        let bundle = reader.resolve(referrer, target, &[Kind::ConfigMap, Kind::Secret], wrong_kind).and_then(|id| {
+            reader.credential(&id, |credentials| &credentials.ca_bundle, Reason::InvalidCACertificateRef)
+        });
         match bundle {
             Ok(bundle) => bundles.push(bundle),
             Err(problem) => problems.push(problem.at(format_args!("{field}[{index}]"))),
@@ -104,7 +105,7 @@ pub fn in_force(
     match policies.get(&key).map(|compiled| &compiled.tls) {
         Some(Ok(tls)) => Ok(Some(tls.clone())),
         _ => Err(Problem::new(
-            "InvalidBackendTLS",
+            Reason::InvalidBackendTLS,
             format!("BackendTLSPolicy {key} on {backend} cannot be honoured; its status has the cause"),
         )),
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use portico_crds::Reason;
+
 use super::backend::{Backends, Traffic};
 use super::text;
 use crate::api::{self, CustomFilter, Object};
@@ -45,7 +47,7 @@ impl Pipeline {
             outcome.map_err(|problem| problem.at(format_args!("filters[{index}]")))?;
         }
         if self.redirect.is_some() && specs.iter().any(|spec| spec.r#type == "URLRewrite") {
-            return Err(incompatible("filters: RequestRedirect and URLRewrite cannot be combined".into()));
+            return Err(incompatible("RequestRedirect and URLRewrite cannot be combined".into()).at("filters"));
         }
         Ok(())
     }
@@ -103,7 +105,7 @@ impl Pipeline {
             }
             other => {
                 let kind = context.backends.route.kind;
-                return Err(Problem::unsupported(format!("type: {other:?} is not a supported filter of {kind}")));
+                return Err(Problem::unsupported(format!("{other:?} is not a supported filter of {kind}")).at("type"));
             }
         }
         Ok(())
@@ -111,7 +113,7 @@ impl Pipeline {
 }
 
 fn incompatible(message: String) -> Problem {
-    Problem::new("IncompatibleFilters", message)
+    Problem::new(Reason::IncompatibleFilters, message)
 }
 
 /// Compiles the field that a filter's type calls for.
@@ -195,7 +197,7 @@ fn redirect(spec: &api::RequestRedirect, context: &Context) -> Result<Redirect, 
         return Err(text::unknown(&spec.status_code.to_string(), "301, 302, 303, 307 and 308").at("statusCode"));
     }
     if spec.port == Some(0) {
-        return Err(Problem::unsupported("port: must not be 0"));
+        return Err(Problem::unsupported("must not be 0").at("port"));
     }
     let (hostname, path) = (hostname(&spec.hostname)?, path(&spec.path, context, b"?#")?);
     Ok(Redirect { scheme, hostname, port: spec.port, path, status: spec.status_code })
@@ -264,10 +266,10 @@ pub(super) fn external_auth(
 fn custom(target: api::Target<'_>, backends: &Backends<'_>) -> Result<Arc<str>, Problem> {
     let (reader, kind) = (backends.reader, target.qualified_kind());
     if reader.get(&CustomFilter::of_kind(target.group, target.kind).id).is_none() {
-        return Err(Problem::new("InvalidKind", format!("kind {kind} is not a filter that Portico knows")));
+        return Err(Problem::new(Reason::InvalidKind, format!("kind {kind} is not a filter that Portico knows")));
     }
     match reader.get(&CustomFilter::id(target.group, target.kind, backends.route.key.namespace(), target.name)) {
         Some(Object::CustomFilter(filter)) => Ok(filter.text.clone()),
-        _ => Err(Problem::new("FilterNotFound", format!("{kind} {} does not exist", target.name))),
+        _ => Err(Problem::new(Reason::FilterNotFound, format!("{kind} {} does not exist", target.name))),
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use portico_crds::Reason;
+
 use super::backend::Backends;
 use super::backend_tls::CompiledPolicy;
 use super::overlap::{self, Overlap};
@@ -230,8 +232,8 @@ impl Compiler<'_> {
         };
         let fault = auth.as_ref().err().or(backends.unresolved.first());
         let closed = fault.map(|fault| {
-            let message = format!("listener {:?} of {owner} fails all traffic: {}", spec.name, fault.message);
-            Obstacle { object: owner.clone(), problem: Problem::new("ListenerNotAccepted", message) }
+            let message = format!("listener {:?} of {owner} fails all traffic: {}", spec.name, fault.error);
+            Obstacle { object: owner.clone(), problem: Problem::new(Reason::ListenerNotAccepted, message) }
         });
         verdict.usable &= closed.is_none();
         verdict.unresolved = Problem::join(verdict.unresolved.iter().chain(&backends.unresolved));
@@ -306,14 +308,16 @@ impl Compiler<'_> {
         spec: &api::Listener,
         unresolved: &mut Vec<Problem>,
     ) -> Vec<SecretId> {
-        const REASON: &str = "InvalidCertificateRef";
         let references = spec.tls.as_ref().map_or(&[][..], |tls| &tls.certificate_refs);
         if references.is_empty() {
-            unresolved.push(Problem::new(REASON, "tls.certificateRefs: terminating TLS needs a certificate"));
+            unresolved.push(
+                Problem::new(Reason::InvalidCertificateRef, "terminating TLS needs a certificate")
+                    .at("tls.certificateRefs"),
+            );
         }
         let mut certificates = Vec::new();
         for (index, reference) in references.iter().enumerate() {
-            match self.key_pair(owner, reference, REASON) {
+            match self.key_pair(owner, reference, Reason::InvalidCertificateRef) {
                 Ok(key_pair) => {
                     let id = SecretId::Certificate(listener.clone(), certificates.len());
                     self.compiled.secrets.insert(id.clone(), Secret::KeyPair(key_pair));
@@ -329,7 +333,7 @@ impl Compiler<'_> {
         &self,
         referrer: &ObjectId,
         reference: &SecretObjectReference,
-        reason: &'static str,
+        reason: Reason,
     ) -> Result<Arc<KeyPair>, Problem> {
         let secret = self.reader.resolve(referrer, reference.target(), &[Kind::Secret], reason)?;
         self.reader.credential(&secret, |credentials| &credentials.key_pair, reason)
@@ -356,9 +360,9 @@ impl Compiler<'_> {
         let targets = spec.ca_certificate_refs.iter().map(|reference| reference.target());
         let references = format!("{field}.caCertificateRefs");
         let (bundle, unresolved) =
-            backend_tls::authorities(self.reader, self.id, targets, &references, "InvalidCACertificateKind");
+            backend_tls::authorities(self.reader, self.id, targets, &references, Reason::InvalidCACertificateKind);
         let validation = match (bundle, spec.mode.as_str()) {
-            (None, _) => Err(Problem::new("NoValidCACertificate", format!("{references}: none can be used"))),
+            (None, _) => Err(Problem::new(Reason::NoValidCACertificate, "none can be used").at(references)),
             (Some(bundle), mode @ ("AllowValidOnly" | "AllowInsecureFallback")) => {
                 let (authorities, required) = (SecretId::ClientAuthorities(port), mode == "AllowValidOnly");
                 self.compiled.secrets.insert(authorities.clone(), Secret::Authorities(bundle));
@@ -375,7 +379,7 @@ impl Compiler<'_> {
     fn backend_client_certificate(&mut self) {
         let backend = self.gateway.spec.tls.backend.as_ref();
         let Some(reference) = backend.and_then(|backend| backend.client_certificate_ref.as_ref()) else { return };
-        match self.key_pair(self.id, reference, "InvalidClientCertificateRef") {
+        match self.key_pair(self.id, reference, Reason::InvalidClientCertificateRef) {
             Ok(key_pair) => {
                 drop(self.compiled.secrets.insert(SecretId::BackendClientCertificate, Secret::KeyPair(key_pair)))
             }
@@ -387,15 +391,16 @@ impl Compiler<'_> {
 
     fn parameters(&self) -> Result<(), Problem> {
         let Some(reference) = &self.gateway.spec.infrastructure.parameters_ref else { return Ok(()) };
-        let found = self.reader.resolve(self.id, reference.target(), &[Kind::GatewayParameters], "InvalidParameters");
+        let found =
+            self.reader.resolve(self.id, reference.target(), &[Kind::GatewayParameters], Reason::InvalidParameters);
         found
             .and_then(|id| match self.reader.get(&id) {
                 Some(Object::GatewayParameters(found)) if found.unreadable.is_some() => Err(Problem::new(
-                    "InvalidParameters",
+                    Reason::InvalidParameters,
                     format!("{id}: {}", found.unreadable.as_deref().unwrap_or_default()),
                 )),
                 Some(_) => Ok(()),
-                None => Err(Problem::new("InvalidParameters", format!("{id} does not exist"))),
+                None => Err(Problem::new(Reason::InvalidParameters, format!("{id} does not exist"))),
             })
             .map_err(|problem| problem.at("spec.infrastructure.parametersRef"))
     }
@@ -411,10 +416,13 @@ fn route_kinds(spec: &api::Listener, protocol: Option<Protocol>) -> (Vec<Kind>, 
         match Kind::find(&wanted.group, &wanted.kind).filter(|kind| possible.contains(kind)) {
             Some(kind) if kinds.contains(&kind) => {}
             Some(kind) => kinds.push(kind),
-            None => problems.push(Problem::new(
-                "InvalidRouteKinds",
-                format!("allowedRoutes.kinds[{index}]: {} cannot attach to a {} listener", wanted.kind, spec.protocol),
-            )),
+            None => problems.push(
+                Problem::new(
+                    Reason::InvalidRouteKinds,
+                    format!("{} cannot attach to a {} listener", wanted.kind, spec.protocol),
+                )
+                .at(format_args!("allowedRoutes.kinds[{index}]")),
+            ),
         }
     }
     (kinds, Problem::join(&problems))

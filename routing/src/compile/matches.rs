@@ -22,7 +22,7 @@ pub fn compile(kind: Kind, spec: &api::Match) -> Result<Match, Problem> {
             path = grpc_path(grpc).map_err(|problem| problem.at("method"))?;
             specificity = grpc_specificity(grpc);
         }
-        _ => return Err(Problem::unsupported(format!("method: this form is not that of a {kind}"))),
+        _ => return Err(Problem::unsupported(format!("this form is not that of a {kind}")).at("method")),
     }
     let mut headers = values(&spec.headers, "headers", text::header_name, |value| TextMatch::Exact(value.into()))?;
     // Without a method, nothing else would keep it from taking the requests of an HTTPRoute on the same hostname.

@@ -22,7 +22,7 @@ pub fn compile(
         options.request_timeout = text::duration(timeouts.request.as_deref(), "timeouts.request")?;
         options.attempt_timeout = text::duration(timeouts.backend_request.as_deref(), "timeouts.backendRequest")?;
         if options.request_timeout.is_some() && options.attempt_timeout > options.request_timeout {
-            return Err(Problem::unsupported("timeouts.backendRequest: must not be longer than timeouts.request"));
+            return Err(Problem::unsupported("must not be longer than timeouts.request").at("timeouts.backendRequest"));
         }
     }
     options.retry = rule.retry.as_deref().map(retry).transpose().map_err(|problem| problem.at("retry"))?;
@@ -83,7 +83,7 @@ fn retry(spec: &api::Retry) -> Result<Retry, Problem> {
         known.ok_or_else(|| Problem::unsupported(format!("{code} is not an error status")))
     })?;
     let attempts = spec.attempts.map_or(Ok(DEFAULT_RETRIES), u32::try_from);
-    let attempts = attempts.map_err(|_| Problem::unsupported("attempts: out of range"))?.min(MOST_RETRIES);
+    let attempts = attempts.map_err(|_| Problem::unsupported("out of range").at("attempts"))?.min(MOST_RETRIES);
     Ok(Retry { codes, attempts, backoff: text::duration(spec.backoff.as_deref(), "backoff")?, max_backoff: None })
 }
 
@@ -93,16 +93,18 @@ fn session(route: &ObjectId, index: u16, rule: &api::Rule, spec: &api::SessionPe
         None => cookie_name(route, index, rule),
     };
     if spec.idle_timeout.is_some() {
-        return Err(Problem::unsupported("idleTimeout: not supported; use absoluteTimeout"));
+        return Err(Problem::unsupported("not supported; use absoluteTimeout").at("idleTimeout"));
     }
     let lifetime = text::duration(spec.absolute_timeout.as_deref(), "absoluteTimeout")?;
     match (spec.r#type.as_str(), spec.cookie_config.as_ref().map(|config| config.lifetime_type.as_str())) {
         ("Cookie", Some("Permanent")) if lifetime.is_none() => {
-            Err(Problem::unsupported("absoluteTimeout: a Permanent cookie needs one"))
+            Err(Problem::unsupported("a Permanent cookie needs one").at("absoluteTimeout"))
         }
         ("Cookie", None | Some("Session" | "Permanent")) => Ok(Session::Cookie { name, lifetime }),
         ("Cookie", Some(other)) => Err(text::unknown(other, "Session and Permanent").at("cookieConfig.lifetimeType")),
-        ("Header", _) if lifetime.is_some() => Err(Problem::unsupported("absoluteTimeout: supported only for cookies")),
+        ("Header", _) if lifetime.is_some() => {
+            Err(Problem::unsupported("supported only for cookies").at("absoluteTimeout"))
+        }
         ("Header", _) => Ok(Session::Header { name: name.to_ascii_lowercase() }),
         (other, _) => Err(text::unknown(other, "Cookie and Header").at("type")),
     }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use portico_crds::Reason;
+
 use super::gateway::{Claim, CompiledGateway};
 use crate::hostname;
 use crate::listeners::Port;
@@ -16,13 +18,17 @@ pub enum Overlap {
 
 impl Overlap {
     pub fn warning(self) -> Problem {
-        let (reason, cause) = match self {
-            Self::Hostnames => ("OverlappingHostnames", "hostname: overlaps that of another listener on this port"),
-            Self::Certificates => {
-                ("OverlappingCertificates", "tls.certificateRefs: share a name with another listener's on this port")
+        let (reason, field, cause) = match self {
+            Self::Hostnames => {
+                (Reason::OverlappingHostnames, "hostname", "overlaps that of another listener on this port")
             }
+            Self::Certificates => (
+                Reason::OverlappingCertificates,
+                "tls.certificateRefs",
+                "share a name with another listener's on this port",
+            ),
         };
-        Problem::new(reason, format!("{cause}; a request that comes over the other's connection gets 421"))
+        Problem::new(reason, format!("{cause}; a request that comes over the other's connection gets 421")).at(field)
     }
 }
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use portico_crds::Reason;
+
 use super::attachment::Attachment;
 use super::backend::{Backend, Backends, Traffic, Upstream};
 use super::filters::{Context, Pipeline};
@@ -78,7 +80,7 @@ pub fn compile(
     let mut problems = RouteProblems { unresolved: Problem::join(&backends.unresolved), ..Default::default() };
     match Problem::join(&invalid) {
         Some(problem) if invalid.len() < rules.len() => {
-            problems.partially_invalid = Some(Problem::unsupported(format!("Dropped Rule(s): {}", problem.message)));
+            problems.partially_invalid = Some(Problem::unsupported(format!("Dropped Rule(s): {}", problem.error)));
         }
         problem => problems.invalid = problem,
     }
@@ -175,10 +177,8 @@ fn branches(
     let mut common = Pipeline::default();
     common.extend(&spec.filters, &mut context)?;
     if common.redirect.is_some() && !spec.backend_refs.is_empty() {
-        return Err(Problem::new(
-            "IncompatibleFilters",
-            "filters: RequestRedirect cannot be combined with backendRefs",
-        ));
+        return Err(Problem::new(Reason::IncompatibleFilters, "RequestRedirect cannot be combined with backendRefs")
+            .at("filters"));
     }
 
     let mut shares = Vec::new();
@@ -239,7 +239,7 @@ fn pool(index: u16, shares: &[Share], policies: Option<&Effective>, backends: &m
 
 fn weight(reference: &api::BackendRef) -> Result<u32, Problem> {
     if reference.weight > WEIGHT_LIMIT {
-        return Err(Problem::unsupported(format!("weight: must not be above {WEIGHT_LIMIT}")));
+        return Err(Problem::unsupported(format!("must not be above {WEIGHT_LIMIT}")).at("weight"));
     }
     Ok(reference.weight)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use portico_crds::{GatewayParametersSpec, HostAccess, ProxyProtocol, ServiceType, TrafficPolicyScope};
+use portico_crds::{GatewayParametersSpec, HostAccess, ProxyProtocol, Reason, ServiceType, TrafficPolicyScope};
 
 use super::backend::{Backends, Upstream};
 use super::filters;
@@ -41,7 +41,7 @@ pub struct Obstacle {
 impl Obstacle {
     pub fn invalid_policy(policy: &ObjectId) -> Self {
         let message = format!("{policy} cannot be honoured, so traffic fails; its status has the cause");
-        Self { object: policy.clone(), problem: Problem::new("InvalidPolicy", message) }
+        Self { object: policy.clone(), problem: Problem::new(Reason::InvalidPolicy, message) }
     }
 }
 
@@ -72,7 +72,10 @@ impl Safeguards {
         };
         if let Some(object) = unmet {
             let message = format!("{object} requires a SecurityPolicy, and the rules that have none in force fail");
-            return Some(Obstacle { object: object.clone(), problem: Problem::new("SecurityPolicyRequired", message) });
+            return Some(Obstacle {
+                object: object.clone(),
+                problem: Problem::new(Reason::SecurityPolicyRequired, message),
+            });
         }
         if let Some(policy) = &self.invalid_client_policy
             && (effective.policies.authenticates() || effective.policies.ip_filter.is_some())
@@ -131,14 +134,14 @@ impl ListenerAuth {
         for (index, filter) in filters.iter().enumerate() {
             let field = format!("filters.requests[{index}]");
             let ("ExternalAuth", Some(spec)) = (filter.r#type.as_str(), &filter.external_auth) else {
-                return Err(Problem::unsupported(format!("{field}: only ExternalAuth is supported on a listener")));
+                return Err(Problem::unsupported("only ExternalAuth is supported on a listener").at(field));
             };
             let check = filters::external_auth(spec, backends, &format!("{field}.externalAuth.backendRef"));
             checks.push(check.map_err(|problem| problem.at(format_args!("{field}.externalAuth")))?);
         }
         if checks.len() > 1 {
-            let message = "filters.requests: a listener can have only one ExternalAuth filter";
-            return Err(Problem::new("InvalidListenerFilterOrder", message));
+            let message = "a listener can have only one ExternalAuth filter";
+            return Err(Problem::new(Reason::InvalidListenerFilterOrder, message).at("filters.requests"));
         }
         let clusters = backends.clusters.iter().map(|(id, upstream)| (id.clone(), Arc::new(upstream.clone())));
         Ok(checks.pop().flatten().map(|check| Self { check: Arc::new(check), clusters: clusters.collect() }))

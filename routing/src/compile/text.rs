@@ -146,7 +146,7 @@ pub fn encode_path(path: &str, keep: &[u8]) -> String {
 /// A Gateway API duration, such as `1h30m` or `250ms`. Zero means that there is no limit.
 pub fn duration(text: Option<&str>, field: &str) -> Result<Option<Duration>, Problem> {
     let Some(text) = text else { return Ok(None) };
-    let invalid = || Problem::unsupported(format!("{field}: {text:?} is not a duration such as 10s, 1m30s or 500ms"));
+    let invalid = || Problem::unsupported(format!("{text:?} is not a duration such as 10s, 1m30s or 500ms")).at(field);
     let (mut rest, mut total) = (text, Duration::ZERO);
     for _ in 0..4 {
         let digits = rest.bytes().take_while(u8::is_ascii_digit).count();

@@ -4,6 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use portico_crds::Reason;
+
 use super::Engine;
 use crate::api::{Age, Object};
 use crate::compile::backend::Backends;
@@ -48,10 +50,10 @@ impl CredentialBudgets {
         let namespace = id.key.namespace();
         self.0.get(namespace)?.refused.contains(id).then(|| {
             let message = format!(
-                "spec: older policies of namespace {namespace} use up its limit of {NAMESPACE_MIB} MiB of users and \
+                "older policies of namespace {namespace} use up its limit of {NAMESPACE_MIB} MiB of users and \
                  keys, in which a Secret counts once for each policy"
             );
-            Problem::new("LimitExceeded", message)
+            Problem::new(Reason::LimitExceeded, message).at("spec")
         })
     }
 }

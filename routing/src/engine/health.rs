@@ -1,5 +1,7 @@
 //! What only a running cluster knows about a Gateway.
 
+use portico_crds::Reason;
+
 use super::Engine;
 use crate::key::Key;
 use crate::status::Problem;
@@ -26,7 +28,7 @@ impl Health {
     /// The first rejection of a part that `concerns` picks.
     pub(super) fn rejection(&self, concerns: impl Fn(&str) -> bool) -> Option<Problem> {
         let Rejection { part, message } = self.rejections.iter().find(|rejection| concerns(&rejection.part))?;
-        Some(Problem::new("ProxyRejected", format!("a proxy rejected {part}: {message}")))
+        Some(Problem::new(Reason::ProxyRejected, format!("a proxy rejected {part}: {message}")))
     }
 }
 

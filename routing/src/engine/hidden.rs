@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use portico_crds::Reason;
+
 use super::RouteState;
 use super::gateway::GatewayState;
 use crate::api::{ParentReference, Route};
@@ -53,10 +55,10 @@ pub(super) fn find(
     let named = |all: BTreeSet<String>| Vec::from_iter(all.into_iter().take(NAMED)).join(", ");
     let problem = if !taken.is_empty() {
         let message = format!("another listener of Gateway {key} takes the requests for {}", named(taken));
-        Problem::new("HiddenByListener", message)
+        Problem::new(Reason::HiddenByListener, message)
     } else if !refused.is_empty() {
         let message = format!("listener {} is not accepted; the status of {parent} has the cause", named(refused));
-        Problem::new("ListenerNotAccepted", message)
+        Problem::new(Reason::ListenerNotAccepted, message)
     } else {
         return None;
     };

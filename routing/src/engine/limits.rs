@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem::take;
 use std::sync::Arc;
 
+use portico_crds::Reason;
+
 use super::{Engine, RouteState};
 use crate::compile::closed::{self, Detail};
 use crate::compile::policy::routes::Variant;
@@ -215,7 +217,7 @@ impl Budgets {
         let refusal = self.refusals.get(id);
         let shortage = refusal.and_then(|refusal| refusal.shortage.as_ref());
         if let Some(cause) = excess.or_else(|| shortage.map(|shortage| shortage.describe(id.key.namespace()))) {
-            close(route, &Problem::new("LimitExceeded", cause), refusal.is_some_and(|refusal| refusal.is_brief));
+            close(route, &Problem::new(Reason::LimitExceeded, cause), refusal.is_some_and(|refusal| refusal.is_brief));
         }
     }
 

@@ -32,12 +32,7 @@ impl Engine {
             Some(AncestorStatus {
                 ancestor_ref: ParentReference::to_gateway(&key),
                 controller_name: self.controller_of(self.store.get(&class))?.to_string(),
-                conditions: vec![Condition::unless(
-                    "Accepted",
-                    problem.as_ref(),
-                    "The patches are in force",
-                    generation,
-                )],
+                conditions: vec![Condition::accepted(problem.as_ref(), "The patches are in force", generation)],
             })
         };
         BTreeSet::from_iter(policy.gateways()).into_iter().filter_map(entry).collect()

@@ -3,8 +3,10 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::collections::{BTreeSet, HashMap};
 
+use portico_crds::{ConditionType, Reason};
+
 use super::Engine;
-use super::status::{ANCESTOR_LIMIT, RESOLVED};
+use super::status::ANCESTOR_LIMIT;
 use crate::api::{Object, ParentReference, Policy};
 use crate::compile::backend::Backends;
 use crate::compile::policy::precedence::{Cause, Outcome, Standing};
@@ -134,7 +136,9 @@ fn conditions(policy: &Compiled, outcomes: &[&Outcome], generation: i64) -> Vec<
     let (mut misses, mut losses, mut worst) = (Vec::new(), Vec::new(), None);
     for outcome in outcomes {
         match outcome {
-            Outcome::Misses(message) => misses.push(Problem::new("TargetNotFound", message).at("spec.targetRefs")),
+            Outcome::Misses(message) => {
+                misses.push(Problem::new(Reason::TargetNotFound, message).at("spec.targetRefs"))
+            }
             Outcome::Yields(cause, message) => {
                 worst = worst.or(Some(*cause));
                 losses.push(Problem::new(reason(*cause), message));
@@ -144,33 +148,35 @@ fn conditions(policy: &Compiled, outcomes: &[&Outcome], generation: i64) -> Vec<
     }
     let loss = Problem::join(losses.iter().take(NAMED_LOSSES));
     let futile = match worst.filter(|_| !outcomes.contains(&&Outcome::Decides)) {
-        Some(Cause::Locked | Cause::Older) => loss.clone().map(|loss| Problem { reason: "Conflicted", ..loss }),
+        Some(Cause::Locked | Cause::Older) => loss.clone().map(|loss| loss.with_reason(Reason::Conflicted)),
         Some(Cause::NotApplicable) => loss.clone(),
         Some(Cause::MoreSpecific) | None => None,
     };
     let refused = policy.invalid.clone().or_else(|| Problem::join(&misses)).or(futile);
     let mut conditions = vec![
-        Condition::unless("Accepted", refused.as_ref(), "The policy is attached", generation),
-        Condition::unless("ResolvedRefs", policy.unresolved.as_ref(), RESOLVED, generation),
+        Condition::accepted(refused.as_ref(), "The policy is attached", generation),
+        Condition::resolved_refs(policy.unresolved.as_ref(), generation),
     ];
     let partial = loss.filter(|_| refused.is_none());
-    conditions.extend(partial.map(|loss| Condition::reporting("Overridden", true, &loss, generation)));
-    conditions.extend(policy.ignored.as_ref().map(|it| Condition::reporting("PartiallyInvalid", true, it, generation)));
+    conditions.extend(partial.map(|loss| Condition::reporting(ConditionType::Overridden, true, &loss, generation)));
+    conditions.extend(
+        policy.ignored.as_ref().map(|it| Condition::reporting(ConditionType::PartiallyInvalid, true, it, generation)),
+    );
     if outcomes.contains(&&Outcome::SeesNoClients) {
-        let message = "spec.ipFilter: the Gateway's Service replaces each client's address with a Node's, so the filter \
+        let message = "the Gateway's Service replaces each client's address with a Node's, so the filter \
             admits everyone or nobody; set service.externalTrafficPolicy: Local or loadBalancer.proxyProtocol in its \
             GatewayParameters, or forwardedFor in a ClientPolicy";
-        let warning = Problem::new("ExternalTrafficPolicyCluster", message);
-        conditions.push(Condition::reporting("ClientAddressHidden", true, &warning, generation));
+        let warning = Problem::new(Reason::ExternalTrafficPolicyCluster, message).at("spec.ipFilter");
+        conditions.push(Condition::reporting(ConditionType::ClientAddressHidden, true, &warning, generation));
     }
     conditions
 }
 
-fn reason(cause: Cause) -> &'static str {
+fn reason(cause: Cause) -> Reason {
     match cause {
-        Cause::Locked => "LockedPolicy",
-        Cause::Older => "OlderPolicy",
-        Cause::NotApplicable => "NotApplicable",
-        Cause::MoreSpecific => "MoreSpecificPolicy",
+        Cause::Locked => Reason::LockedPolicy,
+        Cause::Older => Reason::OlderPolicy,
+        Cause::NotApplicable => Reason::NotApplicable,
+        Cause::MoreSpecific => Reason::MoreSpecificPolicy,
     }
 }

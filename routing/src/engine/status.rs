@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use portico_crds::{ConditionType, Reason};
+
 use super::gateway::GatewayState;
 use super::{Engine, Health, RouteState, hidden};
 use crate::api::{BackendTlsPolicy, GatewayClass, Object, ParentReference, Route};
@@ -17,7 +19,6 @@ use crate::status::{
 };
 use crate::store::Dependency;
 
-pub(super) const RESOLVED: &str = "All references are resolved";
 /// The API's limit on `status.ancestors`.
 pub(super) const ANCESTOR_LIMIT: usize = 16;
 /// How many listeners a summary names.
@@ -53,11 +54,9 @@ impl Engine {
                 }
             }
         });
-        let problem = cause.map(|cause| Problem::new("InvalidParameters", cause).at("spec.parametersRef"));
+        let problem = cause.map(|cause| Problem::new(Reason::InvalidParameters, cause).at("spec.parametersRef"));
         let generation = class.metadata.generation();
-        Status::Class {
-            conditions: vec![Condition::unless("Accepted", problem.as_ref(), "Portico serves it", generation)],
-        }
+        Status::Class { conditions: vec![Condition::accepted(problem.as_ref(), "Portico serves it", generation)] }
     }
 
     fn listeners_status(&self, id: &ObjectId) -> Option<ListenersStatus> {
@@ -89,28 +88,39 @@ impl Engine {
             let refused = outcome.refused.as_deref().or(problems.and_then(|problems| problems.invalid.as_ref()));
             let unresolved = problems.and_then(|problems| problems.unresolved.as_ref());
             let mut conditions = vec![
-                Condition::unless("Accepted", refused, "The route is attached", generation),
-                Condition::unless("ResolvedRefs", unresolved, RESOLVED, generation),
+                Condition::accepted(refused, "The route is attached", generation),
+                Condition::resolved_refs(unresolved, generation),
             ];
             let written = outcome.reference.and_then(|index| route.spec.parent_refs.get(index));
             let parent_ref = written.cloned().unwrap_or_else(|| ParentReference::to_gateway(&outcome.gateway));
             if refused.is_none() {
                 let partial = problems.and_then(|problems| problems.partially_invalid.as_ref());
-                conditions
-                    .extend(partial.map(|problem| Condition::reporting("PartiallyInvalid", true, problem, generation)));
+                conditions.extend(
+                    partial.map(|problem| {
+                        Condition::reporting(ConditionType::PartiallyInvalid, true, problem, generation)
+                    }),
+                );
                 let rejection = self.health_of(&outcome.gateway).rejection(|part| uses(state, part));
                 let mut failure = rejection.or_else(|| obstacle(state, &outcome.gateway));
                 let gateway = self.gateways.get_key_value(&outcome.gateway);
                 match gateway.and_then(|gateway| hidden::find(gateway, (route, state), &parent_ref)) {
                     Some(hidden) if hidden.is_whole => failure = failure.or(Some(hidden.problem)),
-                    Some(hidden) => {
-                        conditions.push(Condition::reporting("Shadowed", true, &hidden.problem, generation))
-                    }
+                    Some(hidden) => conditions.push(Condition::reporting(
+                        ConditionType::Shadowed,
+                        true,
+                        &hidden.problem,
+                        generation,
+                    )),
                     None => {}
                 }
-                conditions.extend(failure.map(|it| Condition::reporting("Programmed", false, &it, generation)));
                 conditions
-                    .extend(outcome.lost.as_ref().map(|it| Condition::reporting("Conflicted", true, it, generation)));
+                    .extend(failure.map(|it| Condition::reporting(ConditionType::Programmed, false, &it, generation)));
+                conditions.extend(
+                    outcome
+                        .lost
+                        .as_ref()
+                        .map(|it| Condition::reporting(ConditionType::Conflicted, true, it, generation)),
+                );
             }
             ParentStatus { parent_ref, controller_name: outcome.controller.to_string(), conditions }
         };
@@ -138,8 +148,8 @@ impl Engine {
             ancestor_ref: ParentReference::to_gateway(gateway),
             controller_name: controller.to_string(),
             conditions: vec![
-                Condition::unless("Accepted", refused.as_ref(), in_force, generation),
-                Condition::unless("ResolvedRefs", compiled.unresolved.as_ref(), RESOLVED, generation),
+                Condition::accepted(refused.as_ref(), in_force, generation),
+                Condition::resolved_refs(compiled.unresolved.as_ref(), generation),
             ],
         };
         ancestors.into_iter().take(ANCESTOR_LIMIT).map(entry).collect()
@@ -147,7 +157,7 @@ impl Engine {
 
     fn target_problems(&self, key: &Key, policy: &BackendTlsPolicy) -> Vec<Problem> {
         let problems = policy.targets().filter_map(|(backend, section)| {
-            let not_found = |cause: String| Some(Problem::new("TargetNotFound", cause).at("spec.targetRefs"));
+            let not_found = |cause: String| Some(Problem::new(Reason::TargetNotFound, cause).at("spec.targetRefs"));
             let Some(service) = self.store.service(&backend) else {
                 return not_found(format!("{backend} does not exist"));
             };
@@ -155,8 +165,8 @@ impl Engine {
                 return not_found(format!("{backend} has no port named {name:?}"));
             }
             let winner = backend_tls::winner(&self.store, &backend, section)?.metadata.key();
-            let message = format!("spec.targetRefs: BackendTLSPolicy {winner} takes precedence on {backend}");
-            (winner != *key).then(|| Problem::new("Conflicted", message))
+            let cause = format!("BackendTLSPolicy {winner} takes precedence on {backend}");
+            (winner != *key).then(|| Problem::new(Reason::Conflicted, cause).at("spec.targetRefs"))
         });
         problems.collect()
     }
@@ -187,13 +197,13 @@ fn listeners(member: &Member) -> impl Iterator<Item = (&Offer, &Verdict)> {
 }
 
 fn not_accepted(problem: &Problem) -> Problem {
-    Problem::new("Invalid", problem.message.clone())
+    problem.clone().with_reason(Reason::Invalid)
 }
 
 /// Names the listeners that have a problem, with each one's cause.
-fn summary(member: &Member, reason: &'static str, problem: impl Fn(&Verdict) -> Option<&Problem>) -> Option<Problem> {
+fn summary(member: &Member, reason: Reason, problem: impl Fn(&Verdict) -> Option<&Problem>) -> Option<Problem> {
     let named = |(offer, verdict): (&Offer, _)| {
-        problem(verdict).map(|problem| Problem::new(reason, format!("listener {:?}: {}", offer.name, problem.message)))
+        problem(verdict).map(|problem| Problem::new(reason, format!("listener {:?}: {}", offer.name, problem.error)))
     };
     Problem::join(&listeners(member).filter_map(named).take(NAMED_LISTENERS).collect::<Vec<_>>())
 }
@@ -207,27 +217,33 @@ fn gateway_conditions(
     has_sets: bool,
 ) -> Vec<Condition> {
     let generation = member.generation;
-    let refused = summary(member, "ListenersNotValid", |verdict| verdict.refused.as_ref());
+    let refused = summary(member, Reason::ListenersNotValid, |verdict| verdict.refused.as_ref());
     let serves = has_sets || member.verdicts.iter().any(|verdict| verdict.refused.is_none());
-    let no_listener = (!serves)
-        .then(|| refused.clone().unwrap_or_else(|| Problem::new("ListenersNotValid", "spec.listeners: empty")));
+    let no_listener = (!serves).then(|| {
+        refused.clone().unwrap_or_else(|| Problem::new(Reason::ListenersNotValid, "empty").at("spec.listeners"))
+    });
     let accepted = match (invalid.or(no_listener.as_ref()), &refused) {
-        (None, Some(partial)) => Condition::reporting("Accepted", true, partial, generation),
-        (problem, _) => Condition::unless("Accepted", problem, "The Gateway is accepted", generation),
+        (None, Some(partial)) => Condition::reporting(ConditionType::Accepted, true, partial, generation),
+        (problem, _) => Condition::accepted(problem, "The Gateway is accepted", generation),
     };
     let unprogrammed = no_listener.as_ref().map(not_accepted).or_else(|| health.rejection(|_| true)).or(waiting);
     let unresolved = gateway.compiled.bad_client_certificate.clone();
     let unresolved =
-        unresolved.or_else(|| summary(member, "ListenersNotResolved", |verdict| verdict.unresolved.as_ref()));
+        unresolved.or_else(|| summary(member, Reason::ListenersNotResolved, |verdict| verdict.unresolved.as_ref()));
     let mut conditions = vec![
         accepted,
-        Condition::unless("Programmed", unprogrammed.as_ref(), "It has an address and a ready proxy", generation),
-        Condition::unless("ResolvedRefs", unresolved.as_ref(), RESOLVED, generation),
+        Condition::programmed(unprogrammed.as_ref(), "It has an address and a ready proxy", generation),
+        Condition::resolved_refs(unresolved.as_ref(), generation),
     ];
     if gateway.compiled.insecure_frontend {
-        let warning =
-            Problem::new("ConfigurationChanged", "spec.tls.frontend: clients without a valid certificate are let in");
-        conditions.push(Condition::reporting("InsecureFrontendValidationMode", true, &warning, generation));
+        let warning = Problem::new(Reason::ConfigurationChanged, "clients without a valid certificate are let in")
+            .at("spec.tls.frontend");
+        conditions.push(Condition::reporting(
+            ConditionType::InsecureFrontendValidationMode,
+            true,
+            &warning,
+            generation,
+        ));
     }
     conditions
 }
@@ -236,32 +252,32 @@ fn set_refusal(set: &Member, gateway_invalid: Option<&Problem>) -> Option<Proble
     let gateway = &set.parent.gateway;
     if !set.parent.allowed {
         let message = format!("spec.allowedListeners of Gateway {gateway} does not allow this namespace");
-        return Some(Problem::new("NotAllowed", message));
+        return Some(Problem::new(Reason::NotAllowed, message));
     }
     if let Some(problem) = gateway_invalid {
         return Some(Problem::new(
-            "ParentNotAccepted",
-            format!("Gateway {gateway} is not accepted: {}", problem.message),
+            Reason::ParentNotAccepted,
+            format!("Gateway {gateway} is not accepted: {}", problem.error),
         ));
     }
     (!set.verdicts.iter().any(|verdict| verdict.usable)).then(|| {
-        summary(set, "ListenersNotValid", |verdict| verdict.refused.as_ref().or(verdict.unresolved.as_ref()))
-            .unwrap_or_else(|| Problem::new("ListenersNotValid", "spec.listeners: empty"))
+        summary(set, Reason::ListenersNotValid, |verdict| verdict.refused.as_ref().or(verdict.unresolved.as_ref()))
+            .unwrap_or_else(|| Problem::new(Reason::ListenersNotValid, "empty").at("spec.listeners"))
     })
 }
 
 fn pending(waiting: &Problem) -> Problem {
-    Problem::new("Pending", format!("the Gateway is not programmed: {}", waiting.message))
+    Problem::new(Reason::Pending, format!("the Gateway is not programmed: {}", waiting.error))
 }
 
 fn set_conditions(set: &Member, gateway_invalid: Option<&Problem>, waiting: Option<&Problem>) -> Vec<Condition> {
     let refusal = set_refusal(set, gateway_invalid);
-    let accepted = match (&refusal, summary(set, "ListenersNotValid", |verdict| verdict.refused.as_ref())) {
-        (None, Some(partial)) => Condition::reporting("Accepted", true, &partial, set.generation),
-        _ => Condition::unless("Accepted", refusal.as_ref(), "It is attached to the Gateway", set.generation),
+    let accepted = match (&refusal, summary(set, Reason::ListenersNotValid, |verdict| verdict.refused.as_ref())) {
+        (None, Some(partial)) => Condition::reporting(ConditionType::Accepted, true, &partial, set.generation),
+        _ => Condition::accepted(refusal.as_ref(), "It is attached to the Gateway", set.generation),
     };
     let unprogrammed = refusal.or_else(|| waiting.map(pending));
-    vec![accepted, Condition::unless("Programmed", unprogrammed.as_ref(), "Its listeners are served", set.generation)]
+    vec![accepted, Condition::programmed(unprogrammed.as_ref(), "Its listeners are served", set.generation)]
 }
 
 fn listener_status(
@@ -272,21 +288,26 @@ fn listener_status(
     waiting: Option<&Problem>,
     generation: i64,
 ) -> ListenerStatus {
-    let conflict = verdict.refused.as_ref().filter(|problem| problem.reason.ends_with("Conflict"));
+    let conflict = verdict.refused.as_ref().filter(|problem| problem.reason.is_listener_conflict());
     let unusable = verdict.refused.as_ref().or(verdict.unresolved.as_ref()).filter(|_| !verdict.usable);
     let unprogrammed = conflict.cloned().or_else(|| unusable.map(not_accepted)).or_else(|| {
         let rejection = health.rejection(|part| is_part_of(gateway, offer, part));
         rejection.or_else(|| waiting.map(pending))
     });
-    let no_conflict = Problem::new("NoConflicts", "No other listener conflicts with it");
+    let no_conflict = Problem::new(Reason::NoConflicts, "No other listener conflicts with it");
     let mut conditions = vec![
-        Condition::unless("Accepted", verdict.refused.as_ref(), "The listener is accepted", generation),
-        Condition::unless("Programmed", unprogrammed.as_ref(), "The listener is served", generation),
-        Condition::unless("ResolvedRefs", verdict.unresolved.as_ref(), RESOLVED, generation),
-        Condition::reporting("Conflicted", conflict.is_some(), conflict.unwrap_or(&no_conflict), generation),
+        Condition::accepted(verdict.refused.as_ref(), "The listener is accepted", generation),
+        Condition::programmed(unprogrammed.as_ref(), "The listener is served", generation),
+        Condition::resolved_refs(verdict.unresolved.as_ref(), generation),
+        Condition::reporting(
+            ConditionType::Conflicted,
+            conflict.is_some(),
+            conflict.unwrap_or(&no_conflict),
+            generation,
+        ),
     ];
     if let Some(warning) = verdict.overlap.map(Overlap::warning) {
-        conditions.push(Condition::reporting("OverlappingTLSConfig", true, &warning, generation));
+        conditions.push(Condition::reporting(ConditionType::OverlappingTLSConfig, true, &warning, generation));
     }
     ListenerStatus {
         name: offer.name.clone(),

@@ -12,7 +12,7 @@ use crate::hostname::{self, Hostname};
 use crate::key::{Key, ObjectId};
 use crate::listeners::{Port, Protocol};
 use crate::model::{Chain, ClusterId, Entry, Handler, Rule, Secret, Table, Target};
-use crate::trace::{BackendState, Listener, Outcome, Request, Rival, Trace, Winner};
+use crate::trace::{BackendState, Handling, Listener, Request, Rival, Trace, Winner};
 
 /// One listener of one Gateway.
 struct Place<'a> {
@@ -44,12 +44,12 @@ impl Engine {
             .find_map(|pattern| chains.iter().find(|it| it.server_name.as_deref().is_none_or(|own| own == pattern)))?;
 
         let place = Place { engine: self, gateway, state, port, claim, offer };
-        let (outcome, rivals) = match &chain.handler {
-            Handler::Refuse => (Outcome::Refused, Vec::new()),
+        let (handling, rivals) = match &chain.handler {
+            Handler::Refuse => (Handling::Refused, Vec::new()),
             Handler::Forward(cluster) => (place.forward(chain, cluster), Vec::new()),
             Handler::Http | Handler::Https(_) => match request.admitted(chain.policies.as_deref()) {
                 Ok(request) => place.route(&request),
-                Err(status) => (Outcome::Answered(status), Vec::new()),
+                Err(status) => (Handling::Answered(status), Vec::new()),
             },
         };
         let termination = claim.termination.as_ref();
@@ -67,7 +67,7 @@ impl Engine {
                 .and_then(|it| it.client_validation.as_ref())
                 .is_some_and(|it| it.required),
         };
-        Some(Trace { listener, outcome, rivals })
+        Some(Trace { listener, handling, rivals })
     }
 
     /// Each Service or ServiceImport, with the port, that a route sends to and that has no ready endpoint.
@@ -90,14 +90,14 @@ impl Place<'_> {
         tables::table(self.gateway, self.state, &self.engine.routes, self.port, &Hostname::from(pattern))
     }
 
-    fn route(&self, request: &Request) -> (Outcome, Vec<Rival>) {
+    fn route(&self, request: &Request) -> (Handling, Vec<Rival>) {
         let hostname = request.hostname();
         let exact = self.table(&hostname);
         let falls_through = exact.as_ref().is_none_or(|table| table.falls_through);
         let wildcard = hostname::covering(&hostname).skip(1).filter(|_| falls_through).find_map(|it| self.table(&it));
         let tables: Vec<Table> = exact.into_iter().chain(wildcard).collect();
         if tables.first().and_then(|table| table.tls_listener.as_ref()).is_some_and(|it| *it != self.claim.listener) {
-            return (Outcome::Answered(421), Vec::new());
+            return (Handling::Answered(421), Vec::new());
         }
 
         let (mut winner, mut rivals, mut seen) = (None::<&Entry>, Vec::new(), BTreeSet::new());
@@ -117,10 +117,10 @@ impl Place<'_> {
                 (None, None) => winner = Some(entry),
             }
         }
-        let Some(entry) = winner else { return (Outcome::Answered(404), rivals) };
+        let Some(entry) = winner else { return (Handling::Answered(404), rivals) };
         rivals
             .retain(|rival| (&rival.entry.rule.route, rival.entry.rule.index) != (&entry.rule.route, entry.rule.index));
-        (Outcome::Served(self.winner(entry)), rivals)
+        (Handling::Served(self.winner(entry)), rivals)
     }
 
     /// Why `loser` comes after `winner`, though both match.
@@ -182,13 +182,13 @@ impl Place<'_> {
         ledger.decide_for(self.claim.protocol, self.offer.policies.iter().chain(&own).collect())
     }
 
-    fn forward(&self, chain: &Chain, cluster: &ClusterId) -> Outcome {
+    fn forward(&self, chain: &Chain, cluster: &ClusterId) -> Handling {
         let untuned = if let ClusterId::Tuned(tuned) = cluster { &tuned.0 } else { cluster };
         let (ClusterId::Merged { route, .. } | ClusterId::Terminated { route }) = untuned else {
-            return Outcome::Refused;
+            return Handling::Refused;
         };
         let ip_filter = chain.policies.as_ref().and_then(|policies| policies.ip_filter.clone());
-        Outcome::Forwarded { route: route.clone(), backends: self.backends(cluster), ip_filter }
+        Handling::Forwarded { route: route.clone(), backends: self.backends(cluster), ip_filter }
     }
 
     fn backends(&self, cluster: &ClusterId) -> Vec<BackendState> {

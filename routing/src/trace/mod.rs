@@ -14,7 +14,7 @@ use crate::model::{Branch, Entry, IpFilter};
 
 pub struct Trace {
     pub listener: Listener,
-    pub outcome: Outcome,
+    pub handling: Handling,
     /// The other rules for the hostname, in order of precedence.
     pub rivals: Vec<Rival>,
 }
@@ -29,7 +29,7 @@ pub struct Listener {
     pub requires_client_certificate: bool,
 }
 
-pub enum Outcome {
+pub enum Handling {
     /// The listener closes the connection.
     Refused,
     /// The proxy answers by itself before any rule: 400, 404, 421, or 307 for a path that it unescapes.

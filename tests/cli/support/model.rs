@@ -1,7 +1,7 @@
 //! Routing's own answers, as `portico explain` gets them.
 
 use portico_routing::api::Object;
-use portico_routing::trace::{Outcome, Request};
+use portico_routing::trace::{Handling, Request};
 use portico_routing::{Engine, Key, Kind};
 
 use super::{GATEWAY, HTTP, Value, json, object};
@@ -29,6 +29,6 @@ pub fn traced(engine: &Engine, method: &str, host: &str, target: &str, headers: 
     let headers = headers.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
     let (authority, method, target) = (host.into(), method.into(), target.into());
     let request = Request { port: HTTP, server_name: None, authority, method, target, headers };
-    let Outcome::Served(winner) = engine.trace(&Key::new("default", GATEWAY), &request)?.outcome else { return None };
+    let Handling::Served(winner) = engine.trace(&Key::new("default", GATEWAY), &request)?.handling else { return None };
     Some(format!("{}/{}", winner.entry.rule.route.key.name(), winner.entry.rule.index))
 }

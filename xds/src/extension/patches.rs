@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use portico_crds::Reason;
 use portico_routing::api::EnvoyPatchPolicy;
 use portico_routing::status::Problem;
 use portico_routing::{Key, Rejection};
@@ -107,13 +108,13 @@ impl Patched {
         (self.results, self.outcomes) = Default::default();
         let mut met = Vec::new();
         for policy in &self.policies {
-            let outcome = patch(policy, &self.results, snapshot).map_err(|cause| Problem::new("Invalid", cause));
+            let outcome = patch(policy, &self.results, snapshot).map_err(|cause| Problem::new(Reason::Invalid, cause));
             let outcome = outcome.and_then(|results| {
                 let fingerprints: Vec<String> = results.values().map(|result| fingerprint(result)).collect();
                 let mut rejected = self.rejected_here.iter().chain(&self.rejected_elsewhere);
                 let Some(rejection) = rejected.find(|it| fingerprints.contains(&it.part)) else { return Ok(results) };
                 met.push(rejection.part.clone());
-                Err(Problem::new("ProxyRejected", &rejection.message))
+                Err(Problem::new(Reason::ProxyRejected, &rejection.message))
             });
             self.outcomes.insert(policy.metadata.key(), outcome.map(|results| self.results.extend(results)).err());
         }

@@ -2,7 +2,7 @@
 
 use portico_routing::api::Object;
 use portico_routing::model::Target;
-use portico_routing::trace::{Outcome, Request};
+use portico_routing::trace::{Handling, Request};
 use portico_routing::{GATEWAY_GROUP, Kind};
 use serde_json::{Value, json};
 
@@ -71,10 +71,10 @@ fn answers(world: &World) -> [u16; 3] {
             target: path.into(),
             headers: Vec::new(),
         };
-        match world.engine.trace(&gateway_key(), &request).unwrap().outcome {
-            Outcome::Served(winner) if winner.branches[0].0.target == Target::Failure => 500,
-            Outcome::Served(_) => 200,
-            Outcome::Answered(status) => status,
+        match world.engine.trace(&gateway_key(), &request).unwrap().handling {
+            Handling::Served(winner) if winner.branches[0].0.target == Target::Failure => 500,
+            Handling::Served(_) => 200,
+            Handling::Answered(status) => status,
             _ => panic!("{host}{path} is no request"),
         }
     })

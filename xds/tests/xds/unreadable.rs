@@ -1,7 +1,7 @@
 //! Routes that the API server took, and that do not fit Portico's types.
 
 use portico_routing::api::Object;
-use portico_routing::trace::{Outcome, Request};
+use portico_routing::trace::{Handling, Request};
 use portico_routing::{Key, Kind, ObjectId};
 use portico_xds::ResourceType;
 use serde_json::json;
@@ -60,7 +60,7 @@ fn an_invalid_tls_route_keeps_its_connections_from_a_broader_one() {
             target: "/".into(),
             headers: Vec::new(),
         };
-        matches!(world.engine.trace(&gateway_key(), &request).unwrap().outcome, Outcome::Refused)
+        matches!(world.engine.trace(&gateway_key(), &request).unwrap().handling, Handling::Refused)
     };
     assert_eq!([is_refused("db.test"), is_refused("www.test")], [true, false]);
 }

@@ -14,6 +14,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use portico_common::endpoints::TLS_DIR;
 use portico_common::endpoints::rate_limit;
+use portico_crds::Reason;
 use portico_routing::status::Problem;
 use portico_routing::{Engine, Key, ObjectId, Rejection};
 use portico_xds::extension::{Client, Extended, Patched};
@@ -153,7 +154,7 @@ impl Renderer {
         let Some(stages) = self.gateways.get_mut(gateway) else { return };
         let policies = self.inputs.patch_policies(engine, gateway);
         if !self.patches_enabled {
-            let disabled = Some(Problem::new("Disabled", PATCHES_DISABLED));
+            let disabled = Some(Problem::new(Reason::Disabled, PATCHES_DISABLED));
             engine
                 .set_patch_outcomes(gateway, policies.iter().map(|it| (it.metadata.key(), disabled.clone())).collect());
         } else if stages.patched.set_policies(policies) {
@@ -242,7 +243,7 @@ impl Renderer {
     /// What keeps the Gateway from being `Programmed`.
     pub fn problem(&self, gateway: &Key) -> Option<Problem> {
         let cause = self.gateways.get(gateway)?.extended.failure()?;
-        Some(Problem::new("ExtensionFailed", format!("the extension server failed: {cause}")))
+        Some(Problem::new(Reason::ExtensionFailed, format!("the extension server failed: {cause}")))
     }
 
     pub fn take_changed_problems(&mut self) -> BTreeSet<Key> {

@@ -136,7 +136,7 @@ async fn reconcile(context: Arc<Context>, report: Option<Report>, key: Key) -> a
         (None, _) => (Vec::new(), reach::pending(&context, &gateway), None),
     };
     let ready =
-        report.problem.map_or(ready, |problem| Condition::new(CONDITION, false, problem.reason, problem.message));
+        report.problem.map_or(ready, |problem| Condition::new(CONDITION, false, problem.reason, problem.message()));
     let ready = conditions::stamp(&stored.conditions, ready, gateway.generation());
     if addresses == stored.addresses && stored.conditions.contains(&ready) {
         return Ok(requeue);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use portico_crds::HostAccess;
+use portico_crds::{HostAccess, Reason};
 use portico_routing::api::Labels;
 use portico_routing::listeners::Port;
 use portico_routing::status::Problem;
@@ -56,11 +56,11 @@ pub(super) fn check_host_access(
     let own = [parameters.status_port, parameters.status_port + 1];
     if let Some(port) = ports.iter().find(|port| protocol(**port) == "TCP" && own.contains(&port.number)) {
         let message = format!("proxy.statusPort: a listener needs port {}", port.number);
-        return Err(Problem::new("InvalidParameters", message));
+        return Err(Problem::new(Reason::InvalidParameters, message));
     }
     match labels.and_then(|labels| labels.get(ENFORCE_LABEL)) {
         Some(level) if level != "privileged" && parameters.host_access != HostAccess::None => Err(Problem::new(
-            "HostAccessForbidden",
+            Reason::HostAccessForbidden,
             format!(
                 "Namespace {name} enforces the {level} Pod Security level, which forbids proxy.hostAccess {:?}; \
                      it needs the label {ENFORCE_LABEL}=privileged",
@@ -105,7 +105,7 @@ impl Proxy<'_> {
                 }
             }
             let message = format!("Gateway {} holds port {port} on the Nodes that this one needs", rival.key);
-            return Ok(Some(Problem::new("HostPortConflict", message)));
+            return Ok(Some(Problem::new(Reason::HostPortConflict, message)));
         }
         Ok(None)
     }

@@ -15,7 +15,7 @@ use std::time::Duration;
 pub(super) use host::holds_host_ports;
 use kube::ResourceExt;
 use portico_common::names;
-use portico_crds::HostAccess;
+use portico_crds::{HostAccess, Reason};
 use portico_routing::api::Labels;
 use portico_routing::listeners::{self, Port};
 use portico_routing::status::Problem;
@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use service::WantedService;
 pub use service_update::replacing_change;
 
-use super::address::{PENDING, Plan, Reports};
+use super::address::{Plan, Reports};
 use super::adoption::{Orphan, adopt};
 use super::objects::{GATEWAY, Gateway};
 use super::owned::{self, Live, Owned, Owner};
@@ -125,14 +125,16 @@ async fn reconcile(context: Arc<Context>, reports: Reports, key: Key) -> anyhow:
     let problem = match &outcome {
         Ok((problem, _)) => problem.clone(),
         Err(error) => match error.downcast_ref() {
-            Some(owned::Error::Collision { .. }) => Some(Problem::new("NameCollision", error.to_string())),
-            Some(owned::Error::Terminating { .. }) => Some(Problem::new(PENDING, error.to_string())),
+            Some(owned::Error::Collision { .. }) => Some(Problem::new(Reason::NameCollision, error.to_string())),
+            Some(owned::Error::Terminating { .. }) => {
+                Some(Problem::new(Reason::LoadBalancerPending, error.to_string()))
+            }
             Some(owned::Error::Api { error, .. }) if apply::is_namespace_terminating(error) => return Ok(None),
             Some(owned::Error::Api { error: cause, .. }) if apply::code(cause) == Some(422) => {
-                Some(Problem::new("InvalidParameters", error.to_string()))
+                Some(Problem::new(Reason::InvalidParameters, error.to_string()))
             }
             Some(owned::Error::Api { error: cause, .. }) if matches!(apply::code(cause), Some(400 | 403)) => {
-                Some(Problem::new("ProvisioningFailed", error.to_string()))
+                Some(Problem::new(Reason::ProvisioningFailed, error.to_string()))
             }
             // A passing fault says nothing about the Gateway.
             _ => return outcome.map(|_| None),
@@ -211,7 +213,7 @@ impl Proxy<'_> {
     /// The Gateway's settings and Service, or the mistake in it.
     fn plan(&self, ports: &BTreeSet<Port>) -> Result<(Resolved, WantedService), Problem> {
         let parameters = self.context.resolve_parameters(self.gateway);
-        let parameters = parameters.map_err(|cause| Problem::new("InvalidParameters", cause))?;
+        let parameters = parameters.map_err(|cause| Problem::new(Reason::InvalidParameters, cause))?;
         let namespace = self.context.namespaces.get(&Key::cluster(&self.key.namespace));
         let service = vet(self.gateway, &parameters, ports, namespace.as_ref().map(|it| &it.metadata.labels))?;
         Ok((parameters, service))
@@ -228,7 +230,7 @@ impl Proxy<'_> {
         let at_rest = certificates::CHECK_PERIOD;
         if ports.is_empty() {
             self.remove().await?;
-            return Ok((Some(Problem::new("ServiceNotFound", "No listener has a usable port")), at_rest));
+            return Ok((Some(Problem::new(Reason::ServiceNotFound, "No listener has a usable port")), at_rest));
         }
         let secret = secret_key(context, gateway);
         let certified = self.ensure_certificate(&secret, metadata(gateway)).await?;

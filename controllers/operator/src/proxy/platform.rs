@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use portico_crds::AwsLoadBalancerType::{Classic, ControllerNlb, Nlb};
-use portico_crds::{LoadBalancerScope, Platform, ProxyProtocol};
+use portico_crds::{LoadBalancerScope, Platform, ProxyProtocol, Reason};
 use portico_routing::api::Labels;
 use portico_routing::status::Problem;
 
@@ -57,11 +57,11 @@ impl Request {
 }
 
 fn invalid(message: &str) -> Problem {
-    Problem::new("InvalidParameters", message)
+    Problem::new(Reason::InvalidParameters, message)
 }
 
 fn unusable(cause: &str) -> Problem {
-    Problem::new("AddressNotUsable", format!("spec.addresses: {cause}"))
+    Problem::new(Reason::AddressNotUsable, format!("spec.addresses: {cause}"))
 }
 
 pub fn request(gateway: &Gateway, parameters: &Resolved) -> Result<Request, Problem> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use portico_common::names;
-use portico_crds::{IpFamily, LoadBalancerScope, ProxyProtocol, ServiceType};
+use portico_crds::{IpFamily, LoadBalancerScope, ProxyProtocol, Reason, ServiceType};
 use portico_routing::api::Labels;
 use portico_routing::listeners::{Port, Transport};
 use portico_routing::status::Problem;
@@ -32,7 +32,10 @@ pub fn wanted(gateway: &Gateway, parameters: &Resolved, ports: &BTreeSet<Port>) 
     let (service, type_) = (&parameters.service, parameters.service_type);
     let balanced = type_ == ServiceType::LoadBalancer;
     if !balanced && gateway.api.spec.addresses.iter().any(|address| !address.value.is_empty()) {
-        return Err(Problem::new("AddressNotUsable", "spec.addresses: a static address needs a LoadBalancer Service"));
+        return Err(Problem::new(
+            Reason::AddressNotUsable,
+            "spec.addresses: a static address needs a LoadBalancer Service",
+        ));
     }
     let request = if balanced { platform::request(gateway, parameters)? } else { platform::Request::default() };
 
@@ -98,7 +101,7 @@ fn annotations(gateway: &Gateway, parameters: &Resolved, mut all: Labels) -> Res
             None => platform::undone_by(key, parameters),
         };
         if let Some(setting) = contradicted {
-            return Err(Problem::new("InvalidParameters", format!("{place}: {key} would undo {setting}")));
+            return Err(Problem::new(Reason::InvalidParameters, format!("{place}: {key} would undo {setting}")));
         }
     }
     Ok(all)

@@ -1,7 +1,7 @@
 //! Bringing a live Service to what is wanted, without replacing its load balancer unasked.
 
 use portico_common::names;
-use portico_crds::Platform;
+use portico_crds::{Platform, Reason};
 use portico_routing::status::Problem;
 use portico_runtime::apply;
 use serde_json::{Value, json};
@@ -33,7 +33,7 @@ impl Proxy<'_> {
                         "Changing {change} replaces the load balancer and its address. Service {key} stays as it is \
                          until the Gateway is annotated with {APPROVAL_ANNOTATION}={token}"
                     );
-                    return Ok(Some(Problem::new("ReplacementPending", message)));
+                    return Ok(Some(Problem::new(Reason::ReplacementPending, message)));
                 }
                 services.prune(&key.namespace, owner.uid).await?;
                 return Err(Error::Terminating { kind: services.resource.kind.clone(), key: key.clone() });
@@ -49,7 +49,7 @@ impl Proxy<'_> {
             Err(Error::Api { error, .. })
                 if !wanted.expected.is_empty() && apply::describe(&error).contains("spec.ipFamil") =>
             {
-                Ok(Some(Problem::new("AddressNotUsable", format!("spec.addresses: {}", apply::describe(&error)))))
+                Ok(Some(Problem::new(Reason::AddressNotUsable, format!("spec.addresses: {}", apply::describe(&error)))))
             }
             written => written.map(|_| None),
         }

@@ -150,6 +150,6 @@ fn cluster_routability_gives_a_cluster_ip_whatever_the_class_exposes() {
     assert!(on_nodes.unwrap_err().contains("routability Cluster"));
     for addresses in [json!([{"routability": "example.com/vpc"}]), json!([{"routability": "Cluster"}, {}])] {
         let problem = portico_routing::listeners::unsupported_address(&with_addresses(addresses).api).unwrap();
-        assert!(problem.message.contains("routability"), "{problem:?}");
+        assert!(problem.message().contains("routability"), "{problem:?}");
     }
 }

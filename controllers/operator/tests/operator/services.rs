@@ -18,7 +18,7 @@ const IBM: &str = "service.kubernetes.io/ibm-load-balancer-cloud-provider";
 fn render(gateway: &Gateway, class: Value) -> Result<Value, String> {
     let parameters = resolve(gateway, &from_value(class).unwrap(), &Default::default(), &ClusterFacts::default())?;
     let wanted = service::wanted(gateway, &parameters, &BTreeSet::from([Protocol::Http.port(80)]));
-    wanted.map(|wanted| wanted.object).map_err(|problem| format!("{}: {}", problem.reason, problem.message))
+    wanted.map(|wanted| wanted.object).map_err(|problem| format!("{}: {}", problem.reason, problem.message()))
 }
 
 /// What the platform is asked for `loadBalancer` settings in YAML and these addresses, as sorted `key=value` words.

@@ -32,10 +32,10 @@ pub fn compile(spec: &spec::BackendSettings) -> Result<BackendSettings, Problem>
 fn load_balancing(spec: &spec::LoadBalancing) -> Result<BackendSettings, Problem> {
     let hashes = spec.algorithm == Some(BalancingAlgorithm::ConsistentHash);
     if hashes != spec.hash_on.is_some() {
-        return Err(Problem::unsupported("hashOn: must be set for ConsistentHash, and only for it"));
+        return Err(Problem::unsupported("must be set for ConsistentHash, and only for it").at("hashOn"));
     }
     if hashes && spec.prefer_same_zone {
-        return Err(Problem::unsupported("preferSameZone: cannot be combined with ConsistentHash"));
+        return Err(Problem::unsupported("cannot be combined with ConsistentHash").at("preferSameZone"));
     }
     Ok(BackendSettings {
         algorithm: spec.algorithm,
@@ -51,7 +51,7 @@ fn hash_key(spec: &spec::HashKey) -> Result<HashKey, Problem> {
         (HashKeyType::Cookie, Some(name)) => Ok(HashKey::Part(CredentialPlace::Cookie, text::token(name)?.into())),
         (HashKeyType::Query, Some(name)) => Ok(HashKey::Part(CredentialPlace::Query, text::token(name)?.into())),
         (HashKeyType::ClientAddress, None) => Ok(HashKey::ClientAddress),
-        _ => Err(Problem::unsupported("name: must be set for all types but ClientAddress")),
+        _ => Err(Problem::unsupported("must be set for all types but ClientAddress").at("name")),
     }
 }
 
@@ -66,7 +66,7 @@ fn circuit_breaker(spec: &spec::CircuitBreaker) -> Result<CircuitBreaker, Proble
 
 fn health_check(spec: &spec::HealthCheck) -> Result<HealthCheck, Problem> {
     if spec.path.is_some() && spec.protocol != ProbeProtocol::HTTP {
-        return Err(Problem::unsupported("path: only for protocol HTTP"));
+        return Err(Problem::unsupported("only for protocol HTTP").at("path"));
     }
     let path = optional(&spec.path, "path", |path| values::sized(path, 1024))?.unwrap_or_default();
     let check = HealthCheck {
@@ -79,10 +79,10 @@ fn health_check(spec: &spec::HealthCheck) -> Result<HealthCheck, Problem> {
         healthy_threshold: number(spec.healthy_threshold, 1..=100, "healthyThreshold")?.unwrap_or(1),
     };
     if check.timeout > LONGEST_PROBE {
-        return Err(Problem::unsupported(format!("timeout: must not be longer than {LONGEST_PROBE:?}")));
+        return Err(Problem::unsupported(format!("must not be longer than {LONGEST_PROBE:?}")).at("timeout"));
     }
     if check.interval < SHORTEST_INTERVAL {
-        return Err(Problem::unsupported(format!("interval: must not be shorter than {SHORTEST_INTERVAL:?}")));
+        return Err(Problem::unsupported(format!("must not be shorter than {SHORTEST_INTERVAL:?}")).at("interval"));
     }
     Ok(HealthCheck { interval: values::paced(check.interval), ..check })
 }

@@ -55,7 +55,7 @@ fn forwarded_for(spec: &spec::ForwardedFor) -> Result<ForwardedFor, Problem> {
 
 fn tls(spec: &spec::ClientTls) -> Result<TlsSettings, Problem> {
     if spec.max_version.is_some_and(|newest| newest < spec.min_version.unwrap_or(TlsVersion::V1_2)) {
-        return Err(Problem::unsupported("maxVersion: must not be below minVersion, which is 1.2 by default"));
+        return Err(Problem::unsupported("must not be below minVersion, which is 1.2 by default").at("maxVersion"));
     }
     let among = |names: &[String], known: &[&str], field| {
         let mut seen = HashSet::new();

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use portico_crds::Reason;
 use portico_crds::policy::{self as spec, DataKind, DataRef, FailureMode, TargetKind, TrafficPolicySpec};
 
 use super::references::{Data, References};
@@ -10,7 +11,6 @@ use crate::compile::backend::Traffic;
 use crate::model::{ExternalProcessing, Policies, ProcessedPart, Wasm};
 use crate::status::Problem;
 
-pub const DISABLED: &str = "Disabled";
 const TEXT_LIMIT: usize = 65_536;
 const MODULE_LIMIT: usize = 1 << 20;
 /// Envoy's limit.
@@ -28,11 +28,12 @@ pub fn used(spec: &TrafficPolicySpec) -> Option<&'static str> {
 
 pub fn compile(spec: &TrafficPolicySpec, references: &mut References<'_>, enabled: bool) -> Result<Policies, Problem> {
     if let Some(name) = used(spec).filter(|_| !enabled) {
-        return Err(Problem::new(DISABLED, format!("spec.{name}: the ControlPlane has not enabled extension")));
+        return Err(Problem::new(Reason::Disabled, "the ControlPlane has not enabled extension")
+            .at(format_args!("spec.{name}")));
     }
     let is_broad = |target: &spec::TargetRef| matches!(target.kind, TargetKind::Gateway | TargetKind::ListenerSet);
     if spec.wasm.is_some() && spec.target_refs.iter().any(is_broad) {
-        return Err(Problem::unsupported("spec.wasm: attaches only to routes, since each rule carries the module"));
+        return Err(Problem::unsupported("attaches only to routes, since each rule carries the module").at("spec.wasm"));
     }
     Ok(Policies {
         external_processing: feature(&spec.external_processing, "externalProcessing", |spec| {
@@ -50,7 +51,7 @@ fn external_processing(
 ) -> Result<ExternalProcessing, Problem> {
     let timeout = values::period(&spec.timeout, "timeout")?;
     if timeout > Some(LONGEST_TIMEOUT) {
-        return Err(Problem::unsupported("timeout: must not be longer than 1h"));
+        return Err(Problem::unsupported("must not be longer than 1h").at("timeout"));
     }
     let (cluster, authority) = references.service(&spec.backend_ref, Traffic::Grpc)?;
     Ok(ExternalProcessing {
@@ -66,7 +67,7 @@ fn external_processing(
 fn code(reference: &DataRef, references: &References<'_>) -> Result<Data, Problem> {
     match reference.kind {
         DataKind::ConfigMap => references.data(reference),
-        DataKind::Secret => Err(Problem::unsupported("kind: must be ConfigMap, since code is not kept secret")),
+        DataKind::Secret => Err(Problem::unsupported("must be ConfigMap, since code is not kept secret").at("kind")),
     }
 }
 

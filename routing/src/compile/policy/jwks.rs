@@ -5,22 +5,26 @@ use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
+use crate::field::FieldError;
+
 const SIZE_LIMIT: usize = 65_536;
 const RSA_BYTES: std::ops::RangeInclusive<usize> = 256..=1024;
 const HMAC_BYTES: usize = 32;
 
 /// The set with only the public fields of its signing keys. The cause of a refusal never quotes a key.
-pub fn usable(text: &str) -> Result<String, String> {
+pub fn usable(text: &str) -> Result<String, FieldError> {
     if text.len() > SIZE_LIMIT {
-        return Err(format!("the key set is longer than {SIZE_LIMIT} bytes"));
+        return Err(FieldError::new(format!("the key set is longer than {SIZE_LIMIT} bytes")));
     }
-    let set: Value = serde_json::from_str(text).map_err(|error| format!("the key set is not JSON: {error}"))?;
-    let listed = set["keys"].as_array().ok_or("the key set has no list named keys")?;
+    let set: Value =
+        serde_json::from_str(text).map_err(|error| FieldError::new(format!("the key set is not JSON: {error}")))?;
+    let listed = set["keys"].as_array().ok_or_else(|| FieldError::new("the key set has no list named keys"))?;
     let signing = listed.iter().enumerate().filter(|(_, key)| key["use"] != "enc");
-    let keys = signing.map(|(index, spec)| key(spec).map_err(|cause| format!("keys[{index}]: {cause}")));
+    let keys = signing
+        .map(|(index, spec)| key(spec).map_err(|cause| FieldError::new(cause).at(format_args!("keys[{index}]"))));
     let keys = keys.collect::<Result<Vec<_>, _>>()?;
     if keys.is_empty() {
-        return Err("the key set has no signing key".into());
+        return Err(FieldError::new("the key set has no signing key"));
     }
     Ok(json!({"keys": keys}).to_string())
 }

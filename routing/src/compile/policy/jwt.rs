@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use portico_crds::Reason;
 use portico_crds::policy as spec;
 
 use super::jwks;
@@ -15,7 +16,7 @@ pub fn compile(spec: &spec::Jwt, references: &mut References<'_>) -> Result<Jwt,
     let mut names = HashSet::new();
     let providers = list(&spec.providers, 1..=16, "providers", |spec| {
         if !names.insert(text::token(&spec.name).map_err(|problem| problem.at("name"))?) {
-            return Err(Problem::unsupported(format!("name: an earlier provider is also named {}", spec.name)));
+            return Err(Problem::unsupported(format!("an earlier provider is also named {}", spec.name)).at("name"));
         }
         provider(spec, references)
     })?;
@@ -44,9 +45,9 @@ fn filled(text: &str) -> Result<String, Problem> {
 fn keys(spec: &spec::Jwks, provider: &str, references: &mut References<'_>) -> Result<KeySet, Problem> {
     let inline = |keys: String| KeySet::Inline(Confidential(keys.into()));
     match (&spec.inline, &spec.value_ref, &spec.remote) {
-        (Some(text), None, None) => {
-            jwks::usable(text).map(inline).map_err(|cause| Problem::unsupported(cause).at("inline"))
-        }
+        (Some(text), None, None) => jwks::usable(text)
+            .map(inline)
+            .map_err(|error| Problem { reason: Reason::UnsupportedValue, error }.at("inline")),
         (None, Some(reference), None) => {
             let data = references.data(reference);
             let keys = data.and_then(|data| jwks::usable(data.text("jwks")?).map_err(|cause| data.unusable(cause)));
@@ -62,7 +63,7 @@ fn keys(spec: &spec::Jwks, provider: &str, references: &mut References<'_>) -> R
 
 fn rule(spec: &spec::JwtRule, providers: &HashSet<&str>) -> Result<JwtRule, Problem> {
     if let Some(name) = spec.provider.as_deref().filter(|name| !providers.contains(name)) {
-        return Err(Problem::unsupported(format!("provider: there is none named {name:?}")));
+        return Err(Problem::unsupported(format!("there is none named {name:?}")).at("provider"));
     }
     if spec.provider.is_none() && spec.methods.is_empty() && spec.scopes.is_empty() && spec.claims.is_empty() {
         return Err(Problem::unsupported("an empty rule would allow every request"));

@@ -17,6 +17,8 @@ mod values;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use portico_crds::Reason;
+
 use self::references::References;
 use super::backend::{Backends, Upstream};
 use super::text;
@@ -104,10 +106,10 @@ pub fn compile(
             (compiled.features, compiled.settings) = valid;
             (compiled.clusters, compiled.secrets) = references.finish();
         }
-        Err(problem) if problem.reason == extension::DISABLED => compiled.invalid = Some(problem),
+        Err(problem) if problem.reason == Reason::Disabled => compiled.invalid = Some(problem),
         Err(problem) => {
-            compiled.invalid = Some(Problem::new("Invalid", problem.message.clone()));
-            compiled.unresolved = Some(problem).filter(|problem| problem.reason != "UnsupportedValue");
+            compiled.invalid = Some(problem.clone().with_reason(Reason::Invalid));
+            compiled.unresolved = Some(problem).filter(|problem| problem.reason != Reason::UnsupportedValue);
         }
     }
     compiled
@@ -116,9 +118,10 @@ pub fn compile(
 fn check_targets(policy: &Compiled) -> Result<(), Problem> {
     values::count(&policy.targets, 1..=TARGET_LIMIT, "spec.targetRefs")?;
     match policy.targets.iter().position(|(target, _)| target.kind.is_route()) {
-        Some(index) if policy.id.kind == Kind::ClientPolicy => Err(Problem::unsupported(format!(
-            "spec.targetRefs[{index}]: a ClientPolicy attaches to a Gateway or ListenerSet, not to a route"
-        ))),
+        Some(index) if policy.id.kind == Kind::ClientPolicy => {
+            Err(Problem::unsupported("a ClientPolicy attaches to a Gateway or ListenerSet, not to a route")
+                .at(format_args!("spec.targetRefs[{index}]")))
+        }
         _ => Ok(()),
     }
 }
@@ -134,7 +137,7 @@ fn features(kind: Kind, settings: &Policies, disabled: &[String]) -> Result<Vec<
     let decided: Vec<_> = known.into_iter().filter(is_decided).collect();
     // An API server drops a misspelt field unless the client asks it to be strict.
     if decided.is_empty() && kind == Kind::SecurityPolicy {
-        return Err(Problem::unsupported("spec: sets no feature and disables none"));
+        return Err(Problem::unsupported("sets no feature and disables none").at("spec"));
     }
     Ok(decided)
 }

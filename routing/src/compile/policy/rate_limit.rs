@@ -37,15 +37,15 @@ fn key(spec: &spec::RateLimitKey) -> Result<RateLimitKey, Problem> {
         (RateLimitKeyType::Claim, Some(name)) => values::claim_path(name).map(RateLimitKey::Claim),
         (RateLimitKeyType::ClientAddress, None) => Ok(RateLimitKey::ClientAddress),
         (RateLimitKeyType::Route, None) => Ok(RateLimitKey::Route),
-        _ => Err(Problem::unsupported("name: must be set for Header and Claim, and only for them")),
+        _ => Err(Problem::unsupported("must be set for Header and Claim, and only for them").at("name")),
     }
 }
 
 fn header_name(name: &str) -> Result<String, Problem> {
     if name.eq_ignore_ascii_case("host") {
-        return Err(Problem::unsupported(
-            "name: a client can spell Host in many ways; use one route for each hostname",
-        ));
+        return Err(
+            Problem::unsupported("a client can spell Host in many ways; use one route for each hostname").at("name")
+        );
     }
     values::readable_header(name)
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use portico_crds::Reason;
 use portico_crds::policy::{self as spec, DataKind, DataRef, SecretRef, ServiceRef};
 
 use super::values::{self, Url};
@@ -12,8 +13,6 @@ use crate::model::{
     BackendTls, ClusterId, ClusterSettings, Confidential, Identity, RemoteEndpoint, Secret, SecretId, UpstreamProtocol,
 };
 use crate::status::Problem;
-
-const INVALID_REFERENCE: &str = "InvalidReference";
 
 pub struct References<'a> {
     backends: Backends<'a>,
@@ -41,7 +40,7 @@ impl Data {
     }
 
     pub fn unusable(&self, cause: impl std::fmt::Display) -> Problem {
-        Problem::new(INVALID_REFERENCE, format!("{} cannot be used: {cause}", self.id))
+        Problem::new(Reason::InvalidReference, format!("{} cannot be used: {cause}", self.id))
     }
 }
 
@@ -72,7 +71,8 @@ impl<'a> References<'a> {
     }
 
     fn read(&self, id: ObjectId) -> Result<Data, Problem> {
-        let entries = self.backends.reader.credential(&id, |credentials| &credentials.entries, INVALID_REFERENCE)?;
+        let entries =
+            self.backends.reader.credential(&id, |credentials| &credentials.entries, Reason::InvalidReference)?;
         Ok(Data { id, entries })
     }
 
@@ -82,7 +82,7 @@ impl<'a> References<'a> {
     }
 
     fn permitted(&self, kind: Kind, namespace: &Option<String>, name: &str) -> Result<ObjectId, Problem> {
-        self.backends.reader.resolve(self.policy(), target(kind, namespace, name), &[kind], INVALID_REFERENCE)
+        self.backends.reader.resolve(self.policy(), target(kind, namespace, name), &[kind], Reason::InvalidReference)
     }
 
     /// The Service's cluster and hostname.
@@ -101,12 +101,14 @@ impl<'a> References<'a> {
         let url = Url::parse(&spec.url).map_err(|problem| problem.at("url"))?;
         let cluster = match &spec.backend_ref {
             Some(_) if spec.ca_certificate_ref.is_some() => {
-                return Err(Problem::unsupported("caCertificateRef: with backendRef, use a BackendTLSPolicy instead"));
+                return Err(
+                    Problem::unsupported("with backendRef, use a BackendTLSPolicy instead").at("caCertificateRef")
+                );
             }
             Some(service) => self.service(service, Traffic::Http)?.0,
             // Verified TLS keeps a policy from making the proxies call whatever they can reach.
             None if !url.is_https || is_numeric(url.host) => {
-                return Err(Problem::unsupported("url: must be https with a DNS name, unless backendRef is set"));
+                return Err(Problem::unsupported("must be https with a DNS name, unless backendRef is set").at("url"));
             }
             None => self.remote_cluster(&url, &spec.ca_certificate_ref, purpose)?,
         };
@@ -116,7 +118,7 @@ impl<'a> References<'a> {
     fn remote_cluster(&mut self, url: &Url<'_>, trust: &Option<DataRef>, purpose: &str) -> Result<ClusterId, Problem> {
         let authorities = values::optional(trust, "caCertificateRef", |reference| {
             let id = self.permitted_data(reference)?;
-            self.backends.reader.credential(&id, |credentials| &credentials.ca_bundle, "InvalidCACertificateRef")
+            self.backends.reader.credential(&id, |credentials| &credentials.ca_bundle, Reason::InvalidCACertificateRef)
         })?;
         let identities = vec![Identity::Dns(url.host.to_owned())];
         let tls = BackendTls { server_name: url.host.to_owned(), authorities, identities };

@@ -131,7 +131,7 @@ fn oidc(spec: &spec::Oidc, references: &mut References<'_>) -> Result<Oidc, Prob
         return Err(Problem::unsupported("callbackPath and logoutPath must differ"));
     }
     if spec.client_id.is_empty() {
-        return Err(Problem::unsupported("clientID: must not be empty"));
+        return Err(Problem::unsupported("must not be empty").at("clientID"));
     }
     let mut scopes = values::list(&spec.scopes, 0..=32, "scopes", |scope| jwt::scope(scope))?;
     scopes.retain(|scope| scope != "openid");

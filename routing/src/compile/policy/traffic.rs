@@ -63,7 +63,7 @@ fn retry(spec: &spec::RetrySettings) -> Result<RetrySettings, Problem> {
     let backoff = values::period(&spec.backoff, "backoff")?.unwrap_or(DEFAULT_BACKOFF);
     let max_backoff = values::period(&spec.max_backoff, "maxBackoff")?;
     if max_backoff.is_some_and(|longest| longest < backoff) {
-        return Err(Problem::unsupported("maxBackoff: must not be shorter than backoff"));
+        return Err(Problem::unsupported("must not be shorter than backoff").at("maxBackoff"));
     }
     let retry = Retry {
         codes: list(&spec.codes, 0..=32, "codes", error_status)?,
@@ -119,7 +119,7 @@ fn error_page(spec: &spec::ErrorPage) -> Result<ErrorPage, Problem> {
 fn fault(spec: &spec::FaultInjection) -> Result<Fault, Problem> {
     let share = |percent: Option<f64>| match percent.unwrap_or(100.0) {
         percent @ 0.0..=100.0 => Ok((percent * 10_000.0).round() as u32),
-        other => Err(Problem::unsupported(format!("percent: {other} is not between 0 and 100"))),
+        other => Err(Problem::unsupported(format!("{other} is not between 0 and 100")).at("percent")),
     };
     let delay = optional(&spec.delay, "delay", |delay| {
         Ok((values::period(&Some(delay.duration.clone()), "duration")?.unwrap_or_default(), share(delay.percent)?))

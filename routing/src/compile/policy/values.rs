@@ -40,7 +40,7 @@ pub fn count<T>(items: &[T], length: RangeInclusive<usize>, field: &str) -> Resu
         return Ok(());
     }
     let (least, most) = length.into_inner();
-    Err(Problem::unsupported(format!("{field}: must have {least} to {most} entries, not {}", items.len())))
+    Err(Problem::unsupported(format!("must have {least} to {most} entries, not {}", items.len())).at(field))
 }
 
 pub fn between(value: i32, range: RangeInclusive<u32>) -> Result<u32, Problem> {
@@ -68,7 +68,7 @@ pub fn limit(value: &Option<String>, field: &str) -> Result<Option<Duration>, Pr
 /// A duration that must not be zero.
 pub fn period(value: &Option<String>, field: &str) -> Result<Option<Duration>, Problem> {
     match limit(value, field)? {
-        Some(Duration::ZERO) => Err(Problem::unsupported(format!("{field}: must not be zero"))),
+        Some(Duration::ZERO) => Err(Problem::unsupported("must not be zero").at(field)),
         duration => Ok(duration),
     }
 }
