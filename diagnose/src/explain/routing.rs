@@ -142,7 +142,7 @@ impl Inquiry<'_> {
         if let Some(auth) = rule.policies().and_then(|it| it.listener_auth.as_deref()) {
             facts.push(format!("the listener asks {} about each request", auth.authority));
         }
-        facts.extend(rule.policies().and_then(|it| it.ip_filter.as_deref()).map(words::ip_filter));
+        facts.extend(rule.policies().and_then(|it| it.security.ip_filter.as_deref()).map(words::ip_filter));
         let mut findings = match &winner.broken_policy {
             Some(policy) if policy.kind.is_attached_policy() => self.failures(policy),
             Some(_) => self.failures(&rule.route),

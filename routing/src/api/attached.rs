@@ -5,6 +5,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::Metadata;
 use crate::key::{Key, Kind, ObjectId};
+use crate::model::Feature;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -72,6 +73,16 @@ impl Policy {
                 TargetKind::TCPRoute => Kind::TcpRoute,
             };
             (ObjectId::new(kind, Key::new(&self.metadata.namespace, &target.name)), target.section_name.as_deref())
+        })
+    }
+
+    /// The features that the spec sets, whether or not they are valid.
+    pub fn features(&self) -> impl Iterator<Item = Feature> {
+        Feature::all().filter(|feature| match (*feature, &self.spec) {
+            (Feature::Security(feature), PolicySpec::Security(spec)) => feature.is_set_in(spec),
+            (Feature::Traffic(feature), PolicySpec::Traffic(spec)) => feature.is_set_in(spec),
+            (Feature::Client(feature), PolicySpec::Client(spec)) => feature.is_set_in(spec),
+            _ => false,
         })
     }
 

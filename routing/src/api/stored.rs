@@ -8,11 +8,10 @@ use serde_json::Value;
 
 use super::{GatewayParameters, Listener, Metadata, Object, Policy, PolicySpec, Route, Rule};
 use crate::key::Kind;
+use crate::model::Feature;
 
-/// Parts of a route's rule, and features of policies, that only tune how admitted requests are handled.
+/// Parts of a route's rule that only tune how admitted requests are handled.
 const HARMLESS_IN_RULES: [&str; 3] = ["sessionPersistence", "timeouts", "retry"];
-const HARMLESS_IN_POLICIES: [&str; 9] =
-    ["retry", "timeouts", "backend", "stickyCookie", "compression", "errorPages", "fault", "hsts", "http2"];
 /// A Gateway's certificate for backends, up to Gateway API v1.3.
 const HARMLESS_IN_GATEWAYS: [&str; 1] = ["backendTLS"];
 const ADMISSION_PARAMETERS: [&str; 2] = ["hostnames", "listenerSets"];
@@ -51,6 +50,13 @@ impl UnknownField {
 
     fn has_at(&self, depth: usize, names: &[&str]) -> bool {
         matches!(self.0.get(depth), Some(Step::Field(name)) if names.contains(&name.as_str()))
+    }
+
+    /// Whether it lies inside a feature of this kind of policy that tolerates unknown fields.
+    fn is_tolerated_in(&self, kind: Kind) -> bool {
+        let mut features = Feature::all().filter(|feature| feature.kind() == kind);
+        let outer = features.find(|feature| self.has_at(0, &[feature.name()]));
+        self.0.len() > 1 && outer.is_some_and(|feature| feature.declaration().tolerates_unknown_fields)
     }
 
     /// The item of the spec's `list` that it lies in.
@@ -105,7 +111,7 @@ impl Object {
             Self::GatewayParameters(parameters) if field.has_at(0, &ADMISSION_PARAMETERS) => {
                 parameters.unreadable = Some(field.cause());
             }
-            Self::Policy(policy) if field.has_at(0, &HARMLESS_IN_POLICIES) && field.0.len() > 1 => {
+            Self::Policy(policy) if field.is_tolerated_in(policy.kind) => {
                 policy.ignored = Some(field.cause());
             }
             Self::Policy(policy) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::route::{CompiledRoute, RouteProblems, failure};
 use super::text;
-use crate::model::{Match, PathMatch, PathSpecificity, Policies, Rule, RuleOptions};
+use crate::model::{Match, PathMatch, PathSpecificity, Policies, Rule, RuleOptions, TrafficFeatures};
 use crate::status::Problem;
 
 /// How much of the start of a path a widened match keeps.
@@ -40,7 +40,8 @@ fn ignores_case(rule: &Rule) -> bool {
 
 fn failing(rule: &Rule, matches: Box<[Match]>, ignores_case: bool) -> Arc<Rule> {
     let options = ignores_case.then(|| {
-        let policies = Policies { case_insensitive_paths: Some(Arc::new(true)), ..Policies::default() }.shared();
+        let traffic = TrafficFeatures { case_insensitive_paths: Some(Arc::new(true)), ..TrafficFeatures::default() };
+        let policies = Policies::from(traffic).shared();
         Box::new(RuleOptions { policies, ..RuleOptions::default() })
     });
     let (route, name) = (rule.route.clone(), rule.name.clone());

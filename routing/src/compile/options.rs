@@ -4,7 +4,7 @@ use super::policy::precedence::Effective;
 use super::text;
 use crate::api;
 use crate::key::ObjectId;
-use crate::model::{Policies, Retry, RuleOptions, Session};
+use crate::model::{Policies, Retry, RuleOptions, Session, TrafficFeature, TrafficFeatures};
 use crate::status::Problem;
 
 pub const DEFAULT_RETRIES: u32 = 2;
@@ -37,8 +37,9 @@ pub fn compile(
 
 /// A rule that fails must still match the requests that it would have served.
 pub fn of_failure(policies: Option<&Effective>) -> Option<Box<RuleOptions>> {
-    let Policies { case_insensitive_paths, error_pages, .. } = policies?.policies.clone();
-    let policies = Policies { case_insensitive_paths, error_pages, ..Policies::default() }.shared();
+    let TrafficFeatures { case_insensitive_paths, error_pages, .. } = policies?.policies.traffic.clone();
+    let kept = TrafficFeatures { case_insensitive_paths, error_pages, ..TrafficFeatures::default() };
+    let policies = Policies::from(kept).shared();
     boxed(RuleOptions { policies, ..RuleOptions::default() })
 }
 
@@ -50,20 +51,21 @@ fn boxed(options: RuleOptions) -> Option<Box<RuleOptions>> {
 fn govern(options: &mut RuleOptions, effective: &Effective, rule: &api::Rule, cookie_name: impl FnOnce() -> String) {
     let policies = &effective.policies;
     let decides = |feature, has_own: bool| !has_own || effective.is_locked(feature);
-    if decides("retry", options.retry.is_some()) {
-        options.retry = policies.retry.as_ref().map(|settings| settings.retry.clone());
-        let limits = [options.attempt_timeout, policies.retry.as_ref().and_then(|settings| settings.attempt_timeout)];
+    if decides(TrafficFeature::Retry, options.retry.is_some()) {
+        options.retry = policies.traffic.retry.as_ref().map(|settings| settings.retry.clone());
+        let limits =
+            [options.attempt_timeout, policies.traffic.retry.as_ref().and_then(|settings| settings.attempt_timeout)];
         let mut limits = limits.into_iter().flatten();
-        options.attempt_timeout = if effective.is_locked("retry") { limits.min() } else { limits.next() };
+        options.attempt_timeout = if effective.is_locked(TrafficFeature::Retry) { limits.min() } else { limits.next() };
     }
     let has_timeout = rule.timeouts.as_ref().is_some_and(|timeouts| timeouts.request.is_some());
-    let limit = policies.timeouts.as_ref().and_then(|timeouts| timeouts.request);
-    if let Some(limit) = limit.filter(|_| decides("timeouts", has_timeout)) {
+    let limit = policies.traffic.timeouts.as_ref().and_then(|timeouts| timeouts.request);
+    if let Some(limit) = limit.filter(|_| decides(TrafficFeature::Timeouts, has_timeout)) {
         options.request_timeout = Some(limit);
         options.attempt_timeout = options.attempt_timeout.map(|own| own.min(limit));
     }
-    if decides("stickyCookie", options.session.is_some()) {
-        options.session = policies.sticky_cookie.as_ref().map(|cookie| Session::Cookie {
+    if decides(TrafficFeature::StickyCookie, options.session.is_some()) {
+        options.session = policies.traffic.sticky_cookie.as_ref().map(|cookie| Session::Cookie {
             name: cookie.name.clone().unwrap_or_else(cookie_name),
             lifetime: cookie.lifetime,
         });

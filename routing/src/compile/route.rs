@@ -14,7 +14,7 @@ use crate::api::{self, Route};
 use crate::key::Kind;
 use crate::kind::RouteProtocol;
 use crate::listeners::Protocol;
-use crate::model::{Branch, ClusterId, Filters, PathMatch, Rule, Target, UpstreamProtocol};
+use crate::model::{Branch, ClusterId, Feature, Filters, PathMatch, Rule, Target, UpstreamProtocol};
 use crate::status::Problem;
 
 const WEIGHT_LIMIT: u32 = 1_000_000;
@@ -142,7 +142,7 @@ fn request_rule(
 fn is_protected(spec: &api::Rule, policies: Option<&Effective>) -> bool {
     let mut filters = spec.filters.iter().chain(spec.backend_refs.iter().flat_map(|backend| &backend.filters));
     let restricts = |effective: &Effective| {
-        let is_set = |feature: &(Kind, &str)| feature.0 == Kind::SecurityPolicy && effective.policies.has(*feature);
+        let is_set = |feature: &Feature| feature.kind() == Kind::SecurityPolicy && effective.policies.has(*feature);
         effective.broken.is_some()
             || effective.policies.listener_auth.is_some()
             || effective.deciders.keys().any(is_set)
@@ -199,7 +199,7 @@ fn branches(
     }
 
     let pool = sticky.then(|| pool(index, &shares, policies, backends)).flatten();
-    let direct = policies.and_then(|effective| effective.policies.direct_response.as_ref());
+    let direct = policies.and_then(|effective| effective.policies.traffic.direct_response.as_ref());
     let mut branches: Vec<Branch> = Vec::new();
     for Share { weight, backend, pipeline } in shares {
         let target = match (direct, pipeline.redirect, backend) {

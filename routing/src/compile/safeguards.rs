@@ -8,8 +8,8 @@ use super::backend::{Backends, Upstream};
 use super::filters;
 use super::policy::precedence::Effective;
 use crate::api::{self, Gateway, Metadata};
-use crate::key::{Kind, ObjectId};
-use crate::model::{AuthProtocol, ClusterId, CopiedHeaders, ExternalAuth};
+use crate::key::ObjectId;
+use crate::model::{AuthProtocol, ClusterId, CopiedHeaders, ExternalAuth, SecurityFeature};
 use crate::status::Problem;
 
 #[derive(Debug, Default, PartialEq)]
@@ -78,7 +78,7 @@ impl Safeguards {
             });
         }
         if let Some(policy) = &self.invalid_client_policy
-            && (effective.policies.authenticates() || effective.policies.ip_filter.is_some())
+            && (effective.policies.authenticates() || effective.policies.security.ip_filter.is_some())
         {
             return Some(Obstacle::invalid_policy(policy));
         }
@@ -96,19 +96,19 @@ impl Safeguards {
 /// An optional token keeps nobody out.
 fn asks_who(effective: &Effective) -> bool {
     let mut policies = effective.policies.clone();
-    policies.jwt.take_if(|jwt| jwt.optional && jwt.allow.is_empty());
+    policies.security.jwt.take_if(|jwt| jwt.optional && jwt.allow.is_empty());
     policies.authenticates()
 }
 
 /// A filter that a route only inherits is seldom the policy that its author meant.
 fn has_own_filter(effective: &Effective, route: &ObjectId) -> bool {
-    let decider = effective.deciders.get(&(Kind::SecurityPolicy, "ipFilter"));
-    effective.policies.ip_filter.is_some()
+    let decider = effective.decider(SecurityFeature::IpFilter);
+    effective.policies.security.ip_filter.is_some()
         && decider.is_some_and(|policy| policy.targets.iter().any(|(target, _)| target == route))
 }
 
 fn has_allow_list(effective: &Effective) -> bool {
-    effective.policies.ip_filter.as_ref().is_some_and(|filter| !filter.allow.is_empty())
+    effective.policies.security.ip_filter.as_ref().is_some_and(|filter| !filter.allow.is_empty())
 }
 
 /// Whether an object's annotation requires a SecurityPolicy for its listener or rule `section`. A value that names

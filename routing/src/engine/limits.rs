@@ -15,7 +15,7 @@ use crate::compile::route::CompiledRoute;
 use crate::compile::weight::{self, Weight};
 use crate::hostname::Hostname;
 use crate::key::{Key, ObjectId};
-use crate::model::ClusterId;
+use crate::model::{ClusterId, IpFilter};
 use crate::status::Problem;
 use crate::store::{Dependency, Reader};
 
@@ -74,7 +74,7 @@ impl Room {
         }
         bytes += weight::CLUSTER_BYTES * upstreams.len() as u64;
         for (attachment, variant) in route.variants().filter(|(attachment, _)| !attachment.protocol.is_http()) {
-            bytes += attachment.hostnames.len() as u64 * variant.ip_filter.as_deref().map_or(0, weight::of_ranges);
+            bytes += attachment.hostnames.len() as u64 * variant.ip_filter.as_deref().map_or(0, IpFilter::weight);
         }
         let clusters =
             upstreams.into_iter().map(|(id, upstream)| (id.clone(), weight::of_cluster(reader, id, upstream)));

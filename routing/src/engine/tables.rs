@@ -12,7 +12,7 @@ use crate::compile::policy::routes::Variant;
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, ObjectId};
 use crate::listeners::{Port, Protocol, Transport};
-use crate::model::{Chain, ClusterId, Entry, Handler, Match, Policies, Table};
+use crate::model::{Chain, ClusterId, Entry, Handler, Match, Table};
 
 type Routes = HashMap<ObjectId, RouteState>;
 
@@ -168,8 +168,9 @@ fn forward(pattern: &Hostname, claim: &Claim, route: &ObjectId, variant: Option<
     let cluster = variant.compiled.clusters.first().filter(|_| variant.broken.is_none());
     let handler = cluster.map_or(Handler::Refuse, |(cluster, _)| Handler::Forward(cluster.clone()));
     let mut chain = chain(pattern, claim, handler);
-    let client = chain.policies.take().map(Arc::unwrap_or_clone).unwrap_or_default();
-    chain.policies = Policies { ip_filter: variant.ip_filter.clone(), ..client }.shared();
+    let mut policies = chain.policies.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+    policies.security.ip_filter.clone_from(&variant.ip_filter);
+    chain.policies = policies.shared();
     chain
 }
 

@@ -155,7 +155,7 @@ impl Place<'_> {
         let effective = self.policies(&entry.rule);
         let mut features: Vec<_> = (effective.deciders.iter())
             .filter(|(feature, _)| effective.policies.has(**feature))
-            .map(|((_, name), policy)| (*name, policy.id.clone()))
+            .map(|(feature, policy)| (feature.name(), policy.id.clone()))
             .collect();
         features.sort_by(|one, other| (&one.1, one.0).cmp(&(&other.1, other.0)));
         let route = self.engine.routes.get(&entry.rule.route);
@@ -187,7 +187,7 @@ impl Place<'_> {
         let (ClusterId::Merged { route, .. } | ClusterId::Terminated { route }) = untuned else {
             return Handling::Refused;
         };
-        let ip_filter = chain.policies.as_ref().and_then(|policies| policies.ip_filter.clone());
+        let ip_filter = chain.policies.as_ref().and_then(|policies| policies.security.ip_filter.clone());
         Handling::Forwarded { route: route.clone(), backends: self.backends(cluster), ip_filter }
     }
 

@@ -2,7 +2,66 @@
 
 use std::time::Duration;
 
-use super::{AddressRange, EscapedSlashes, PathParameters, TlsVersion, UnderscoreHeaders};
+use portico_crds::policy::ClientPolicySpec;
+
+use super::feature::features;
+use super::{AddressRange, EscapedSlashes, PathParameters, ProxyProtocol, TlsVersion, UnderscoreHeaders};
+
+// These features weigh nothing on a route, since each listener holds them once.
+features! {
+    enum ClientFeature; struct ClientFeatures; spec ClientPolicySpec;
+
+    ProxyProtocol(proxy_protocol: ProxyProtocol) = "proxyProtocol" {
+        scope: Port, authenticates: false, if_invalid: FailClosedIfSecured, tolerates_unknown_fields: false,
+        in_spec: |spec| spec.proxy_protocol.is_some(),
+        weight: |_, _| 0,
+    }
+    ForwardedFor(forwarded_for: ForwardedFor) = "forwardedFor" {
+        scope: Listener, authenticates: false, if_invalid: FailClosedIfSecured, tolerates_unknown_fields: false,
+        in_spec: |spec| spec.forwarded_for.is_some(),
+        weight: |_, _| 0,
+    }
+    Tls(tls: TlsSettings) = "tls" {
+        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        in_spec: |spec| spec.tls.is_some(),
+        weight: |_, _| 0,
+    }
+    Hsts(hsts: String) = "hsts" {
+        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        in_spec: |spec| spec.hsts.is_some(),
+        weight: |_, _| 0,
+    }
+    Http2(http2: Http2Settings) = "http2" {
+        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        in_spec: |spec| spec.http2.is_some(),
+        weight: |_, _| 0,
+    }
+    Http3(http3: bool) = "http3" {
+        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        in_spec: |spec| spec.http3.is_some(),
+        weight: |_, _| 0,
+    }
+    MaxConnections(max_connections: u32) = "maxConnections" {
+        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        in_spec: |spec| spec.max_connections.is_some(),
+        weight: |_, _| 0,
+    }
+    Timeouts(timeouts: ClientTimeouts) = "timeouts" {
+        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        in_spec: |spec| spec.timeouts.is_some(),
+        weight: |_, _| 0,
+    }
+    Paths(paths: PathHandling) = "paths" {
+        scope: Listener, authenticates: false, if_invalid: FailClosedIfSecured, tolerates_unknown_fields: false,
+        in_spec: |spec| spec.paths.is_some(),
+        weight: |_, _| 0,
+    }
+    Headers(headers: HeaderHandling) = "headers" {
+        scope: Listener, authenticates: false, if_invalid: FailClosedIfSecured, tolerates_unknown_fields: false,
+        in_spec: |spec| spec.headers.is_some(),
+        weight: |_, _| 0,
+    }
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum ForwardedFor {

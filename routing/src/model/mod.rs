@@ -4,14 +4,17 @@
 //! The `Display` form of each identifier is the part's name towards proxies; those names are stable.
 
 mod client;
+mod feature;
 mod http;
 mod policies;
 mod port;
 mod security;
+pub(crate) mod size;
 mod traffic;
 mod upstream;
 
 pub use client::*;
+pub(crate) use feature::{IfInvalid, Scope};
 pub use http::*;
 pub use policies::*;
 pub use port::*;

@@ -7,97 +7,135 @@ pub use portico_crds::policy::{
     ProcessedPart, ProxyProtocol, RateLimitUnit, TlsVersion, UnderscoreHeaders,
 };
 
-use super::*;
+use super::feature::Declaration;
+use super::size::{self, FILTER_BYTES};
+use super::{
+    ClientFeature, ClientFeatures, ExternalAuth, SecurityFeature, SecurityFeatures, TrafficFeature, TrafficFeatures,
+};
 use crate::key::Kind;
 
-macro_rules! features {
-    ($($kind:ident { $($field:ident: $type:ty = $name:literal,)* })*) => {
-        /// The features in force in one place. Each comes whole from one policy.
-        #[derive(Clone, Debug, Default, PartialEq)]
-        pub struct Policies { $($(pub $field: Option<Arc<$type>>,)*)* }
-
-        impl Policies {
-            /// Each feature's path in the spec of its kind.
-            pub(crate) const FEATURES: &[(Kind, &str)] = &[$($((Kind::$kind, $name),)*)*];
-
-            pub(crate) fn has(&self, feature: (Kind, &str)) -> bool {
-                match feature {
-                    $($((Kind::$kind, $name) => self.$field.is_some(),)*)*
-                    _ => false,
-                }
-            }
-
-            pub(crate) fn copy(&mut self, feature: (Kind, &str), source: &Self) {
-                match feature {
-                    $($((Kind::$kind, $name) => self.$field.clone_from(&source.$field),)*)*
-                    _ => {}
-                }
-            }
-        }
-    };
+/// A part of a policy that is set, inherited, overridden and disabled as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Feature {
+    Security(SecurityFeature),
+    Traffic(TrafficFeature),
+    Client(ClientFeature),
 }
 
-features! {
-    SecurityPolicy {
-        ip_filter: IpFilter = "ipFilter",
-        basic_auth: BasicAuth = "basicAuth",
-        api_key: ApiKey = "apiKey",
-        oidc: Oidc = "oidc",
-        jwt: Jwt = "jwt",
-        external_auth: AuthServer = "externalAuth",
+impl From<SecurityFeature> for Feature {
+    fn from(feature: SecurityFeature) -> Self {
+        Self::Security(feature)
     }
-    Gateway {
-        listener_auth: ExternalAuth = "filters",
+}
+
+impl From<TrafficFeature> for Feature {
+    fn from(feature: TrafficFeature) -> Self {
+        Self::Traffic(feature)
     }
-    TrafficPolicy {
-        local_rate_limit: Vec<RateLimit> = "rateLimit.local",
-        global_rate_limit: GlobalRateLimit = "rateLimit.global",
-        retry: RetrySettings = "retry",
-        timeouts: RequestTimeouts = "timeouts",
-        backend: BackendSettings = "backend",
-        sticky_cookie: StickyCookie = "stickyCookie",
-        max_request_body_bytes: u64 = "maxRequestBodyBytes",
-        compression: Compression = "compression",
-        direct_response: Page = "directResponse",
-        error_pages: Vec<ErrorPage> = "errorPages",
-        fault: Fault = "fault",
-        case_insensitive_paths: bool = "caseInsensitivePaths",
-        external_processing: ExternalProcessing = "externalProcessing",
-        lua: String = "lua",
-        wasm: Wasm = "wasm",
+}
+
+impl From<ClientFeature> for Feature {
+    fn from(feature: ClientFeature) -> Self {
+        Self::Client(feature)
     }
-    ClientPolicy {
-        proxy_protocol: ProxyProtocol = "proxyProtocol",
-        forwarded_for: ForwardedFor = "forwardedFor",
-        tls: TlsSettings = "tls",
-        hsts: String = "hsts",
-        http2: Http2Settings = "http2",
-        http3: bool = "http3",
-        max_connections: u32 = "maxConnections",
-        client_timeouts: ClientTimeouts = "timeouts",
-        paths: PathHandling = "paths",
-        headers: HeaderHandling = "headers",
+}
+
+impl Feature {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let security = SecurityFeature::ALL.iter().copied().map(Self::Security);
+        let traffic = TrafficFeature::ALL.iter().copied().map(Self::Traffic);
+        let client = ClientFeature::ALL.iter().copied().map(Self::Client);
+        security.chain(traffic).chain(client)
     }
+
+    /// The kind of policy that has the feature.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Security(_) => Kind::SecurityPolicy,
+            Self::Traffic(_) => Kind::TrafficPolicy,
+            Self::Client(_) => Kind::ClientPolicy,
+        }
+    }
+
+    /// The feature's path in the spec, such as `rateLimit.local`.
+    pub fn name(self) -> &'static str {
+        self.declaration().name
+    }
+
+    pub(crate) fn declaration(self) -> Declaration {
+        match self {
+            Self::Security(feature) => feature.declaration(),
+            Self::Traffic(feature) => feature.declaration(),
+            Self::Client(feature) => feature.declaration(),
+        }
+    }
+}
+
+/// The features in force in one place. Each comes whole from one policy.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policies {
+    pub security: SecurityFeatures,
+    pub traffic: TrafficFeatures,
+    pub client: ClientFeatures,
+    /// The listener's own `ExternalAuth` filter, which no policy can replace.
+    pub listener_auth: Option<Arc<ExternalAuth>>,
 }
 
 impl Policies {
+    pub(crate) fn has(&self, feature: Feature) -> bool {
+        match feature {
+            Feature::Security(feature) => self.security.has(feature),
+            Feature::Traffic(feature) => self.traffic.has(feature),
+            Feature::Client(feature) => self.client.has(feature),
+        }
+    }
+
+    pub(crate) fn copy(&mut self, feature: Feature, source: &Self) {
+        match feature {
+            Feature::Security(feature) => self.security.copy(feature, &source.security),
+            Feature::Traffic(feature) => self.traffic.copy(feature, &source.traffic),
+            Feature::Client(feature) => self.client.copy(feature, &source.client),
+        }
+    }
+
+    /// The bytes that the features add to every match that they apply to.
+    pub(crate) fn weight(&self) -> u64 {
+        let Self { security, traffic, client, listener_auth } = self;
+        let listener_auth = listener_auth.as_deref().map_or(0, |auth| FILTER_BYTES + size::authorization(auth));
+        security.weight(self) + traffic.weight(self) + client.weight(self) + listener_auth
+    }
+
     pub fn authenticates(&self) -> bool {
-        self.basic_auth.is_some()
-            || self.api_key.is_some()
-            || self.oidc.is_some()
-            || self.jwt.is_some()
-            || self.external_auth.is_some()
+        Feature::all().any(|feature| self.has(feature) && feature.declaration().authenticates)
     }
 
     pub fn serves_http3(&self) -> bool {
-        self.http3.as_deref() == Some(&true)
+        self.client.http3.as_deref() == Some(&true)
     }
 
     pub fn ignores_path_case(&self) -> bool {
-        self.case_insensitive_paths.as_deref() == Some(&true)
+        self.traffic.case_insensitive_paths.as_deref() == Some(&true)
     }
 
     pub(crate) fn shared(self) -> Option<Arc<Self>> {
         (self != Self::default()).then(|| Arc::new(self))
+    }
+}
+
+impl From<SecurityFeatures> for Policies {
+    fn from(security: SecurityFeatures) -> Self {
+        Self { security, ..Self::default() }
+    }
+}
+
+impl From<TrafficFeatures> for Policies {
+    fn from(traffic: TrafficFeatures) -> Self {
+        Self { traffic, ..Self::default() }
+    }
+}
+
+impl From<ClientFeatures> for Policies {
+    fn from(client: ClientFeatures) -> Self {
+        Self { client, ..Self::default() }
     }
 }

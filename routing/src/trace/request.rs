@@ -28,7 +28,7 @@ impl Request {
     /// As a listener with these policies passes it on to its rules, or the status with which it answers instead.
     pub(crate) fn admitted(&self, policies: Option<&Policies>) -> Result<Self, u16> {
         let (paths, headers) =
-            (policies.and_then(|it| it.paths.as_deref()), policies.and_then(|it| it.headers.as_deref()));
+            (policies.and_then(|it| it.client.paths.as_deref()), policies.and_then(|it| it.client.headers.as_deref()));
         let (path, query) = self.target.split_at(self.target.find('?').unwrap_or(self.target.len()));
         if !path.is_ascii() || self.authority.contains([',', '@']) {
             return Err(400);

@@ -18,9 +18,7 @@ use portico_routing::listeners::{Port, Transport};
 use portico_routing::model::{Chain, ClusterId, Handler, ListenerId, Policies};
 use prost::{Message, Name};
 
-use super::policy::{
-    client_address, client_limits, client_tls, hsts, http3, ip_filter, path_parameters, request_handling,
-};
+use super::policy::{client, client_address, client_limits, client_tls, http3, ip_filter};
 use super::{buffers, http, proto, tls};
 use crate::{Options, ProxyHeader};
 
@@ -108,14 +106,7 @@ fn network_filters(port: Port, chain: &Chain, policies: &Policies) -> Vec<Filter
 fn manager(port: Port, tls_listener: Option<&ListenerId>, chain: &Chain, policies: &Policies) -> Filter {
     let validates_clients = chain.termination.as_ref().is_some_and(|tls| tls.client_validation.is_some());
     let mut manager = http::manager::build(port.number, tls_listener, validates_clients);
-    client_address::apply(&mut manager, policies);
-    client_limits::apply(&mut manager, policies);
-    request_handling::apply(&mut manager, policies);
-    path_parameters::apply(&mut manager, policies);
-    if tls_listener.is_some() {
-        hsts::apply(&mut manager, policies);
-        http3::advertise(&mut manager, port.number, policies);
-    }
+    client::apply(&mut manager, &policies.client, port.number, tls_listener.is_some());
     if port.transport == Transport::Udp {
         http3::speak(&mut manager);
     }

@@ -8,7 +8,8 @@ use super::feature;
 use super::values::{self, ANY, limit, list, number};
 use crate::compile::text;
 use crate::model::{
-    ClientTimeouts, ForwardedFor, HeaderHandling, Http2Settings, PathHandling, Policies, TlsSettings, TlsVersion,
+    ClientFeature, ClientFeatures, ClientTimeouts, ForwardedFor, HeaderHandling, Http2Settings, PathHandling,
+    TlsSettings, TlsVersion,
 };
 use crate::status::Problem;
 
@@ -17,30 +18,42 @@ const SMALLEST_WINDOW: u32 = 65_535;
 
 const CURVES: [&str; 5] = ["X25519MLKEM768", "X25519", "P-256", "P-384", "P-521"];
 
-pub fn compile(spec: &ClientPolicySpec) -> Result<Policies, Problem> {
-    Ok(Policies {
-        proxy_protocol: spec.proxy_protocol.map(Into::into),
-        forwarded_for: feature(&spec.forwarded_for, "forwardedFor", forwarded_for)?,
-        tls: feature(&spec.tls, "tls", tls)?,
-        hsts: feature(&spec.hsts, "hsts", hsts)?,
-        http2: feature(&spec.http2, "http2", http2)?,
-        http3: spec.http3.map(Into::into),
-        max_connections: feature(&spec.max_connections, "maxConnections", |most| values::between(*most, 1..=ANY))?,
-        client_timeouts: feature(&spec.timeouts, "timeouts", timeouts)?,
-        paths: feature(&spec.paths, "paths", |spec| {
+pub fn compile(spec: &ClientPolicySpec) -> Result<ClientFeatures, Problem> {
+    let ClientPolicySpec {
+        target_refs: _,
+        locked: _,
+        disable: _,
+        proxy_protocol,
+        forwarded_for,
+        tls,
+        hsts,
+        http2,
+        http3,
+        max_connections,
+        timeouts,
+        paths,
+        headers,
+    } = spec;
+    Ok(ClientFeatures {
+        proxy_protocol: proxy_protocol.map(Into::into),
+        forwarded_for: feature(forwarded_for, ClientFeature::ForwardedFor, self::forwarded_for)?,
+        tls: feature(tls, ClientFeature::Tls, self::tls)?,
+        hsts: feature(hsts, ClientFeature::Hsts, self::hsts)?,
+        http2: feature(http2, ClientFeature::Http2, self::http2)?,
+        http3: http3.map(Into::into),
+        max_connections: feature(max_connections, ClientFeature::MaxConnections, |most| {
+            values::between(*most, 1..=ANY)
+        })?,
+        timeouts: feature(timeouts, ClientFeature::Timeouts, self::timeouts)?,
+        paths: feature(paths, ClientFeature::Paths, |spec| {
             Ok(PathHandling {
                 merge_slashes: spec.merge_slashes,
                 escaped_slashes: spec.escaped_slashes,
                 parameters: spec.parameters,
             })
         })?,
-        headers: feature(&spec.headers, "headers", headers)?,
-        ..Policies::default()
+        headers: feature(headers, ClientFeature::Headers, self::headers)?,
     })
-}
-
-pub fn interprets_requests(spec: &ClientPolicySpec) -> bool {
-    spec.forwarded_for.is_some() || spec.proxy_protocol.is_some() || spec.paths.is_some() || spec.headers.is_some()
 }
 
 fn forwarded_for(spec: &spec::ForwardedFor) -> Result<ForwardedFor, Problem> {

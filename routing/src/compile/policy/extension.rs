@@ -6,9 +6,9 @@ use portico_crds::Reason;
 use portico_crds::policy::{self as spec, DataKind, DataRef, FailureMode, TargetKind, TrafficPolicySpec};
 
 use super::references::{Data, References};
-use super::{feature, values};
+use super::values;
 use crate::compile::backend::Traffic;
-use crate::model::{ExternalProcessing, Policies, ProcessedPart, Wasm};
+use crate::model::{ExternalProcessing, Feature, ProcessedPart, TrafficFeature, Wasm};
 use crate::status::Problem;
 
 const TEXT_LIMIT: usize = 65_536;
@@ -16,36 +16,20 @@ const MODULE_LIMIT: usize = 1 << 20;
 /// Envoy's limit.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// The first of these features that the policy sets.
-pub fn used(spec: &TrafficPolicySpec) -> Option<&'static str> {
-    let set = [
-        ("externalProcessing", spec.external_processing.is_some()),
-        ("lua", spec.lua.is_some()),
-        ("wasm", spec.wasm.is_some()),
-    ];
-    set.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
-}
-
-pub fn compile(spec: &TrafficPolicySpec, references: &mut References<'_>, enabled: bool) -> Result<Policies, Problem> {
-    if let Some(name) = used(spec).filter(|_| !enabled) {
-        return Err(Problem::new(Reason::Disabled, "the ControlPlane has not enabled extension")
-            .at(format_args!("spec.{name}")));
+pub fn check_allowed(spec: &TrafficPolicySpec, enabled: bool) -> Result<(), Problem> {
+    let features = [TrafficFeature::ExternalProcessing, TrafficFeature::Lua, TrafficFeature::Wasm];
+    if !enabled && let Some(feature) = features.into_iter().find(|feature| feature.is_set_in(spec)) {
+        let field = format!("spec.{}", Feature::from(feature).name());
+        return Err(Problem::new(Reason::Disabled, "the ControlPlane has not enabled extension").at(field));
     }
     let is_broad = |target: &spec::TargetRef| matches!(target.kind, TargetKind::Gateway | TargetKind::ListenerSet);
     if spec.wasm.is_some() && spec.target_refs.iter().any(is_broad) {
         return Err(Problem::unsupported("attaches only to routes, since each rule carries the module").at("spec.wasm"));
     }
-    Ok(Policies {
-        external_processing: feature(&spec.external_processing, "externalProcessing", |spec| {
-            external_processing(spec, references)
-        })?,
-        lua: feature(&spec.lua, "lua", |spec| lua(spec, references))?,
-        wasm: feature(&spec.wasm, "wasm", |spec| wasm(spec, references))?,
-        ..Policies::default()
-    })
+    Ok(())
 }
 
-fn external_processing(
+pub fn external_processing(
     spec: &spec::ExternalProcessing,
     references: &mut References<'_>,
 ) -> Result<ExternalProcessing, Problem> {
@@ -71,7 +55,7 @@ fn code(reference: &DataRef, references: &References<'_>) -> Result<Data, Proble
     }
 }
 
-fn lua(spec: &spec::LuaScript, references: &References<'_>) -> Result<String, Problem> {
+pub fn lua(spec: &spec::LuaScript, references: &References<'_>) -> Result<String, Problem> {
     match (&spec.inline, &spec.value_ref) {
         (Some(script), None) => values::sized(script, TEXT_LIMIT).map_err(|problem| problem.at("inline")),
         (None, Some(reference)) => code(reference, references)
@@ -81,7 +65,7 @@ fn lua(spec: &spec::LuaScript, references: &References<'_>) -> Result<String, Pr
     }
 }
 
-fn wasm(spec: &spec::WasmPlugin, references: &References<'_>) -> Result<Wasm, Problem> {
+pub fn wasm(spec: &spec::WasmPlugin, references: &References<'_>) -> Result<Wasm, Problem> {
     const ABI_EXPORT: &[u8] = b"proxy_abi_version_0_";
     let module = code(&spec.module_ref, references).and_then(|data| {
         let module = data.bytes("plugin.wasm")?;

@@ -10,6 +10,7 @@ use crate::compile::safeguards::Obstacle;
 use crate::hostname::Hostname;
 use crate::key::{Kind, ObjectId};
 use crate::listeners::{Port, Protocol};
+use crate::model::{ClientFeature, Feature, Scope};
 
 /// A listener that holds its hostname on a port, with its ClientPolicies.
 struct Tenant<'a> {
@@ -61,11 +62,12 @@ pub fn attach(attached: &Attached, members: &[ObjectId], compiled: &mut Compiled
 /// user decides it, so that a ListenerSet cannot change whom the Gateway's own listeners trust.
 fn govern(ledger: &mut Ledger<'_>, port: Port, tenants: &[Tenant<'_>], compiled: &mut CompiledGateway) {
     let Some(first) = tenants.first() else { return };
-    let is_shared = |name: &str| !first.protocol.is_tls() || name == "proxyProtocol";
+    let is_shared = |feature: Feature| !first.protocol.is_tls() || feature.declaration().scope == Scope::Port;
     let (owners, guests): (Vec<_>, Vec<_>) = tenants.iter().partition(|tenant| tenant.member == first.member);
     let shared = ledger.decide(owners.iter().flat_map(|tenant| &tenant.layers).collect(), is_shared);
     for layer in guests.iter().flat_map(|tenant| &tenant.layers).filter(|layer| layer.level > Level::Gateway) {
-        for name in layer.policy.features.iter().filter(|name| is_shared(name)) {
+        for feature in layer.policy.features.iter().filter(|feature| is_shared(**feature)) {
+            let name = feature.name();
             let message = format!("spec.{name}: holds for all of port {}, which is {}'s", port.number, first.member);
             ledger.note(&layer.policy, Outcome::Yields(Cause::NotApplicable, message));
         }
@@ -77,13 +79,13 @@ fn govern(ledger: &mut Ledger<'_>, port: Port, tenants: &[Tenant<'_>], compiled:
     let udp_is_taken = compiled.claims_on(Protocol::Udp.port(port.number)).next().is_some();
     for tenant in tenants {
         let Some(claim) = compiled.claims.get_mut(&(port, tenant.hostname.clone())) else { continue };
-        let mut own = ledger.decide(tenant.layers.iter().collect(), |name| !is_shared(name));
+        let mut own = ledger.decide(tenant.layers.iter().collect(), |feature| !is_shared(feature));
         check_http3(ledger, &mut own, claim, udp_is_taken);
-        for feature in shared.deciders.keys().filter(|(_, name)| *name != "http3") {
+        for feature in shared.deciders.keys().filter(|feature| **feature != Feature::Client(ClientFeature::Http3)) {
             own.policies.copy(*feature, &shared.policies);
         }
-        let tells_address = own.policies.proxy_protocol.is_some()
-            || (own.policies.forwarded_for.is_some() && tenant.protocol.is_http());
+        let tells_address = own.policies.client.proxy_protocol.is_some()
+            || (own.policies.client.forwarded_for.is_some() && tenant.protocol.is_http());
         claim.policies = own.policies.shared();
 
         let parent = compiled.members.get_mut(tenant.member).and_then(|member| Arc::get_mut(&mut member.parent));
@@ -102,7 +104,7 @@ fn invalid_policies<'a>(tenant: &'a Tenant<'_>) -> impl Iterator<Item = &'a Comp
 }
 
 fn check_http3(ledger: &mut Ledger<'_>, effective: &mut Effective, claim: &Claim, udp_is_taken: bool) {
-    let Some(policy) = effective.deciders.get(&(Kind::ClientPolicy, "http3")) else { return };
+    let Some(policy) = effective.decider(ClientFeature::Http3) else { return };
     let obstacle = match claim.termination.as_ref().filter(|_| claim.protocol == Protocol::Https) {
         Some(_) if !effective.policies.serves_http3() => None,
         Some(tls) if tls.client_validation.is_some() => Some("validates client certificates"),
@@ -114,5 +116,5 @@ fn check_http3(ledger: &mut Ledger<'_>, effective: &mut Effective, claim: &Claim
         let message = format!("spec.http3: listener {} {obstacle}", claim.listener);
         ledger.note(policy, Outcome::Yields(Cause::NotApplicable, message));
     }
-    effective.policies.http3 = None;
+    effective.policies.client.http3 = None;
 }

@@ -25,7 +25,7 @@ use super::text;
 use crate::api::{Age, Policy, PolicySpec};
 use crate::index::Index;
 use crate::key::{Kind, ObjectId};
-use crate::model::{ClusterId, Policies, Secret, SecretId};
+use crate::model::{ClusterId, Feature, IfInvalid, Policies, Secret, SecretId};
 use crate::status::Problem;
 
 const TARGET_LIMIT: usize = 16;
@@ -38,7 +38,7 @@ pub struct Compiled {
     /// Each with the listener or rule that it is narrowed to.
     pub targets: Vec<(ObjectId, Option<String>)>,
     /// Those that it sets or disables. An invalid policy has none.
-    pub features: Vec<&'static str>,
+    pub features: Vec<Feature>,
     pub settings: Policies,
     pub clusters: Vec<(ClusterId, Arc<Upstream>)>,
     pub secrets: Vec<(SecretId, Secret)>,
@@ -69,12 +69,16 @@ pub fn compile(
 ) -> Compiled {
     let id = backends.route.clone();
     let mut references = References::new(backends);
-    let (locked, disabled, is_vital) = match &policy.spec {
-        PolicySpec::Security(spec) => (spec.locked, &*spec.disable, true),
-        PolicySpec::Traffic(spec) => (spec.locked, &*spec.disable, extension::used(spec).is_some()),
-        PolicySpec::Client(spec) => (spec.locked, &*spec.disable, false),
-        PolicySpec::Unreadable { .. } => (false, &[][..], true),
+    let (locked, disabled) = match &policy.spec {
+        PolicySpec::Security(spec) => (spec.locked, &*spec.disable),
+        PolicySpec::Traffic(spec) => (spec.locked, &*spec.disable),
+        PolicySpec::Client(spec) => (spec.locked, &*spec.disable),
+        PolicySpec::Unreadable { .. } => (false, &[][..]),
     };
+    let declares = |if_invalid| policy.features().any(|feature| feature.declaration().if_invalid == if_invalid);
+    // A SecurityPolicy that sets nothing may have lost a misspelt restriction, and an unreadable policy may hold one.
+    let is_vital = matches!(policy.spec, PolicySpec::Security(_) | PolicySpec::Unreadable { .. })
+        || declares(IfInvalid::FailClosed);
     let mut compiled = Compiled {
         age: policy.metadata.age(),
         locked,
@@ -86,7 +90,7 @@ pub fn compile(
         invalid: None,
         unresolved: None,
         is_vital,
-        interprets_requests: matches!(&policy.spec, PolicySpec::Client(spec) if client::interprets_requests(spec)),
+        interprets_requests: declares(IfInvalid::FailClosedIfSecured),
         ignored: policy.ignored.as_ref().map(Problem::unsupported),
         id,
     };
@@ -96,15 +100,15 @@ pub fn compile(
         return Compiled { invalid: no_room, ..compiled };
     }
     let outcome = check_targets(&compiled).and_then(|()| match &policy.spec {
-        PolicySpec::Security(spec) => security::compile(spec, &mut references),
-        PolicySpec::Traffic(spec) => traffic::compile(spec, &mut references, extensions_enabled),
-        PolicySpec::Client(spec) => client::compile(spec),
+        PolicySpec::Security(spec) => security::compile(spec, &mut references).map(Policies::from),
+        PolicySpec::Traffic(spec) => traffic::compile(spec, &mut references, extensions_enabled).map(Policies::from),
+        PolicySpec::Client(spec) => client::compile(spec).map(Policies::from),
         PolicySpec::Unreadable { cause, .. } => Err(Problem::unsupported(cause).at("spec")),
     });
     match outcome.and_then(|settings| Ok((features(policy.kind, &settings, disabled)?, settings))) {
-        Ok(valid) => {
-            (compiled.features, compiled.settings) = valid;
-            (compiled.clusters, compiled.secrets) = references.finish();
+        Ok((features, settings)) => {
+            let (clusters, secrets) = references.finish();
+            compiled = Compiled { features, settings, clusters, secrets, ..compiled };
         }
         Err(problem) if problem.reason == Reason::Disabled => compiled.invalid = Some(problem),
         Err(problem) => {
@@ -126,15 +130,15 @@ fn check_targets(policy: &Compiled) -> Result<(), Problem> {
     }
 }
 
-fn features(kind: Kind, settings: &Policies, disabled: &[String]) -> Result<Vec<&'static str>, Problem> {
-    let known: Vec<_> = Policies::FEATURES.iter().filter(|(owner, _)| *owner == kind).map(|(_, name)| *name).collect();
-    text::each(disabled, "spec.disable", |name| match known.contains(&name.as_str()) {
-        false => Err(text::unknown(name, &known.join(", "))),
-        true if settings.has((kind, name.as_str())) => Err(Problem::unsupported(format!("{name} is also set"))),
-        true => Ok(()),
+/// The features that a policy sets or disables.
+fn features(kind: Kind, settings: &Policies, disabled: &[String]) -> Result<Vec<Feature>, Problem> {
+    let known = || Feature::all().filter(move |feature| feature.kind() == kind);
+    let disabled = text::each(disabled, "spec.disable", |name| match known().find(|feature| feature.name() == name) {
+        None => Err(text::unknown(name, &known().map(Feature::name).collect::<Vec<_>>().join(", "))),
+        Some(feature) if settings.has(feature) => Err(Problem::unsupported(format!("{name} is also set"))),
+        Some(feature) => Ok(feature),
     })?;
-    let is_decided = |name: &&str| settings.has((kind, *name)) || disabled.iter().any(|other| other == name);
-    let decided: Vec<_> = known.into_iter().filter(is_decided).collect();
+    let decided: Vec<_> = known().filter(|feature| settings.has(*feature) || disabled.contains(feature)).collect();
     // An API server drops a misspelt field unless the client asks it to be strict.
     if decided.is_empty() && kind == Kind::SecurityPolicy {
         return Err(Problem::unsupported("sets no feature and disables none").at("spec"));
@@ -145,10 +149,10 @@ fn features(kind: Kind, settings: &Policies, disabled: &[String]) -> Result<Vec<
 /// Compiles a feature that is set, and names it in a problem.
 fn feature<S, T>(
     spec: &Option<S>,
-    name: &str,
+    feature: impl Into<Feature>,
     compile: impl FnOnce(&S) -> Result<T, Problem>,
 ) -> Result<Option<Arc<T>>, Problem> {
-    Ok(values::optional(spec, &format!("spec.{name}"), compile)?.map(Arc::new))
+    Ok(values::optional(spec, &format!("spec.{}", feature.into().name()), compile)?.map(Arc::new))
 }
 
 /// All compiled policies, by their own identity and by target.

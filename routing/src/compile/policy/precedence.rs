@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Attached, Compiled};
-use crate::key::{Key, Kind, ObjectId};
+use crate::key::{Key, ObjectId};
 use crate::listeners::Protocol;
-use crate::model::{BackendSettings, Policies};
+use crate::model::{BackendSettings, Feature, Policies, SecurityFeature, TrafficFeature};
 
 /// From the broadest to the most specific.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,19 +72,24 @@ pub struct Ledger<'a> {
 #[derive(Default)]
 pub struct Effective {
     pub policies: Policies,
-    pub deciders: HashMap<(Kind, &'static str), Arc<Compiled>>,
+    pub deciders: HashMap<Feature, Arc<Compiled>>,
     /// A policy that cannot be honoured here and must not be skipped.
     pub broken: Option<ObjectId>,
 }
 
 impl Effective {
-    /// With the policy that they come from.
-    pub fn backend_settings(&self) -> Option<(&Key, &Arc<BackendSettings>)> {
-        Some((&self.deciders.get(&(Kind::TrafficPolicy, "backend"))?.id.key, self.policies.backend.as_ref()?))
+    /// The policy that sets or disables the feature here.
+    pub fn decider(&self, feature: impl Into<Feature>) -> Option<&Compiled> {
+        self.deciders.get(&feature.into()).map(Arc::as_ref)
     }
 
-    pub fn is_locked(&self, traffic_feature: &'static str) -> bool {
-        self.deciders.get(&(Kind::TrafficPolicy, traffic_feature)).is_some_and(|policy| policy.locked)
+    /// With the policy that they come from.
+    pub fn backend_settings(&self) -> Option<(&Key, &Arc<BackendSettings>)> {
+        Some((&self.decider(TrafficFeature::Backend)?.id.key, self.policies.traffic.backend.as_ref()?))
+    }
+
+    pub fn is_locked(&self, feature: TrafficFeature) -> bool {
+        self.decider(feature).is_some_and(|policy| policy.locked)
     }
 }
 
@@ -94,8 +99,8 @@ impl Ledger<'_> {
     }
 
     pub fn note_hidden_clients(&mut self, effective: &Effective) {
-        if let Some(policy) = effective.deciders.get(&(Kind::SecurityPolicy, "ipFilter"))
-            && effective.policies.ip_filter.is_some()
+        if let Some(policy) = effective.decider(SecurityFeature::IpFilter)
+            && effective.policies.security.ip_filter.is_some()
         {
             self.note(policy, Outcome::SeesNoClients);
         }
@@ -114,19 +119,18 @@ impl Ledger<'_> {
 
     /// Decides the `wanted` features. Locked policies come first, from the broadest on; then the others, from the most
     /// specific on; and among equals the oldest.
-    pub fn decide(&mut self, mut layers: Vec<&Layer>, wanted: impl Fn(&str) -> bool) -> Effective {
+    pub fn decide(&mut self, mut layers: Vec<&Layer>, wanted: impl Fn(Feature) -> bool) -> Effective {
         layers.sort_by_key(|Layer { policy, level }| {
             let rank = if policy.locked { *level as u8 } else { u8::MAX - *level as u8 };
             (rank, policy.age.clone(), policy.id.clone())
         });
-        let mut winners: HashMap<(Kind, &'static str), &Layer> = HashMap::new();
+        let mut winners: HashMap<Feature, &Layer> = HashMap::new();
         let mut effective = Effective::default();
         for layer @ Layer { policy, level } in layers {
             if policy.invalid.is_some() && policy.is_vital {
                 effective.broken.get_or_insert_with(|| policy.id.clone());
             }
-            for name in policy.features.iter().copied().filter(|name| wanted(name)) {
-                let feature = (policy.id.kind, name);
+            for feature in policy.features.iter().copied().filter(|feature| wanted(*feature)) {
                 let winner = *winners.entry(feature).or_insert(layer);
                 if winner.policy.id == policy.id {
                     effective.policies.copy(feature, &policy.settings);
@@ -139,7 +143,7 @@ impl Ledger<'_> {
                     _ if winner.level == *level => (Cause::Older, "is older"),
                     _ => (Cause::MoreSpecific, "is more specific"),
                 };
-                let message = format!("spec.{name}: {} takes precedence, since it {why}", winner.policy.id);
+                let message = format!("spec.{}: {} takes precedence, since it {why}", feature.name(), winner.policy.id);
                 self.note(policy, Outcome::Yields(cause, message));
             }
         }
@@ -148,23 +152,25 @@ impl Ledger<'_> {
 
     /// Decides the features of SecurityPolicies and TrafficPolicies for traffic of this protocol.
     pub fn decide_for(&mut self, protocol: Protocol, layers: Vec<&Layer>) -> Effective {
-        let applies = |name: &str| match protocol {
-            Protocol::Http | Protocol::Https => true,
-            Protocol::Udp => name == "ipFilter",
-            _ => matches!(name, "ipFilter" | "backend"),
-        };
+        let applies = |feature: Feature| feature.declaration().scope.covers_routes_of(protocol);
         // A policy on a whole Gateway is simply not meant for its other listeners; one that names such a listener is.
         let mut broken = None;
         for Layer { policy, .. } in layers.iter().filter(|layer| layer.level >= Level::Listener) {
-            let is_set = |name: &&&str| policy.settings.has((policy.id.kind, **name));
-            for name in policy.features.iter().filter(is_set).filter(|name| !applies(name)) {
-                self.note(policy, Outcome::Yields(Cause::NotApplicable, format!("spec.{name}: only for HTTP traffic")));
-                broken = broken.or_else(|| policy.is_vital.then(|| policy.id.clone()));
+            for &feature in &policy.features {
+                if policy.settings.has(feature) && !applies(feature) {
+                    let message = format!("spec.{}: only for HTTP traffic", feature.name());
+                    self.note(policy, Outcome::Yields(Cause::NotApplicable, message));
+                    if policy.is_vital {
+                        broken.get_or_insert_with(|| policy.id.clone());
+                    }
+                }
             }
         }
         let mut effective = self.decide(layers, applies);
-        let unfiltered = protocol == Protocol::Udp && effective.policies.ip_filter.is_some();
-        if let Some(policy) = effective.deciders.get(&(Kind::SecurityPolicy, "ipFilter")).filter(|_| unfiltered) {
+        if protocol == Protocol::Udp
+            && effective.policies.security.ip_filter.is_some()
+            && let Some(policy) = effective.decider(SecurityFeature::IpFilter)
+        {
             let message = "spec.ipFilter: UDP cannot be filtered, so UDP listeners serve nothing";
             self.note(policy, Outcome::Yields(Cause::NotApplicable, message.into()));
             broken = Some(policy.id.clone());

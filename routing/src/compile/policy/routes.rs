@@ -110,6 +110,6 @@ fn variant(mut compiled: CompiledRoute, effective: &[Effective], safeguards: &Sa
         compiled,
         secrets: deciders.values().flat_map(|policy| policy.secrets.iter().cloned()).collect(),
         broken: None,
-        ip_filter: effective.first().and_then(|effective| effective.policies.ip_filter.clone()),
+        ip_filter: effective.first().and_then(|effective| effective.policies.security.ip_filter.clone()),
     }
 }

@@ -14,30 +14,52 @@ use crate::compile::backend::Traffic;
 use crate::compile::text;
 use crate::model::{
     ApiKey, AuthProtocol, AuthServer, BasicAuth, Confidential, CopiedHeaders, CredentialPlace, ExternalAuth, IpFilter,
-    Oidc, Policies,
+    Oidc, SecurityFeature, SecurityFeatures,
 };
 use crate::status::Problem;
 
 const RANGE_LIMIT: usize = 4096;
 const SHA1_BYTES: usize = 20;
 
-pub fn compile(spec: &SecurityPolicySpec, references: &mut References<'_>) -> Result<Policies, Problem> {
-    Ok(Policies {
-        ip_filter: feature(&spec.ip_filter, "ipFilter", ip_filter)?,
-        basic_auth: feature(&spec.basic_auth, "basicAuth", |spec| basic_auth(spec, references))?,
-        api_key: feature(&spec.api_key, "apiKey", |spec| api_key(spec, references))?,
-        oidc: feature(&spec.oidc, "oidc", |spec| oidc(spec, references))?,
-        jwt: feature(&spec.jwt, "jwt", |spec| jwt::compile(spec, references))?,
-        external_auth: feature(&spec.external_auth, "externalAuth", |spec| external_auth(spec, references))?,
-        ..Policies::default()
+pub fn compile(spec: &SecurityPolicySpec, references: &mut References<'_>) -> Result<SecurityFeatures, Problem> {
+    let SecurityPolicySpec {
+        target_refs: _,
+        locked: _,
+        disable: _,
+        ip_filter,
+        basic_auth,
+        api_key,
+        oidc,
+        jwt,
+        external_auth,
+    } = spec;
+    Ok(SecurityFeatures {
+        ip_filter: feature(ip_filter, SecurityFeature::IpFilter, self::ip_filter)?,
+        basic_auth: feature(basic_auth, SecurityFeature::BasicAuth, |spec| self::basic_auth(spec, references))?,
+        api_key: feature(api_key, SecurityFeature::ApiKey, |spec| self::api_key(spec, references))?,
+        oidc: feature(oidc, SecurityFeature::Oidc, |spec| self::oidc(spec, references))?,
+        jwt: feature(jwt, SecurityFeature::Jwt, |spec| jwt::compile(spec, references))?,
+        external_auth: feature(external_auth, SecurityFeature::ExternalAuth, |spec| {
+            self::external_auth(spec, references)
+        })?,
     })
 }
 
 pub fn credential_bytes(spec: &SecurityPolicySpec, references: &References<'_>) -> u64 {
-    let users = spec.basic_auth.iter().map(|auth| &auth.secret_ref);
-    let keys = spec.api_key.iter().flat_map(|auth| &auth.secret_refs);
-    let key_sets =
-        spec.jwt.iter().flat_map(|jwt| &jwt.providers).filter_map(|provider| provider.jwks.value_ref.as_ref());
+    let SecurityPolicySpec {
+        target_refs: _,
+        locked: _,
+        disable: _,
+        ip_filter: _,
+        basic_auth,
+        api_key,
+        oidc: _,
+        jwt,
+        external_auth: _,
+    } = spec;
+    let users = basic_auth.iter().map(|auth| &auth.secret_ref);
+    let keys = api_key.iter().flat_map(|auth| &auth.secret_refs);
+    let key_sets = jwt.iter().flat_map(|jwt| &jwt.providers).filter_map(|provider| provider.jwks.value_ref.as_ref());
     let secrets = users.chain(keys).map(|secret| references.secret(secret));
     let all = secrets.chain(key_sets.map(|keys| references.data(keys)));
     all.flatten().map(|data| data.entries.bytes()).sum()

@@ -9,8 +9,8 @@ use super::values::{self, list, optional};
 use super::{backend, extension, feature, rate_limit};
 use crate::compile::{options, text};
 use crate::model::{
-    Compression, CompressionAlgorithm, ErrorPage, Fault, Page, Policies, RequestTimeouts, Retry, RetrySettings,
-    StickyCookie,
+    Compression, CompressionAlgorithm, ErrorPage, Fault, Page, RequestTimeouts, Retry, RetrySettings, StickyCookie,
+    TrafficFeature, TrafficFeatures,
 };
 use crate::status::Problem;
 
@@ -24,31 +24,66 @@ pub fn compile(
     spec: &TrafficPolicySpec,
     references: &mut References<'_>,
     extensions_enabled: bool,
-) -> Result<Policies, Problem> {
+) -> Result<TrafficFeatures, Problem> {
+    let TrafficPolicySpec {
+        target_refs: _,
+        locked: _,
+        disable: _,
+        rate_limit,
+        retry,
+        timeouts,
+        backend,
+        sticky_cookie,
+        max_request_body_bytes,
+        compression,
+        direct_response,
+        error_pages,
+        fault,
+        case_insensitive_paths,
+        external_processing,
+        lua,
+        wasm,
+    } = spec;
     let policy = &references.policy().key;
-    let (local, global) = spec.rate_limit.as_ref().map_or((&None, &None), |limits| (&limits.local, &limits.global));
-    Ok(Policies {
-        local_rate_limit: feature(local, "rateLimit.local", |spec| rate_limit::limits(&spec.rules, policy))?,
-        global_rate_limit: feature(global, "rateLimit.global", |spec| rate_limit::global(spec, policy))?,
-        retry: feature(&spec.retry, "retry", retry)?,
-        timeouts: feature(&spec.timeouts, "timeouts", timeouts)?,
-        backend: feature(&spec.backend, "backend", backend::compile)?,
-        sticky_cookie: feature(&spec.sticky_cookie, "stickyCookie", sticky_cookie)?,
-        max_request_body_bytes: feature(&spec.max_request_body_bytes, "maxRequestBodyBytes", |bytes| {
-            u64::try_from(*bytes)
-                .ok()
-                .filter(|bytes| *bytes > 0)
-                .ok_or_else(|| Problem::unsupported("must be at least 1"))
+    let (local, global) = match rate_limit {
+        Some(spec::RateLimits { local, global }) => (local, global),
+        None => (&None, &None),
+    };
+    let built_in = TrafficFeatures {
+        local_rate_limit: feature(local, TrafficFeature::LocalRateLimit, |spec| {
+            rate_limit::limits(&spec.rules, policy)
         })?,
-        compression: feature(&spec.compression, "compression", compression)?,
-        direct_response: feature(&spec.direct_response, "directResponse", direct_response)?,
-        error_pages: (spec.error_pages.as_ref())
+        global_rate_limit: feature(global, TrafficFeature::GlobalRateLimit, |spec| rate_limit::global(spec, policy))?,
+        retry: feature(retry, TrafficFeature::Retry, self::retry)?,
+        timeouts: feature(timeouts, TrafficFeature::Timeouts, self::timeouts)?,
+        backend: feature(backend, TrafficFeature::Backend, backend::compile)?,
+        sticky_cookie: feature(sticky_cookie, TrafficFeature::StickyCookie, self::sticky_cookie)?,
+        max_request_body_bytes: feature(max_request_body_bytes, TrafficFeature::MaxRequestBodyBytes, body_limit)?,
+        compression: feature(compression, TrafficFeature::Compression, self::compression)?,
+        direct_response: feature(direct_response, TrafficFeature::DirectResponse, self::direct_response)?,
+        error_pages: (error_pages.as_ref())
             .map(|pages| list(pages, 1..=16, "spec.errorPages", error_page).map(Into::into))
             .transpose()?,
-        fault: feature(&spec.fault, "fault", fault)?,
-        case_insensitive_paths: spec.case_insensitive_paths.map(Into::into),
-        ..extension::compile(spec, references, extensions_enabled)?
+        fault: feature(fault, TrafficFeature::Fault, self::fault)?,
+        case_insensitive_paths: case_insensitive_paths.map(Into::into),
+        // These run users' code, and are compiled only where that is allowed.
+        external_processing: None,
+        lua: None,
+        wasm: None,
+    };
+    extension::check_allowed(spec, extensions_enabled)?;
+    Ok(TrafficFeatures {
+        external_processing: feature(external_processing, TrafficFeature::ExternalProcessing, |spec| {
+            extension::external_processing(spec, references)
+        })?,
+        lua: feature(lua, TrafficFeature::Lua, |spec| extension::lua(spec, references))?,
+        wasm: feature(wasm, TrafficFeature::Wasm, |spec| extension::wasm(spec, references))?,
+        ..built_in
     })
+}
+
+fn body_limit(bytes: &i64) -> Result<u64, Problem> {
+    u64::try_from(*bytes).ok().filter(|bytes| *bytes > 0).ok_or_else(|| Problem::unsupported("must be at least 1"))
 }
 
 fn error_status(code: &i32) -> Result<u32, Problem> {

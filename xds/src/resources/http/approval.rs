@@ -11,7 +11,7 @@ use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{AuthProtocol, CONTROL_HEADERS, CopiedHeaders, ExternalAuth, TextMatch};
 
 use super::external_auth::names;
-use super::features::Feature;
+use super::features::ChainFilter;
 use super::scope;
 use crate::resources::policy::script;
 use crate::resources::proto;
@@ -19,20 +19,20 @@ use crate::resources::proto;
 /// These describe the server's own reply.
 const BODY_HEADERS: [&str; 2] = ["content-type", "content-encoding"];
 
-pub(super) const OF_POLICY: Feature = Feature {
+pub const OF_POLICY: ChainFilter = ChainFilter {
     name: "portico.policy_approval",
     idle,
-    per_route: |rule, _| clean_up(&rule.policies()?.external_auth.as_ref()?.check),
+    per_route: |rule, _| clean_up(&rule.policies()?.security.external_auth.as_ref()?.check),
 };
 
-pub(super) const OF_LISTENER: Feature = Feature {
+pub(super) const OF_LISTENER: ChainFilter = ChainFilter {
     name: "portico.listener_approval",
     idle,
     per_route: |rule, _| clean_up(rule.policies()?.listener_auth.as_ref()?),
 };
 
-pub(super) const OF_FILTER: Feature =
-    Feature { name: "portico.approval", idle, per_route: |_, filters| clean_up(filters.external_auth.as_ref()?) };
+pub(super) const OF_FILTER: ChainFilter =
+    ChainFilter { name: "portico.approval", idle, per_route: |_, filters| clean_up(filters.external_auth.as_ref()?) };
 
 fn idle() -> Any {
     script::idle(&include_str!("approval.lua").replace("NEVER_COPIED", &never_copied()))

@@ -3,10 +3,10 @@
 use envoy_types::pb::envoy::extensions::filters::http::cors::v3::{Cors, CorsPolicy};
 use portico_routing::model;
 
-use super::features::Feature;
+use super::features::ChainFilter;
 use crate::resources::proto;
 
-pub(super) const FEATURE: Feature = Feature {
+pub(super) const FILTER: ChainFilter = ChainFilter {
     name: "envoy.filters.http.cors",
     idle: || proto::any(Cors::default()),
     per_route: |_, filters| filters.cors.as_ref().map(|cors| proto::any(policy(cors))),

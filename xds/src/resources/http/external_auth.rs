@@ -13,16 +13,16 @@ use envoy_types::pb::envoy::r#type::matcher::v3::ListStringMatcher;
 use envoy_types::pb::envoy::r#type::v3::{HttpStatus, StatusCode};
 use portico_routing::model::{AuthProtocol, ClusterId, ExternalAuth};
 
-use super::features::Feature;
+use super::features::ChainFilter;
 use super::{approval, scope};
 use crate::resources::{policy, proto};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) const FEATURE: Feature =
+pub(super) const FILTER: ChainFilter =
     policy::slot("portico.external_auth", |_, filters| policy::run(filter(filters.external_auth.as_ref()?, None)));
 
-pub(super) const OF_LISTENER: Feature = policy::slot("portico.listener_external_auth", |rule, _| {
+pub(super) const OF_LISTENER: ChainFilter = policy::slot("portico.listener_external_auth", |rule, _| {
     policy::run(filter(rule.policies()?.listener_auth.as_ref()?, None))
 });
 

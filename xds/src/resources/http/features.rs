@@ -4,65 +4,75 @@
 //! is on by default, and idle until a route configures it. Those that some route uses form one chain, which is a
 //! resource of its own: an unused filter costs nothing, and its first use changes no listener and drains nothing.
 
+use std::sync::LazyLock;
+
 use envoy_types::pb::envoy::config::core::v3::{ExtensionConfigSource, TypedExtensionConfig};
 use envoy_types::pb::envoy::extensions::filters::http::filter_chain::v3::{FilterChain, FilterChainConfig};
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{HttpFilter, http_filter};
 use envoy_types::pb::google::protobuf::Any;
-use portico_routing::model::{Filters, Rule};
+use portico_routing::model::{Filters, Rule, SecurityFeature, TrafficFeature};
 use prost::Message;
 
 use super::{approval, cors, external_auth, session};
-use crate::resources::policy::{self, compression, rate_limit};
+use crate::resources::policy::{rate_limit, security, traffic};
 use crate::resources::proto;
 
 /// The name of the chain, as a filter and as a resource.
 pub const CHAIN: &str = "portico.features";
 
-pub struct Feature {
+#[derive(Clone, Copy)]
+pub struct ChainFilter {
     pub name: &'static str,
     pub idle: fn() -> Any,
     pub per_route: fn(&Rule, &Filters) -> Option<Any>,
 }
 
-/// In the order in which they see a request. Preflights carry no credentials, so CORS comes before authentication.
-/// Users' code sees only requests that have passed it.
-const FEATURES: &[Feature] = &[
-    compression::ZSTD,
-    compression::BROTLI,
-    compression::GZIP,
-    policy::error_pages::FEATURE,
-    policy::ip_filter::FEATURE,
-    cors::FEATURE,
-    rate_limit::KEYS_BEFORE_AUTH,
-    rate_limit::LOCAL_BEFORE_AUTH,
-    rate_limit::GLOBAL_BEFORE_AUTH,
-    policy::body_limit::FEATURE,
-    external_auth::OF_LISTENER,
-    approval::OF_LISTENER,
-    policy::basic_auth::FEATURE,
-    policy::api_key::FEATURE,
-    policy::oidc::FEATURE,
-    policy::jwt::FEATURE,
-    policy::jwt_rules::FEATURE,
-    policy::external_auth::FEATURE,
-    approval::OF_POLICY,
-    external_auth::FEATURE,
-    approval::OF_FILTER,
-    rate_limit::KEYS_AFTER_AUTH,
-    rate_limit::LOCAL_AFTER_AUTH,
-    rate_limit::GLOBAL_AFTER_AUTH,
-    policy::external_processing::FEATURE,
-    policy::lua::FEATURE,
-    policy::wasm::FEATURE,
-    policy::fault::FEATURE,
-    session::FEATURE,
+/// The parts of the chain, in the order in which they see a request.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Compression,
+    ErrorPages,
+    IpFilter,
+    /// Preflights carry no credentials, so CORS comes before authentication.
+    Cors,
+    LimitsBeforeAuth,
+    ListenerAuth,
+    PolicyAuth,
+    RuleAuth,
+    LimitsAfterAuth,
+    /// Users' code sees only requests that have passed authentication.
+    Extensions,
+    Fault,
+    Session,
+}
+
+/// The filters that belong to no single feature of a policy.
+const COMMON_FILTERS: &[(Stage, ChainFilter)] = &[
+    (Stage::Cors, cors::FILTER),
+    (Stage::LimitsBeforeAuth, rate_limit::KEYS_BEFORE_AUTH),
+    (Stage::ListenerAuth, external_auth::OF_LISTENER),
+    (Stage::ListenerAuth, approval::OF_LISTENER),
+    (Stage::RuleAuth, external_auth::FILTER),
+    (Stage::RuleAuth, approval::OF_FILTER),
+    (Stage::LimitsAfterAuth, rate_limit::KEYS_AFTER_AUTH),
+    (Stage::Session, session::FILTER),
 ];
 
+/// Within a stage, the common filters come first, and then those of features in the order of their declaration.
+static FILTERS: LazyLock<Vec<ChainFilter>> = LazyLock::new(|| {
+    let mut staged = COMMON_FILTERS.to_vec();
+    staged.extend(SecurityFeature::ALL.iter().copied().flat_map(security::filters));
+    staged.extend(TrafficFeature::ALL.iter().copied().flat_map(traffic::filters));
+    staged.sort_by_key(|(stage, _)| *stage);
+    staged.into_iter().map(|(_, filter)| filter).collect()
+});
+
+/// One bit for each of [`FILTERS`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FeatureSet(u64);
 
 impl FeatureSet {
-    pub const ALL: Self = Self(u64::MAX >> (u64::BITS as usize - FEATURES.len()));
+    pub const ALL: Self = Self(u64::MAX);
 
     pub fn is_empty(self) -> bool {
         self.0 == 0
@@ -74,18 +84,18 @@ impl FeatureSet {
 
     /// A route's configuration of each filter that it needs, by name. Those join this set.
     pub(super) fn configure(&mut self, rule: &Rule, filters: &Filters) -> impl Iterator<Item = (&'static str, Any)> {
-        FEATURES.iter().enumerate().filter_map(move |(index, feature)| {
-            let config = (feature.per_route)(rule, filters)?;
+        FILTERS.iter().enumerate().filter_map(move |(index, filter)| {
+            let config = (filter.per_route)(rule, filters)?;
             self.0 |= 1 << index;
-            Some((feature.name, config))
+            Some((filter.name, config))
         })
     }
 
     pub fn encode_chain(self) -> Vec<u8> {
-        let members = FEATURES.iter().enumerate().filter(|(index, _)| self.0 >> index & 1 == 1);
-        let idle = |(_, feature): (_, &Feature)| TypedExtensionConfig {
-            name: feature.name.into(),
-            typed_config: Some((feature.idle)()),
+        let members = FILTERS.iter().enumerate().filter(|(index, _)| self.0 >> index & 1 == 1);
+        let idle = |(_, filter): (_, &ChainFilter)| TypedExtensionConfig {
+            name: filter.name.into(),
+            typed_config: Some((filter.idle)()),
         };
         let default_filter_chain = (!self.is_empty()).then(|| FilterChain { filters: members.map(idle).collect() });
         proto::extension(CHAIN, FilterChainConfig { default_filter_chain }).encode_to_vec()
@@ -101,4 +111,49 @@ pub fn placeholder() -> HttpFilter {
     };
     let config_type = Some(http_filter::ConfigType::ConfigDiscovery(source));
     HttpFilter { name: CHAIN.into(), config_type, ..Default::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::FILTERS;
+
+    #[test]
+    fn filters_see_a_request_in_this_order() {
+        let names: Vec<_> = FILTERS.iter().map(|filter| filter.name).collect();
+        assert_eq!(
+            names,
+            [
+                "portico.zstd",
+                "portico.brotli",
+                "portico.gzip",
+                "portico.error_pages",
+                "portico.ip_filter",
+                "envoy.filters.http.cors",
+                "portico.limit_keys",
+                "portico.local_limit",
+                "portico.global_limit",
+                "portico.body_limit",
+                "portico.listener_external_auth",
+                "portico.listener_approval",
+                "portico.basic_auth",
+                "portico.api_key",
+                "portico.oidc",
+                "portico.jwt",
+                "portico.jwt_rules",
+                "portico.policy_external_auth",
+                "portico.policy_approval",
+                "portico.external_auth",
+                "portico.approval",
+                "portico.user_limit_keys",
+                "portico.local_user_limit",
+                "portico.global_user_limit",
+                "portico.external_processing",
+                "portico.lua",
+                "portico.wasm",
+                "portico.fault",
+                "envoy.filters.http.stateful_session"
+            ]
+        );
+        assert!(names.len() <= u64::BITS as usize, "a FeatureSet has no bit for some filters");
+    }
 }

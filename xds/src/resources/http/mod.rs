@@ -1,6 +1,6 @@
 //! HTTP: the connection manager, the route tables, and one file for each feature of a rule.
 
-mod approval;
+pub mod approval;
 pub mod bad_request;
 mod cors;
 pub mod custom_filters;

@@ -31,7 +31,7 @@ pub fn encode(secret: &SecretId) -> Vec<u8> {
     let filter = policy::run(OAuth2 { config: Some(login_with(secret)) });
     RouteConfiguration {
         name: name(secret),
-        typed_per_filter_config: filter.into_iter().map(|filter| (oidc::FEATURE.name.to_owned(), filter)).collect(),
+        typed_per_filter_config: filter.into_iter().map(|filter| (oidc::FILTER.name.to_owned(), filter)).collect(),
         ..Default::default()
     }
     .encode_to_vec()

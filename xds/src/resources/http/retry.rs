@@ -16,7 +16,7 @@ pub fn apply(action: &mut RouteAction, options: Option<&RuleOptions>) {
     let timeout = if retry.is_some() { request_timeout } else { attempt_timeout.or(request_timeout) };
     // Zero lifts Envoy's default of 15 s.
     action.timeout = proto::duration(timeout.unwrap_or_default());
-    action.idle_timeout = policies.and_then(|policies| proto::duration(policies.timeouts.as_ref()?.idle?));
+    action.idle_timeout = policies.and_then(|policies| proto::duration(policies.traffic.timeouts.as_ref()?.idle?));
     action.retry_policy = retry.map(|retry| RetryPolicy {
         retry_on: "connect-failure,refused-stream,reset,retriable-status-codes".into(),
         retriable_status_codes: retry.codes,

@@ -8,10 +8,10 @@ use envoy_types::pb::envoy::extensions::http::stateful_session::header::v3::Head
 use envoy_types::pb::envoy::r#type::http::v3::Cookie;
 use portico_routing::model::Session;
 
-use super::features::Feature;
+use super::features::ChainFilter;
 use crate::resources::proto;
 
-pub(super) const FEATURE: Feature = Feature {
+pub(super) const FILTER: ChainFilter = ChainFilter {
     name: "envoy.filters.http.stateful_session",
     idle: || proto::any(StatefulSession::default()),
     per_route: |rule, _| rule.options.as_ref()?.session.as_ref().map(|session| proto::any(per_route(session))),

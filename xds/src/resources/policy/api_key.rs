@@ -5,9 +5,10 @@ use envoy_types::pb::envoy::extensions::filters::http::api_key_auth::v3::{
 };
 use portico_routing::model::{ApiKey, CredentialPlace};
 
-use super::{Feature, run, slot};
+use super::{ChainFilter, run, slot};
 
-pub const FEATURE: Feature = slot("portico.api_key", |rule, _| run(filter(rule.policies()?.api_key.as_ref()?)));
+pub const FILTER: ChainFilter =
+    slot("portico.api_key", |rule, _| run(filter(rule.policies()?.security.api_key.as_ref()?)));
 
 fn filter(spec: &ApiKey) -> ApiKeyAuth {
     let source = |(place, name): &(CredentialPlace, String)| match place {

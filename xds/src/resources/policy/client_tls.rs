@@ -10,10 +10,10 @@ pub fn apply(context: &mut DownstreamTlsContext, policies: &Policies, defaults: 
     let common = context.common_tls_context.get_or_insert_default();
     let parameters = common.tls_params.get_or_insert_default();
     parameters.cipher_suites.clone_from(&defaults.tls_ciphers);
-    if let Some(oldest) = policies.tls.as_ref().and_then(|spec| spec.min_version).or(defaults.tls_min_version) {
+    if let Some(oldest) = policies.client.tls.as_ref().and_then(|spec| spec.min_version).or(defaults.tls_min_version) {
         parameters.set_tls_minimum_protocol_version(protocol(oldest));
     }
-    let Some(spec) = &policies.tls else { return };
+    let Some(spec) = &policies.client.tls else { return };
     if let Some(newest) = spec.max_version.map(protocol) {
         parameters.set_tls_maximum_protocol_version(newest);
         // The installation's default may be above it.

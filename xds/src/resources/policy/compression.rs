@@ -5,17 +5,17 @@ use envoy_types::pb::envoy::extensions::filters::http::compressor::v3::{Compress
 use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{CompressionAlgorithm, Rule};
 
-use super::{Feature, proto, run, slot};
+use super::{ChainFilter, proto, run, slot};
 
-pub const ZSTD: Feature = slot("portico.zstd", |rule, _| filter(rule, CompressionAlgorithm::Zstd));
-pub const BROTLI: Feature = slot("portico.brotli", |rule, _| filter(rule, CompressionAlgorithm::Brotli));
-pub const GZIP: Feature = slot("portico.gzip", |rule, _| filter(rule, CompressionAlgorithm::Gzip));
+pub const ZSTD: ChainFilter = slot("portico.zstd", |rule, _| filter(rule, CompressionAlgorithm::Zstd));
+pub const BROTLI: ChainFilter = slot("portico.brotli", |rule, _| filter(rule, CompressionAlgorithm::Brotli));
+pub const GZIP: ChainFilter = slot("portico.gzip", |rule, _| filter(rule, CompressionAlgorithm::Gzip));
 
 /// A range counts the bytes of the uncompressed body.
 const PARTIAL_CONTENT: u32 = 206;
 
 fn filter(rule: &Rule, algorithm: CompressionAlgorithm) -> Option<Any> {
-    let spec = rule.policies()?.compression.as_ref().filter(|spec| spec.algorithms.contains(&algorithm))?;
+    let spec = rule.policies()?.traffic.compression.as_ref().filter(|spec| spec.algorithms.contains(&algorithm))?;
     let library = match algorithm {
         CompressionAlgorithm::Gzip => proto::extension("gzip", gzip::compressor::v3::Gzip::default()),
         CompressionAlgorithm::Brotli => proto::extension("brotli", brotli::compressor::v3::Brotli::default()),

@@ -5,10 +5,10 @@ use envoy_types::pb::envoy::extensions::http::custom_response::local_response_po
 use envoy_types::pb::envoy::r#type::matcher::v3::HttpResponseStatusCodeMatchInput;
 use portico_routing::model::ErrorPage;
 
-use super::{Feature, direct_response, proto, run, slot};
+use super::{ChainFilter, direct_response, proto, run, slot};
 
-pub const FEATURE: Feature = slot("portico.error_pages", |rule, _| {
-    let pages = rule.policies()?.error_pages.as_ref()?;
+pub const FILTER: ChainFilter = slot("portico.error_pages", |rule, _| {
+    let pages = rule.policies()?.traffic.error_pages.as_ref()?;
     let custom_response_matcher = proto::first_match(HttpResponseStatusCodeMatchInput {}, pages.iter().map(case));
     run(CustomResponse { custom_response_matcher })
 });

@@ -8,13 +8,13 @@ use envoy_types::pb::envoy::extensions::filters::http::ext_proc::v3::{
 };
 use portico_routing::model::{ExternalProcessing, ProcessedPart};
 
-use super::{Feature, proto, run, slot};
+use super::{ChainFilter, proto, run, slot};
 use crate::resources::http::external_auth::{grpc_service, private_headers};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub const FEATURE: Feature =
-    slot("portico.external_processing", |rule, _| run(filter(rule.policies()?.external_processing.as_ref()?)));
+pub const FILTER: ChainFilter =
+    slot("portico.external_processing", |rule, _| run(filter(rule.policies()?.traffic.external_processing.as_ref()?)));
 
 fn filter(spec: &ExternalProcessing) -> ExternalProcessor {
     let [(request_header_mode, request_body_mode), (response_header_mode, response_body_mode)] =

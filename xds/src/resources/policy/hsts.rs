@@ -6,17 +6,9 @@ use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3 as mu
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
     HttpConnectionManager, ResponseMapper,
 };
-use portico_routing::model::Policies;
 
 use super::proto;
 use crate::resources::http::manager::filter;
-
-/// For HTTPS only: browsers ignore the header over plain HTTP.
-pub fn apply(manager: &mut HttpConnectionManager, policies: &Policies) {
-    if let Some(value) = &policies.hsts {
-        add_to_responses(manager, "strict-transport-security", value);
-    }
-}
 
 pub(super) fn add_to_responses(manager: &mut HttpConnectionManager, name: &str, value: &str) {
     let write = proto::header_write(name, proto::literal_format(value), false);

@@ -7,17 +7,14 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 };
 use envoy_types::pb::envoy::extensions::transport_sockets::quic::v3::QuicDownstreamTransport;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::DownstreamTlsContext;
-use portico_routing::model::Policies;
 
 use super::{hsts, proto};
 
 const ADVERTISED_SECONDS: u32 = 3600;
 
 /// Tells the clients of the TCP listener.
-pub fn advertise(manager: &mut HttpConnectionManager, port: u16, policies: &Policies) {
-    if policies.serves_http3() {
-        hsts::add_to_responses(manager, "alt-svc", &format!("h3=\":{port}\"; ma={ADVERTISED_SECONDS}"));
-    }
+pub fn advertise(manager: &mut HttpConnectionManager, port: u16) {
+    hsts::add_to_responses(manager, "alt-svc", &format!("h3=\":{port}\"; ma={ADVERTISED_SECONDS}"));
 }
 
 pub fn speak(manager: &mut HttpConnectionManager) {

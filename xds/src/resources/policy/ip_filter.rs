@@ -5,14 +5,14 @@ use envoy_types::pb::envoy::config::rbac::v3::{Permission, Policy, Principal, Rb
 use envoy_types::pb::envoy::extensions::filters::{http, network};
 use portico_routing::model::{AddressRange, IpFilter, Policies};
 
-use super::{Feature, cidr, run, slot};
+use super::{ChainFilter, cidr, run, slot};
 
-pub const FEATURE: Feature = slot("portico.ip_filter", |rule, _| {
-    run(http::rbac::v3::Rbac { rules: rules(rule.policies()?.ip_filter.as_ref()?), ..Default::default() })
+pub const FILTER: ChainFilter = slot("portico.ip_filter", |rule, _| {
+    run(http::rbac::v3::Rbac { rules: rules(rule.policies()?.security.ip_filter.as_ref()?), ..Default::default() })
 });
 
 pub fn for_connections(port: u16, policies: &Policies) -> Option<network::rbac::v3::Rbac> {
-    let rules = rules(policies.ip_filter.as_ref()?);
+    let rules = rules(policies.security.ip_filter.as_ref()?);
     Some(network::rbac::v3::Rbac { rules, stat_prefix: format!("tcp_{port}"), ..Default::default() })
 }
 

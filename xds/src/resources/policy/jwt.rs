@@ -7,7 +7,7 @@ use prost::Message;
 
 use self::authn::jwt_provider::{JwksSourceSpecifier, NormalizePayload};
 use self::authn::jwt_requirement::RequiresType;
-use super::{Feature, http_uri, proto, run_encoded, slot};
+use super::{ChainFilter, http_uri, proto, run_encoded, slot};
 use crate::resources::http::matching;
 
 /// The metadata that has a verified token's claims, under its provider's name.
@@ -15,8 +15,8 @@ pub(super) const CLAIMS: &str = "envoy.filters.http.jwt_authn";
 /// Claims that list scopes. They are made lists where they are text.
 pub(super) const SCOPE_CLAIMS: [&str; 2] = ["scope", "scp"];
 
-pub const FEATURE: Feature = slot("portico.jwt", |rule, _| {
-    let spec = rule.policies()?.jwt.as_ref()?;
+pub const FILTER: ChainFilter = slot("portico.jwt", |rule, _| {
+    let spec = rule.policies()?.security.jwt.as_ref()?;
     let rule = |condition, optional| authn::RequirementRule {
         r#match: Some(condition),
         requirement_type: Some(authn::requirement_rule::RequirementType::Requires(requirement(spec, optional))),

@@ -8,11 +8,11 @@ use envoy_types::pb::envoy::r#type::matcher::v3::{ListMatcher, MetadataMatcher, 
 use portico_routing::model::{Jwt, JwtRule};
 
 use super::ip_filter::{all_of, allow_only, any_of, principal};
-use super::{Feature, jwt, proto, run, slot};
+use super::{ChainFilter, jwt, proto, run, slot};
 use crate::resources::http::matching;
 
-pub const FEATURE: Feature = slot("portico.jwt_rules", |rule, _| {
-    let spec = rule.policies()?.jwt.as_ref().filter(|spec| !spec.allow.is_empty())?;
+pub const FILTER: ChainFilter = slot("portico.jwt_rules", |rule, _| {
+    let spec = rule.policies()?.security.jwt.as_ref().filter(|spec| !spec.allow.is_empty())?;
     run(Rbac { rules: allow_only(any_of(spec.allow.iter().map(|rule| meets(spec, rule)))), ..Default::default() })
 });
 

@@ -21,7 +21,7 @@ pub(super) fn idle() -> Any {
 
 /// The names of the rule's token providers.
 pub(super) fn providers(rule: &Rule) -> impl Iterator<Item = &String> {
-    let jwt = rule.policies().and_then(|policies| policies.jwt.as_ref());
+    let jwt = rule.policies().and_then(|policies| policies.security.jwt.as_ref());
     jwt.into_iter().flat_map(|jwt| &jwt.providers).map(|provider| &provider.name)
 }
 

@@ -50,7 +50,7 @@ fn policy(extension: TypedExtensionConfig) -> Option<LoadBalancingPolicy> {
 }
 
 pub fn hash(action: &mut RouteAction, policies: &Policies) {
-    let Some(key) = policies.backend.as_ref().and_then(|backend| backend.hash_on.as_ref()) else { return };
+    let Some(key) = policies.traffic.backend.as_ref().and_then(|backend| backend.hash_on.as_ref()) else { return };
     let specifier = match key {
         HashKey::Part(CredentialPlace::Header, name) => {
             PolicySpecifier::Header(hash_policy::Header { header_name: name.clone(), ..Default::default() })

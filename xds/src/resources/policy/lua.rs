@@ -7,10 +7,10 @@ use std::fmt::Write;
 
 use envoy_types::pb::envoy::extensions::filters::http::lua::v3::Lua;
 
-use super::{Feature, proto, run, slot};
+use super::{ChainFilter, proto, run, slot};
 
-pub const FEATURE: Feature = slot("portico.lua", |rule, _| {
-    let script = quoted(rule.policies()?.lua.as_ref()?);
+pub const FILTER: ChainFilter = slot("portico.lua", |rule, _| {
+    let script = quoted(rule.policies()?.traffic.lua.as_ref()?);
     run(Lua {
         default_source_code: proto::inline(&format!("local script = {script}\n{}", include_str!("guard.lua"))),
         clear_route_cache: proto::boolean(false),

@@ -1,21 +1,18 @@
-//! One file for each feature of SecurityPolicy, TrafficPolicy and ClientPolicy.
+//! The features of policies. [`security`], [`traffic`] and [`client`] each list all the features of their kind.
 //!
 //! A feature that needs an HTTP filter gives each route a whole filter of its own, which a composite filter runs. Each has
 //! a composite to itself, since a composite's own chain skips whatever follows a filter that waits.
 
 pub mod api_key;
-pub mod basic_auth;
-pub mod body_limit;
 pub mod circuit_breaker;
+pub mod client;
 pub mod client_address;
 pub mod client_limits;
 pub mod client_tls;
 pub mod compression;
 pub mod direct_response;
 pub mod error_pages;
-pub mod external_auth;
 pub mod external_processing;
-pub mod fault;
 mod forwarded_for;
 pub mod health_check;
 pub mod hsts;
@@ -34,6 +31,8 @@ pub mod rate_limit;
 pub mod remote_host;
 pub mod request_handling;
 pub mod script;
+pub mod security;
+pub mod traffic;
 pub mod wasm;
 
 use envoy_types::pb::envoy::config::core::v3::{CidrRange, HttpUri, http_uri};
@@ -44,14 +43,14 @@ use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{AddressRange, Filters, RemoteEndpoint, Rule};
 use prost::Name;
 
-use super::http::features::Feature;
+use super::http::features::ChainFilter;
 use super::proto;
 
 const REMOTE_TIMEOUT_SECONDS: u64 = 10;
 
 /// A place in the chain for the filter that `per_route` gives by way of [`run`].
-pub const fn slot(name: &'static str, per_route: fn(&Rule, &Filters) -> Option<Any>) -> Feature {
-    Feature { name, idle: || proto::any(Composite::default()), per_route }
+pub const fn slot(name: &'static str, per_route: fn(&Rule, &Filters) -> Option<Any>) -> ChainFilter {
+    ChainFilter { name, idle: || proto::any(Composite::default()), per_route }
 }
 
 pub fn run(filter: impl Name) -> Option<Any> {

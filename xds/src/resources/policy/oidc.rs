@@ -8,14 +8,14 @@ use envoy_types::pb::envoy::extensions::filters::http::oauth2::v3::{
 use envoy_types::pb::envoy::r#type::matcher::v3::{PathMatcher, path_matcher};
 use portico_routing::model::Oidc;
 
-use super::{Feature, http_uri, proto, run, slot};
+use super::{ChainFilter, http_uri, proto, run, slot};
 use crate::resources::tls::from_sds;
 
 /// For a provider that does not say when its tokens expire.
 const SESSION_SECONDS: u64 = 3600;
 
-pub const FEATURE: Feature =
-    slot("portico.oidc", |rule, _| run(OAuth2 { config: Some(config(rule.policies()?.oidc.as_ref()?)) }));
+pub const FILTER: ChainFilter =
+    slot("portico.oidc", |rule, _| run(OAuth2 { config: Some(config(rule.policies()?.security.oidc.as_ref()?)) }));
 
 fn config(spec: &Oidc) -> OAuth2Config {
     let path = |path: &str| Some(PathMatcher { rule: Some(path_matcher::Rule::Path(proto::exact(path))) });

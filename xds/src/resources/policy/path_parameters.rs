@@ -2,15 +2,15 @@
 
 use envoy_types::pb::envoy::extensions::filters::http::lua::v3::Lua;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpConnectionManager;
-use portico_routing::model::{PathParameters, Policies};
+use portico_routing::model::{PathHandling, PathParameters};
 
 use super::proto;
 use crate::resources::http::{bad_request, manager::filter};
 
 const NAME: &str = "portico.path_parameters";
 
-pub fn apply(manager: &mut HttpConnectionManager, policies: &Policies) {
-    let config = match policies.paths.as_ref().and_then(|paths| paths.parameters) {
+pub fn apply(manager: &mut HttpConnectionManager, paths: &PathHandling) {
+    let config = match paths.parameters {
         None | Some(PathParameters::Keep) => return,
         Some(PathParameters::Reject) => bad_request::refuse(NAME, ":path", r"[^?]*;\C*"),
         // Changing the path in place would be too late, since the first route has chosen the request's filters.

@@ -20,20 +20,21 @@ use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{Filters, RateLimit, RateLimitKey, RateLimitUnit, Rule, Target};
 
 use super::limit_keys::{self, Keys};
-use super::{Feature, proto, run, slot};
+use super::{ChainFilter, proto, run, slot};
 use crate::resources::http::matching;
 use crate::resources::services;
 
-pub const LOCAL_BEFORE_AUTH: Feature = slot("portico.local_limit", |rule, filters| local(rule, filters, false));
-pub const GLOBAL_BEFORE_AUTH: Feature = slot("portico.global_limit", |rule, filters| global(rule, filters, false));
-pub const LOCAL_AFTER_AUTH: Feature = slot("portico.local_user_limit", |rule, filters| local(rule, filters, true));
-pub const GLOBAL_AFTER_AUTH: Feature = slot("portico.global_user_limit", |rule, filters| global(rule, filters, true));
-pub const KEYS_BEFORE_AUTH: Feature = Feature {
+pub const LOCAL_BEFORE_AUTH: ChainFilter = slot("portico.local_limit", |rule, filters| local(rule, filters, false));
+pub const GLOBAL_BEFORE_AUTH: ChainFilter = slot("portico.global_limit", |rule, filters| global(rule, filters, false));
+pub const LOCAL_AFTER_AUTH: ChainFilter = slot("portico.local_user_limit", |rule, filters| local(rule, filters, true));
+pub const GLOBAL_AFTER_AUTH: ChainFilter =
+    slot("portico.global_user_limit", |rule, filters| global(rule, filters, true));
+pub const KEYS_BEFORE_AUTH: ChainFilter = ChainFilter {
     name: "portico.limit_keys",
     idle: limit_keys::idle,
     per_route: |rule, filters| short_keys(rule, filters, Step { after_auth: false, is_global: false }).shorten(),
 };
-pub const KEYS_AFTER_AUTH: Feature = Feature {
+pub const KEYS_AFTER_AUTH: ChainFilter = ChainFilter {
     name: "portico.user_limit_keys",
     idle: limit_keys::idle,
     per_route: |rule, filters| short_keys(rule, filters, Step { after_auth: true, is_global: false }).shorten(),
@@ -55,19 +56,14 @@ struct Step {
 /// Each of a rule's limits, with the step that counts it.
 fn steps<'a>(rule: &'a Rule, filters: &Filters) -> Option<Vec<(Step, &'a RateLimit)>> {
     let policies = rule.policies()?;
-    let authenticates = policies.basic_auth.is_some()
-        || policies.api_key.is_some()
-        || policies.oidc.is_some()
-        || policies.jwt.is_some()
-        || policies.external_auth.is_some()
-        || filters.external_auth.is_some();
+    let authenticates = policies.authenticates() || filters.external_auth.is_some();
     let step = |is_global: bool, limit: &'a RateLimit| {
         let is_read = |key: &RateLimitKey| matches!(key, RateLimitKey::Header(_) | RateLimitKey::Claim(_));
         let reads_request = !limit.headers.is_empty() || limit.keys.iter().any(is_read);
         (Step { after_auth: authenticates && reads_request, is_global }, limit)
     };
-    let local = policies.local_rate_limit.iter().flat_map(|limits| limits.iter());
-    let global = policies.global_rate_limit.iter().flat_map(|spec| spec.limits.iter());
+    let local = policies.traffic.local_rate_limit.iter().flat_map(|limits| limits.iter());
+    let global = policies.traffic.global_rate_limit.iter().flat_map(|spec| spec.limits.iter());
     // Envoy asks the service only about requests that go to a backend, so each proxy counts the others by itself.
     let is_forwarded =
         rule.branches.iter().all(|branch| !matches!(branch.target, Target::Redirect(_) | Target::Direct(_)));
@@ -114,7 +110,7 @@ fn local(rule: &Rule, filters: &Filters, after_auth: bool) -> Option<Any> {
 }
 
 fn global(rule: &Rule, filters: &Filters, after_auth: bool) -> Option<Any> {
-    let spec = rule.policies()?.global_rate_limit.as_ref()?;
+    let spec = rule.policies()?.traffic.global_rate_limit.as_ref()?;
     let descriptors = descriptors(rule, filters, Step { after_auth, is_global: true })?;
     run(global::RateLimit {
         domain: "portico".into(),

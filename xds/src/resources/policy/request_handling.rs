@@ -6,26 +6,21 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
     HttpConnectionManager, http_connection_manager::PathWithEscapedSlashesAction,
 };
 use envoy_types::pb::envoy::extensions::http::early_header_mutation::header_mutation::v3 as early;
-use portico_routing::model::{EscapedSlashes, HeaderHandling, Policies, UnderscoreHeaders};
+use portico_routing::model::{EscapedSlashes, HeaderHandling, PathHandling, UnderscoreHeaders};
 
 use super::{proto, set};
 
-pub fn apply(manager: &mut HttpConnectionManager, policies: &Policies) {
-    if let Some(paths) = &policies.paths {
-        manager.merge_slashes = paths.merge_slashes.unwrap_or(manager.merge_slashes);
-        manager.set_path_with_escaped_slashes_action(match paths.escaped_slashes {
-            None | Some(EscapedSlashes::Keep) => PathWithEscapedSlashesAction::KeepUnchanged,
-            Some(EscapedSlashes::Reject) => PathWithEscapedSlashesAction::RejectRequest,
-            Some(EscapedSlashes::Unescape) => PathWithEscapedSlashesAction::UnescapeAndForward,
-            Some(EscapedSlashes::Redirect) => PathWithEscapedSlashesAction::UnescapeAndRedirect,
-        });
-    }
-    if let Some(spec) = &policies.headers {
-        headers(manager, spec);
-    }
+pub fn apply_paths(manager: &mut HttpConnectionManager, paths: &PathHandling) {
+    manager.merge_slashes = paths.merge_slashes.unwrap_or(manager.merge_slashes);
+    manager.set_path_with_escaped_slashes_action(match paths.escaped_slashes {
+        None | Some(EscapedSlashes::Keep) => PathWithEscapedSlashesAction::KeepUnchanged,
+        Some(EscapedSlashes::Reject) => PathWithEscapedSlashesAction::RejectRequest,
+        Some(EscapedSlashes::Unescape) => PathWithEscapedSlashesAction::UnescapeAndForward,
+        Some(EscapedSlashes::Redirect) => PathWithEscapedSlashesAction::UnescapeAndRedirect,
+    });
 }
 
-fn headers(manager: &mut HttpConnectionManager, spec: &HeaderHandling) {
+pub fn apply_headers(manager: &mut HttpConnectionManager, spec: &HeaderHandling) {
     set(&mut manager.max_request_headers_kb, spec.max_kib.and_then(proto::number));
     manager.preserve_external_request_id = spec.keep_request_id;
     let common = manager.common_http_protocol_options.get_or_insert_default();

@@ -5,10 +5,10 @@ use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
 use envoy_types::pb::envoy::extensions::wasm::v3::{FailurePolicy, PluginConfig, VmConfig, plugin_config::Vm};
 use envoy_types::pb::google::protobuf::StringValue;
 
-use super::{Feature, proto, run, slot};
+use super::{ChainFilter, proto, run, slot};
 
-pub const FEATURE: Feature = slot("portico.wasm", |rule, _| {
-    let spec = rule.policies()?.wasm.as_ref()?;
+pub const FILTER: ChainFilter = slot("portico.wasm", |rule, _| {
+    let spec = rule.policies()?.traffic.wasm.as_ref()?;
     let bytes = Some(data_source::Specifier::InlineBytes(spec.module.to_vec()));
     let module = async_data_source::Specifier::Local(DataSource { specifier: bytes, ..Default::default() });
     let machine = VmConfig {

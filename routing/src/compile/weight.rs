@@ -4,14 +4,13 @@
 //! policies, and a short pattern may compile to a long program. A weight is never below the encoded size. What Envoy
 //! expands by much more than five times, such as a pattern or an endpoint, weighs a fifth of its size there.
 
-mod policies;
-
 use super::backend::Upstream;
 use super::route::CompiledRoute;
 use crate::key::ObjectId;
+use crate::model::size::{ENTRY_BYTES, FILTER_BYTES, ITEM_BYTES, authorization, item, items, length};
 use crate::model::{
-    AuthProtocol, Branch, ClusterId, ClusterSettings, CopiedHeaders, Cors, ExternalAuth, Filters, HeaderChanges,
-    IpFilter, Match, PathMatch, PathRewrite, Rule, RuleOptions, Session, Target, TextMatch,
+    Branch, ClusterId, ClusterSettings, Cors, Filters, HeaderChanges, Match, PathMatch, PathRewrite, Policies, Rule,
+    RuleOptions, Session, Target, TextMatch,
 };
 use crate::regex::{Demand, MAX_PASSES, MAX_PROGRAM_SIZE};
 use crate::store::{Dependency, Reader, Store};
@@ -22,12 +21,7 @@ pub const CLUSTER_BYTES: u64 = 2048;
 const ENDPOINT_BYTES: u64 = 512;
 /// For each probe a second. Probes take little memory, but much of the time of the thread that applies configuration.
 const PROBE_BYTES: u64 = 16 << 10;
-const RANGE_BYTES: u64 = 56;
-const ENTRY_BYTES: u64 = 192;
-/// A filter's type and the wrapping that gives it to one route.
-const FILTER_BYTES: u64 = 768;
-/// What surrounds one text in a list.
-const ITEM_BYTES: u64 = 24;
+
 const INSTRUCTION_BYTES: u64 = 8;
 /// A pattern of no more passes has so few states that RE2 keeps them all, and reads a request only once.
 const CACHED_PASSES: u64 = 8;
@@ -68,19 +62,6 @@ fn copies(rule: &Rule) -> u64 {
     let is_alike =
         |branch: &Branch| branch.filters == rule.branches[0].filters && !matches!(branch.target, Target::Redirect(_));
     if rule.branches.iter().all(is_alike) { 1 } else { rule.branches.len() as u64 }
-}
-
-fn length(text: &str) -> u64 {
-    text.len() as u64
-}
-
-/// A percent sign is doubled where Envoy would read a format.
-fn item(text: &str) -> u64 {
-    ITEM_BYTES + length(text) + text.matches('%').count() as u64
-}
-
-fn items<'a>(texts: impl IntoIterator<Item = &'a String>) -> u64 {
-    texts.into_iter().map(|text| item(text)).sum()
 }
 
 fn pattern(text: &str) -> Weight {
@@ -156,21 +137,6 @@ fn of_cors(cors: &Cors) -> u64 {
     FILTER_BYTES + origins + items(cors.methods.iter().chain(&cors.headers).chain(&cors.expose_headers))
 }
 
-fn authorization(auth: &ExternalAuth) -> u64 {
-    let answer = match &auth.protocol {
-        AuthProtocol::Grpc => 0,
-        AuthProtocol::Http { path_prefix, response_headers } => {
-            let copied = match response_headers {
-                CopiedHeaders::All => 3 * FILTER_BYTES,
-                // Each name is copied, noted and then checked.
-                CopiedHeaders::Listed(names) => 3 * items(names),
-            };
-            FILTER_BYTES + item(path_prefix) + copied
-        }
-    };
-    FILTER_BYTES + item(&auth.cluster.to_string()) + item(&auth.authority) + items(&auth.request_headers) + answer
-}
-
 fn options(options: &RuleOptions) -> u64 {
     let RuleOptions { request_timeout: _, attempt_timeout: _, retry, session, policies } = options;
     let retry = retry.as_ref().map_or(0, |retry| 2 * ENTRY_BYTES + 2 * retry.codes.len() as u64);
@@ -178,11 +144,7 @@ fn options(options: &RuleOptions) -> u64 {
         Some(Session::Cookie { name, .. } | Session::Header { name }) => FILTER_BYTES + item(name),
         None => 0,
     };
-    retry + session + policies.as_deref().map_or(0, policies::of)
-}
-
-pub fn of_ranges(filter: &IpFilter) -> u64 {
-    RANGE_BYTES * (filter.allow.len() + filter.deny.len()) as u64
+    retry + session + policies.as_deref().map_or(0, Policies::weight)
 }
 
 /// What a cluster takes beyond [`CLUSTER_BYTES`]: its authorities, and the endpoints that it repeats. Those of a
