@@ -1,6 +1,7 @@
 //! Portico's API types.
 
 mod add_ons;
+mod bounds;
 mod condition;
 mod control_plane;
 mod dns;
@@ -16,6 +17,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 
 pub use add_ons::*;
+pub use bounds::Bounds;
 pub use condition::{Condition, ConditionStatus, ConditionType};
 pub use control_plane::*;
 pub use dns::*;

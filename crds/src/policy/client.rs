@@ -5,6 +5,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::TargetRef;
+use crate::Bounds;
+
+pub const CLIENT_CONNECTIONS: Bounds = Bounds::at_least(1);
+pub const TRUSTED_HOPS: Bounds = Bounds::new(1, 16);
+pub const TRUSTED_RANGES: Bounds = Bounds::new(1, 1024);
+pub const ALPN_PROTOCOLS: Bounds = Bounds::at_most(8);
+pub const HSTS_SECONDS: Bounds = Bounds::at_least(0);
+pub const HTTP2_STREAMS: Bounds = Bounds::at_least(1);
+pub const HTTP2_WINDOW_BYTES: Bounds = Bounds::at_least(65_535);
+pub const HEADER_KIB: Bounds = Bounds::new(1, 8192);
+pub const HEADER_COUNT: Bounds = Bounds::new(1, 10_000);
+pub const REMOVED_HEADERS: Bounds = Bounds::at_most(64);
 
 /// How listeners treat their clients. A change drains the connections of the listeners concerned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -26,7 +38,7 @@ use super::TargetRef;
 #[serde(rename_all = "camelCase")]
 pub struct ClientPolicySpec {
     /// Gateways, ListenerSets or their listeners. Of each feature, the most specific policy decides.
-    #[schemars(length(min = 1, max = 16))]
+    #[schemars(length(min = super::TARGET_REFS.min, max = super::TARGET_REFS.max))]
     pub target_refs: Vec<TargetRef>,
     /// Keeps more specific policies from replacing or disabling this one's features.
     #[serde(default)]
@@ -48,7 +60,7 @@ pub struct ClientPolicySpec {
     /// Serves HTTPS listeners over QUIC too, on the UDP port of the same number.
     pub http3: Option<bool>,
     /// The most connections that each proxy keeps open for a listener. Further ones are closed at once.
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = CLIENT_CONNECTIONS.min))]
     pub max_connections: Option<i32>,
     /// Limits on a client's time.
     pub timeouts: Option<ClientTimeouts>,
@@ -69,10 +81,10 @@ pub enum ProxyProtocol {
 #[serde(rename_all = "camelCase")]
 pub struct ForwardedFor {
     /// The number of proxies before the Gateway that each append to the header.
-    #[schemars(range(min = 1, max = 16))]
+    #[schemars(range(min = TRUSTED_HOPS.min, max = TRUSTED_HOPS.max))]
     pub trusted_hops: Option<i32>,
     /// The addresses or CIDR ranges of those proxies. The last address outside them is the client's.
-    #[schemars(length(min = 1, max = 1024))]
+    #[schemars(length(min = TRUSTED_RANGES.min, max = TRUSTED_RANGES.max))]
     pub trusted_ranges: Option<Vec<String>>,
 }
 
@@ -93,7 +105,7 @@ pub struct ClientTls {
     pub curves: Vec<String>,
     /// Application protocols. The default on HTTPS is `h2` and `http/1.1`.
     #[serde(default)]
-    #[schemars(length(max = 8))]
+    #[schemars(length(max = ALPN_PROTOCOLS.max))]
     pub alpn: Vec<String>,
 }
 
@@ -113,7 +125,7 @@ pub enum TlsVersion {
 #[serde(rename_all = "camelCase")]
 pub struct Hsts {
     /// The default is a year.
-    #[schemars(range(min = 0))]
+    #[schemars(range(min = HSTS_SECONDS.min))]
     pub max_age_seconds: Option<i32>,
     /// Adds `includeSubDomains`.
     #[serde(default)]
@@ -127,13 +139,13 @@ pub struct Hsts {
 #[serde(rename_all = "camelCase")]
 pub struct Http2 {
     /// The default is 256.
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = HTTP2_STREAMS.min))]
     pub max_concurrent_streams: Option<i32>,
     /// Also what a proxy holds for a stream that the client does not read. The default is 256 KiB.
-    #[schemars(range(min = 65535))]
+    #[schemars(range(min = HTTP2_WINDOW_BYTES.min))]
     pub stream_window_bytes: Option<i32>,
     /// The default is 4 MiB.
-    #[schemars(range(min = 65535))]
+    #[schemars(range(min = HTTP2_WINDOW_BYTES.min))]
     pub connection_window_bytes: Option<i32>,
 }
 
@@ -189,10 +201,10 @@ pub enum EscapedSlashes {
 pub struct HeaderHandling {
     /// The most that a request's headers may take. The default is 96.
     #[serde(rename = "maxKiB")]
-    #[schemars(range(min = 1, max = 8192))]
+    #[schemars(range(min = HEADER_KIB.min, max = HEADER_KIB.max))]
     pub max_kib: Option<i32>,
     /// The most headers that a request may have. The default is 256.
-    #[schemars(range(min = 1, max = 10000))]
+    #[schemars(range(min = HEADER_COUNT.min, max = HEADER_COUNT.max))]
     pub max_count: Option<i32>,
     /// What happens to headers with `_` in their names. The default is `Allow`.
     pub underscores: Option<UnderscoreHeaders>,
@@ -201,7 +213,7 @@ pub struct HeaderHandling {
     pub keep_request_id: bool,
     /// Headers to remove from every request before it is routed.
     #[serde(default)]
-    #[schemars(length(max = 64))]
+    #[schemars(length(max = REMOVED_HEADERS.max))]
     pub remove: Vec<String>,
 }
 

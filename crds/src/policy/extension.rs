@@ -4,6 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DataRef, FailureMode, ServiceRef};
+use crate::Bounds;
+
+pub const SCRIPT_LENGTH: Bounds = Bounds::new(1, 65_536);
+pub const WASM_ROOT_ID_LENGTH: Bounds = Bounds::new(1, 256);
+pub const WASM_CONFIGURATION_LENGTH: Bounds = Bounds::new(1, 65_536);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -34,7 +39,7 @@ pub enum ProcessedPart {
 #[serde(rename_all = "camelCase")]
 pub struct LuaScript {
     /// A script that defines `envoy_on_request`, `envoy_on_response` or both.
-    #[schemars(length(min = 1, max = 65536))]
+    #[schemars(length(min = SCRIPT_LENGTH.min, max = SCRIPT_LENGTH.max))]
     pub inline: Option<String>,
     /// Its key `lua` has the script.
     pub value_ref: Option<DataRef>,
@@ -47,10 +52,10 @@ pub struct WasmPlugin {
     pub module_ref: DataRef,
     /// The plugin's root ID, where the module has several.
     #[serde(rename = "rootID")]
-    #[schemars(length(min = 1, max = 256))]
+    #[schemars(length(min = WASM_ROOT_ID_LENGTH.min, max = WASM_ROOT_ID_LENGTH.max))]
     pub root_id: Option<String>,
     /// The text that the plugin is configured with.
-    #[schemars(length(min = 1, max = 65536))]
+    #[schemars(length(min = WASM_CONFIGURATION_LENGTH.min, max = WASM_CONFIGURATION_LENGTH.max))]
     pub configuration: Option<String>,
     /// What happens when the plugin crashes. The default is `Deny`, with 503.
     pub failure_mode: Option<FailureMode>,

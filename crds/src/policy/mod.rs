@@ -17,7 +17,13 @@ pub use rate_limit::*;
 pub use security::*;
 pub use traffic::*;
 
-use crate::Condition;
+use crate::{Bounds, Condition};
+
+pub const TARGET_REFS: Bounds = Bounds::new(1, 16);
+pub const ANCESTORS: Bounds = Bounds::at_most(16);
+pub const PORT: Bounds = Bounds::new(1, 65_535);
+pub const HTTP_NAME_LENGTH: Bounds = Bounds::new(1, 256);
+pub const HEADER_VALUE_LENGTH: Bounds = Bounds::new(1, 4096);
 
 /// Gateway API's form of a duration.
 const DURATION: &str = "^([0-9]{1,5}(h|m|s|ms)){1,4}$";
@@ -67,7 +73,7 @@ pub struct ServiceRef {
     #[schemars(length(min = 1, max = 63))]
     pub namespace: Option<String>,
     /// The number of the port.
-    #[schemars(range(min = 1, max = 65535))]
+    #[schemars(range(min = PORT.min, max = PORT.max))]
     pub port: i32,
 }
 
@@ -116,7 +122,7 @@ pub enum FailureMode {
 pub struct PolicyStatus {
     /// One entry for each Gateway that the policy reaches, and for each target that does not exist.
     #[serde(default)]
-    #[schemars(length(max = 16))]
+    #[schemars(length(max = ANCESTORS.max))]
     pub ancestors: Vec<PolicyAncestor>,
 }
 

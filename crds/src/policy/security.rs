@@ -5,6 +5,28 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DataRef, FailureMode, SecretRef, ServiceRef, TargetRef};
+use crate::Bounds;
+
+pub const ALLOWED_RANGES: Bounds = Bounds::new(1, 4096);
+pub const DENIED_RANGES: Bounds = Bounds::at_most(4096);
+pub const API_KEY_SECRETS: Bounds = Bounds::new(1, 16);
+pub const CREDENTIAL_SOURCES: Bounds = Bounds::at_most(8);
+pub const URL_LENGTH: Bounds = Bounds::new(1, 2048);
+pub const OIDC_SCOPES: Bounds = Bounds::at_most(32);
+pub const JWT_PROVIDERS: Bounds = Bounds::new(1, 16);
+pub const JWT_RULES: Bounds = Bounds::new(1, 64);
+pub const JWT_AUDIENCES: Bounds = Bounds::at_most(16);
+pub const JWT_COPIED_CLAIMS: Bounds = Bounds::at_most(32);
+pub const JWKS_LENGTH: Bounds = Bounds::new(1, 65_536);
+pub const JWT_RULE_CONDITIONS: Bounds = Bounds::at_most(16);
+pub const CLAIM_NAME_LENGTH: Bounds = Bounds::new(1, 256);
+pub const CLAIM_VALUE_LENGTH: Bounds = Bounds::new(1, 2048);
+pub const CLAIM_VALUES: Bounds = Bounds::new(1, 64);
+pub const AUTH_PATH_LENGTH: Bounds = Bounds::new(1, 1024);
+pub const AUTH_HEADERS: Bounds = Bounds::at_most(64);
+pub const AUTH_BODY_BYTES: Bounds = Bounds::new(1, 1_048_576);
+/// Only the engine checks this one.
+pub const OIDC_PATH_LENGTH: Bounds = Bounds::at_most(1024);
 
 /// Who may use the targets. A request must pass every feature that is set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -26,7 +48,7 @@ use super::{DataRef, FailureMode, SecretRef, ServiceRef, TargetRef};
 #[serde(rename_all = "camelCase")]
 pub struct SecurityPolicySpec {
     /// What the policy attaches to. Of each feature, the most specific policy decides.
-    #[schemars(length(min = 1, max = 16))]
+    #[schemars(length(min = super::TARGET_REFS.min, max = super::TARGET_REFS.max))]
     pub target_refs: Vec<TargetRef>,
     /// Keeps more specific policies from replacing or disabling this one's features.
     #[serde(default)]
@@ -53,11 +75,11 @@ pub struct SecurityPolicySpec {
 #[serde(rename_all = "camelCase")]
 pub struct IpFilter {
     /// Addresses or CIDR ranges. Where it is given, all other clients are refused.
-    #[schemars(length(min = 1, max = 4096))]
+    #[schemars(length(min = ALLOWED_RANGES.min, max = ALLOWED_RANGES.max))]
     pub allow: Option<Vec<String>>,
     /// Addresses or CIDR ranges that are refused, even if `allow` has them.
     #[serde(default)]
-    #[schemars(length(max = 4096))]
+    #[schemars(length(max = DENIED_RANGES.max))]
     pub deny: Vec<String>,
 }
 
@@ -74,11 +96,11 @@ pub struct BasicAuth {
 #[serde(rename_all = "camelCase")]
 pub struct ApiKey {
     /// Each key of these Secrets names a client, and its value is that client's API key.
-    #[schemars(length(min = 1, max = 16))]
+    #[schemars(length(min = API_KEY_SECRETS.min, max = API_KEY_SECRETS.max))]
     pub secret_refs: Vec<SecretRef>,
     /// Where to look for the key. The default is the header `X-API-Key`. The backend does not get it.
     #[serde(default)]
-    #[schemars(length(max = 8))]
+    #[schemars(length(max = CREDENTIAL_SOURCES.max))]
     pub from: Vec<CredentialSource>,
     /// The header that tells the backend the client's name.
     pub client_header: Option<String>,
@@ -90,7 +112,7 @@ pub struct CredentialSource {
     /// The part of the request.
     pub r#type: CredentialPlace,
     /// The name of the header, query parameter or cookie.
-    #[schemars(length(min = 1, max = 256))]
+    #[schemars(length(min = super::HTTP_NAME_LENGTH.min, max = super::HTTP_NAME_LENGTH.max))]
     pub name: String,
 }
 
@@ -106,7 +128,7 @@ pub enum CredentialPlace {
 #[serde(rename_all = "camelCase")]
 pub struct RemoteEndpoint {
     /// An `https` URL with a DNS name. With `backendRef` it gives only the host header and the path.
-    #[schemars(length(min = 1, max = 2048))]
+    #[schemars(length(min = URL_LENGTH.min, max = URL_LENGTH.max))]
     pub url: String,
     /// The Service to call instead of the URL's host. A BackendTLSPolicy gives it TLS.
     pub backend_ref: Option<ServiceRef>,
@@ -118,12 +140,12 @@ pub struct RemoteEndpoint {
 #[serde(rename_all = "camelCase")]
 pub struct Oidc {
     /// The provider's `authorization_endpoint`, where browsers log in.
-    #[schemars(length(min = 1, max = 2048))]
+    #[schemars(length(min = URL_LENGTH.min, max = URL_LENGTH.max))]
     pub authorization_endpoint: String,
     /// The provider's `token_endpoint`.
     pub token_endpoint: RemoteEndpoint,
     /// The provider's `end_session_endpoint`, where browsers go on logging out.
-    #[schemars(length(min = 1, max = 2048))]
+    #[schemars(length(min = URL_LENGTH.min, max = URL_LENGTH.max))]
     pub end_session_endpoint: Option<String>,
     /// The client's identifier at the provider.
     #[serde(rename = "clientID")]
@@ -133,7 +155,7 @@ pub struct Oidc {
     pub client_secret_ref: SecretRef,
     /// Scopes to ask for besides `openid`.
     #[serde(default)]
-    #[schemars(length(max = 32))]
+    #[schemars(length(max = OIDC_SCOPES.max))]
     pub scopes: Vec<String>,
     /// Where the provider sends browsers back to; by default `/oauth2/callback`. A target of the policy must match it.
     pub callback_path: Option<String>,
@@ -150,13 +172,13 @@ pub struct Oidc {
 #[serde(rename_all = "camelCase")]
 pub struct Jwt {
     /// A token of any one of them is enough.
-    #[schemars(length(min = 1, max = 16))]
+    #[schemars(length(min = JWT_PROVIDERS.min, max = JWT_PROVIDERS.max))]
     pub providers: Vec<JwtProvider>,
     /// Lets in requests without a token. A bad token is still refused.
     #[serde(default)]
     pub optional: bool,
     /// Where it is given, a request must meet one of these rules.
-    #[schemars(length(min = 1, max = 64))]
+    #[schemars(length(min = JWT_RULES.min, max = JWT_RULES.max))]
     pub allow: Option<Vec<JwtRule>>,
 }
 
@@ -167,21 +189,21 @@ pub struct JwtProvider {
     #[schemars(length(min = 1, max = 63))]
     pub name: String,
     /// What the claim `iss` must be.
-    #[schemars(length(min = 1, max = 2048))]
+    #[schemars(length(min = CLAIM_VALUE_LENGTH.min, max = CLAIM_VALUE_LENGTH.max))]
     pub issuer: Option<String>,
     /// The claim `aud` must have one of these.
     #[serde(default)]
-    #[schemars(length(max = 16))]
+    #[schemars(length(max = JWT_AUDIENCES.max))]
     pub audiences: Vec<String>,
     /// The keys that sign tokens. Set exactly one source.
     pub jwks: Jwks,
     /// Where to look for the token. The default is `Authorization: Bearer`.
     #[serde(default)]
-    #[schemars(length(max = 8))]
+    #[schemars(length(max = CREDENTIAL_SOURCES.max))]
     pub from: Vec<CredentialSource>,
     /// Claims to give the backend. A client's own values of these headers are removed.
     #[serde(default)]
-    #[schemars(length(max = 32))]
+    #[schemars(length(max = JWT_COPIED_CLAIMS.max))]
     pub claims_to_headers: Vec<ClaimToHeader>,
 }
 
@@ -189,7 +211,7 @@ pub struct JwtProvider {
 #[serde(rename_all = "camelCase")]
 pub struct Jwks {
     /// The key set as JSON.
-    #[schemars(length(min = 1, max = 65536))]
+    #[schemars(length(min = JWKS_LENGTH.min, max = JWKS_LENGTH.max))]
     pub inline: Option<String>,
     /// Its key `jwks` has the key set.
     pub value_ref: Option<DataRef>,
@@ -204,10 +226,10 @@ pub struct Jwks {
 #[serde(rename_all = "camelCase")]
 pub struct ClaimToHeader {
     /// The claim. Dots lead into nested objects; write `\.` for a dot in a name.
-    #[schemars(length(min = 1, max = 256))]
+    #[schemars(length(min = CLAIM_NAME_LENGTH.min, max = CLAIM_NAME_LENGTH.max))]
     pub claim: String,
     /// The request header.
-    #[schemars(length(min = 1, max = 256))]
+    #[schemars(length(min = super::HTTP_NAME_LENGTH.min, max = super::HTTP_NAME_LENGTH.max))]
     pub header: String,
 }
 
@@ -219,15 +241,15 @@ pub struct JwtRule {
     pub provider: Option<String>,
     /// The request must have one of these methods.
     #[serde(default)]
-    #[schemars(length(max = 16))]
+    #[schemars(length(max = JWT_RULE_CONDITIONS.max))]
     pub methods: Vec<String>,
     /// The claim `scope` or `scp` must have all of these.
     #[serde(default)]
-    #[schemars(length(max = 16))]
+    #[schemars(length(max = JWT_RULE_CONDITIONS.max))]
     pub scopes: Vec<String>,
     /// Claims that the token must have.
     #[serde(default)]
-    #[schemars(length(max = 16))]
+    #[schemars(length(max = JWT_RULE_CONDITIONS.max))]
     pub claims: Vec<ClaimMatch>,
 }
 
@@ -235,10 +257,10 @@ pub struct JwtRule {
 #[serde(rename_all = "camelCase")]
 pub struct ClaimMatch {
     /// The claim. Dots lead into nested objects; write `\.` for a dot in a name.
-    #[schemars(length(min = 1, max = 256))]
+    #[schemars(length(min = CLAIM_NAME_LENGTH.min, max = CLAIM_NAME_LENGTH.max))]
     pub name: String,
     /// The claim must be one of these strings, or a list that has one.
-    #[schemars(length(min = 1, max = 64))]
+    #[schemars(length(min = CLAIM_VALUES.min, max = CLAIM_VALUES.max))]
     pub values: Vec<String>,
 }
 
@@ -250,19 +272,19 @@ pub struct ExternalAuth {
     /// The server.
     pub backend_ref: ServiceRef,
     /// Over HTTP, the prefix that is put before the request's path.
-    #[schemars(length(min = 1, max = 1024))]
+    #[schemars(length(min = AUTH_PATH_LENGTH.min, max = AUTH_PATH_LENGTH.max))]
     pub path: Option<String>,
     /// Headers to send. By default gRPC gets all, and HTTP gets only `Host` and `Authorization`.
     #[serde(default)]
-    #[schemars(length(max = 64))]
+    #[schemars(length(max = AUTH_HEADERS.max))]
     pub request_headers: Vec<String>,
     /// Over HTTP, the headers of an approval to copy to the request. A client's own values of them are removed.
     /// By default all are copied and none is removed.
     #[serde(default)]
-    #[schemars(length(max = 64))]
+    #[schemars(length(max = AUTH_HEADERS.max))]
     pub response_headers: Vec<String>,
     /// Sends the body too. A longer one is refused with 413.
-    #[schemars(range(min = 1, max = 1048576))]
+    #[schemars(range(min = AUTH_BODY_BYTES.min, max = AUTH_BODY_BYTES.max))]
     pub max_body_bytes: Option<i32>,
     /// The default is 10s.
     #[schemars(regex(pattern = super::DURATION))]

@@ -5,6 +5,22 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{BackendSettings, ExternalProcessing, LuaScript, RateLimits, TargetRef, WasmPlugin};
+use crate::Bounds;
+
+pub const REQUEST_BODY_BYTES: Bounds = Bounds::at_least(1);
+/// It also caps a rule's own `retry`, which Gateway API does not limit.
+pub const RETRY_ATTEMPTS: Bounds = Bounds::new(0, 100);
+pub const RETRY_CODES: Bounds = Bounds::at_most(32);
+pub const COMPRESSION_MIN_BYTES: Bounds = Bounds::new(1, 1_073_741_824);
+pub const RESPONSE_STATUS: Bounds = Bounds::new(200, 599);
+/// Envoy's limit.
+pub const DIRECT_BODY_LENGTH: Bounds = Bounds::at_most(4096);
+pub const ERROR_PAGES: Bounds = Bounds::new(1, 16);
+pub const ERROR_PAGE_CODES: Bounds = Bounds::new(1, 64);
+pub const ERROR_PAGE_LENGTH: Bounds = Bounds::new(1, 32_768);
+pub const FAULT_PERCENT: Bounds = Bounds::new(0, 100);
+/// Only the engine checks this one.
+pub const ERROR_STATUS: Bounds = Bounds::new(400, 599);
 
 /// How the targets' requests are limited, changed and sent to backends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -26,7 +42,7 @@ use super::{BackendSettings, ExternalProcessing, LuaScript, RateLimits, TargetRe
 #[serde(rename_all = "camelCase")]
 pub struct TrafficPolicySpec {
     /// What the policy attaches to. Of each feature, the most specific policy decides.
-    #[schemars(length(min = 1, max = 16))]
+    #[schemars(length(min = super::TARGET_REFS.min, max = super::TARGET_REFS.max))]
     pub target_refs: Vec<TargetRef>,
     /// Keeps more specific policies, and the rules' own fields, from replacing or disabling this one's features.
     #[serde(default)]
@@ -46,14 +62,14 @@ pub struct TrafficPolicySpec {
     /// Keeps each client on one Pod, where the rule has no `sessionPersistence` of its own.
     pub sticky_cookie: Option<StickyCookie>,
     /// A request with a longer body gets 413.
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = REQUEST_BODY_BYTES.min))]
     pub max_request_body_bytes: Option<i64>,
     /// Compresses responses of text types.
     pub compression: Option<Compression>,
     /// Answers without a backend.
     pub direct_response: Option<DirectResponse>,
     /// Replaces the bodies of error responses, a backend's and the proxy's alike.
-    #[schemars(length(min = 1, max = 16))]
+    #[schemars(length(min = ERROR_PAGES.min, max = ERROR_PAGES.max))]
     pub error_pages: Option<Vec<ErrorPage>>,
     /// Delays or fails a share of the requests.
     pub fault: Option<FaultInjection>,
@@ -71,11 +87,11 @@ pub struct TrafficPolicySpec {
 #[serde(rename_all = "camelCase")]
 pub struct RetrySettings {
     /// How often to try again. The default is 2.
-    #[schemars(range(min = 0, max = 100))]
+    #[schemars(range(min = RETRY_ATTEMPTS.min, max = RETRY_ATTEMPTS.max))]
     pub attempts: Option<i32>,
     /// Statuses to retry, besides failed connections and resets.
     #[serde(default)]
-    #[schemars(length(max = 32))]
+    #[schemars(length(max = RETRY_CODES.max))]
     pub codes: Vec<i32>,
     /// The longest first wait; each later one may be about twice as long. The default is 25ms.
     #[schemars(regex(pattern = super::DURATION))]
@@ -118,7 +134,7 @@ pub struct Compression {
     #[schemars(length(max = 3))]
     pub algorithms: Vec<CompressionAlgorithm>,
     /// Shorter responses stay as they are. The default is 256.
-    #[schemars(range(min = 1, max = 1073741824))]
+    #[schemars(range(min = COMPRESSION_MIN_BYTES.min, max = COMPRESSION_MIN_BYTES.max))]
     pub min_bytes: Option<i32>,
 }
 
@@ -133,11 +149,11 @@ pub enum CompressionAlgorithm {
 #[serde(rename_all = "camelCase")]
 pub struct DirectResponse {
     /// The status code.
-    #[schemars(range(min = 200, max = 599))]
+    #[schemars(range(min = RESPONSE_STATUS.min, max = RESPONSE_STATUS.max))]
     pub status: i32,
     /// The body, of at most 4,096 bytes.
     #[serde(default)]
-    #[schemars(length(max = 4096))]
+    #[schemars(length(max = DIRECT_BODY_LENGTH.max))]
     pub body: String,
     /// The default is `text/plain`.
     pub content_type: Option<String>,
@@ -147,15 +163,15 @@ pub struct DirectResponse {
 #[serde(rename_all = "camelCase")]
 pub struct ErrorPage {
     /// The statuses that get this page.
-    #[schemars(length(min = 1, max = 64))]
+    #[schemars(length(min = ERROR_PAGE_CODES.min, max = ERROR_PAGE_CODES.max))]
     pub codes: Vec<i32>,
     /// The body, of at most 32,768 bytes.
-    #[schemars(length(min = 1, max = 32768))]
+    #[schemars(length(min = ERROR_PAGE_LENGTH.min, max = ERROR_PAGE_LENGTH.max))]
     pub body: String,
     /// The default is `text/html; charset=utf-8`.
     pub content_type: Option<String>,
     /// The status to send instead.
-    #[schemars(range(min = 200, max = 599))]
+    #[schemars(range(min = RESPONSE_STATUS.min, max = RESPONSE_STATUS.max))]
     pub status: Option<i32>,
 }
 
@@ -175,7 +191,7 @@ pub struct FaultDelay {
     #[schemars(regex(pattern = super::DURATION))]
     pub duration: String,
     /// The share of requests. The default is 100.
-    #[schemars(range(min = 0, max = 100))]
+    #[schemars(range(min = FAULT_PERCENT.min, max = FAULT_PERCENT.max))]
     pub percent: Option<f64>,
 }
 
@@ -183,9 +199,9 @@ pub struct FaultDelay {
 #[serde(rename_all = "camelCase")]
 pub struct FaultAbort {
     /// The status code.
-    #[schemars(range(min = 200, max = 599))]
+    #[schemars(range(min = RESPONSE_STATUS.min, max = RESPONSE_STATUS.max))]
     pub status: i32,
     /// The share of requests. The default is 100.
-    #[schemars(range(min = 0, max = 100))]
+    #[schemars(range(min = FAULT_PERCENT.min, max = FAULT_PERCENT.max))]
     pub percent: Option<f64>,
 }

@@ -1,5 +1,7 @@
 //! A rule's timeouts, retries and session persistence, its own and its policies'.
 
+use portico_crds::policy::{ERROR_STATUS, RETRY_ATTEMPTS};
+
 use super::policy::precedence::Effective;
 use super::text;
 use crate::api;
@@ -8,8 +10,6 @@ use crate::model::{Policies, Retry, RuleOptions, Session, TrafficFeature, Traffi
 use crate::status::Problem;
 
 pub const DEFAULT_RETRIES: u32 = 2;
-/// Gateway API has no limit, and one request would keep a proxy busy for as long as its backend fails.
-pub const MOST_RETRIES: u32 = 100;
 
 pub fn compile(
     route: &ObjectId,
@@ -81,11 +81,13 @@ fn cookie_name(route: &ObjectId, index: u16, rule: &api::Rule) -> String {
 
 fn retry(spec: &api::Retry) -> Result<Retry, Problem> {
     let codes = text::each(&spec.codes, "codes", |code| {
-        let known = u32::try_from(*code).ok().filter(|code| (400..600).contains(code));
+        let known = u32::try_from(*code).ok().filter(|code| ERROR_STATUS.contains(*code));
         known.ok_or_else(|| Problem::unsupported(format!("{code} is not an error status")))
     })?;
     let attempts = spec.attempts.map_or(Ok(DEFAULT_RETRIES), u32::try_from);
-    let attempts = attempts.map_err(|_| Problem::unsupported("out of range").at("attempts"))?.min(MOST_RETRIES);
+    let attempts = attempts.map_err(|_| Problem::unsupported("out of range").at("attempts"))?;
+    // Without a limit, one request would keep a proxy busy for as long as its backend fails.
+    let attempts = attempts.min(RETRY_ATTEMPTS.max);
     Ok(Retry { codes, attempts, backoff: text::duration(spec.backoff.as_deref(), "backoff")?, max_backoff: None })
 }
 

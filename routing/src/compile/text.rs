@@ -3,16 +3,18 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use portico_crds::policy::{HEADER_VALUE_LENGTH, HTTP_NAME_LENGTH};
+
 use crate::model::{CONTROL_HEADERS, TextMatch};
 use crate::status::Problem;
 
 /// Gateway API's limit on a header value, in characters.
-const HEADER_VALUE_LIMIT: usize = 4096;
+const HEADER_VALUE_LIMIT: usize = HEADER_VALUE_LENGTH.max as usize;
 
 /// An HTTP token, such as a cookie or header name.
 pub fn token(name: &str) -> Result<&str, Problem> {
     let is_token_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    if (1..=256).contains(&name.len()) && name.bytes().all(is_token_byte) {
+    if HTTP_NAME_LENGTH.contains(name.len()) && name.bytes().all(is_token_byte) {
         return Ok(name);
     }
     Err(Problem::unsupported(format!("{name:?} is not a valid HTTP name")))

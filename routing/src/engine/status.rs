@@ -20,7 +20,7 @@ use crate::status::{
 use crate::store::Dependency;
 
 /// The API's limit on `status.ancestors`.
-pub(super) const ANCESTOR_LIMIT: usize = 16;
+pub(super) const ANCESTOR_LIMIT: usize = portico_crds::policy::ANCESTORS.max as usize;
 /// How many listeners a summary names.
 const NAMED_LISTENERS: usize = 8;
 

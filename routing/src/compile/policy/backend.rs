@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use portico_crds::policy::{self as spec, HashKeyType};
 
-use super::values::{self, ANY, number, optional, period};
+use super::values::{self, number, optional, period};
 use crate::compile::text;
 use crate::model::{
     BackendSettings, BalancingAlgorithm, CircuitBreaker, CredentialPlace, HashKey, HealthCheck, OutlierDetection,
@@ -57,10 +57,10 @@ fn hash_key(spec: &spec::HashKey) -> Result<HashKey, Problem> {
 
 fn circuit_breaker(spec: &spec::CircuitBreaker) -> Result<CircuitBreaker, Problem> {
     Ok(CircuitBreaker {
-        connections: number(spec.max_connections, 1..=ANY, "maxConnections")?,
-        pending_requests: number(spec.max_pending_requests, 1..=ANY, "maxPendingRequests")?,
-        requests: number(spec.max_requests, 1..=ANY, "maxRequests")?,
-        retries: number(spec.max_retries, 0..=ANY, "maxRetries")?,
+        connections: number(spec.max_connections, spec::BREAKER_LIMIT, "maxConnections")?,
+        pending_requests: number(spec.max_pending_requests, spec::BREAKER_LIMIT, "maxPendingRequests")?,
+        requests: number(spec.max_requests, spec::BREAKER_LIMIT, "maxRequests")?,
+        retries: number(spec.max_retries, spec::BREAKER_RETRIES, "maxRetries")?,
     })
 }
 
@@ -68,15 +68,17 @@ fn health_check(spec: &spec::HealthCheck) -> Result<HealthCheck, Problem> {
     if spec.path.is_some() && spec.protocol != ProbeProtocol::HTTP {
         return Err(Problem::unsupported("only for protocol HTTP").at("path"));
     }
-    let path = optional(&spec.path, "path", |path| values::sized(path, 1024))?.unwrap_or_default();
+    let path =
+        optional(&spec.path, "path", |path| values::sized(path, spec::PROBE_PATH_LENGTH.max))?.unwrap_or_default();
     let check = HealthCheck {
         protocol: spec.protocol,
         path: text::encode_path(&path, b"?"),
         hostname: optional(&spec.hostname, "hostname", |name| text::precise_hostname(name))?,
         interval: period(&spec.interval, "interval")?.unwrap_or(PROBE_INTERVAL),
         timeout: period(&spec.timeout, "timeout")?.unwrap_or(PROBE_TIMEOUT),
-        unhealthy_threshold: number(spec.unhealthy_threshold, 1..=100, "unhealthyThreshold")?.unwrap_or(3),
-        healthy_threshold: number(spec.healthy_threshold, 1..=100, "healthyThreshold")?.unwrap_or(1),
+        unhealthy_threshold: number(spec.unhealthy_threshold, spec::PROBE_THRESHOLD, "unhealthyThreshold")?
+            .unwrap_or(3),
+        healthy_threshold: number(spec.healthy_threshold, spec::PROBE_THRESHOLD, "healthyThreshold")?.unwrap_or(1),
     };
     if check.timeout > LONGEST_PROBE {
         return Err(Problem::unsupported(format!("must not be longer than {LONGEST_PROBE:?}")).at("timeout"));
@@ -90,8 +92,8 @@ fn health_check(spec: &spec::HealthCheck) -> Result<HealthCheck, Problem> {
 fn outlier_detection(spec: &spec::OutlierDetection) -> Result<OutlierDetection, Problem> {
     Ok(OutlierDetection {
         disabled: spec.disabled,
-        consecutive_failures: number(spec.consecutive_failures, 1..=1_000_000, "consecutiveFailures")?,
+        consecutive_failures: number(spec.consecutive_failures, spec::OUTLIER_FAILURES, "consecutiveFailures")?,
         ejection_time: period(&spec.ejection_time, "ejectionTime")?.map(values::paced),
-        max_ejection_percent: number(spec.max_ejection_percent, 1..=100, "maxEjectionPercent")?,
+        max_ejection_percent: number(spec.max_ejection_percent, spec::EJECTION_PERCENT, "maxEjectionPercent")?,
     })
 }

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use portico_crds::Bounds;
 use portico_crds::policy::{self as spec, ClientPolicySpec};
 
 use super::feature;
-use super::values::{self, ANY, limit, list, number};
+use super::values::{self, limit, list, number};
 use crate::compile::text;
 use crate::model::{
     ClientFeature, ClientFeatures, ClientTimeouts, ForwardedFor, HeaderHandling, Http2Settings, PathHandling,
@@ -14,7 +15,6 @@ use crate::model::{
 use crate::status::Problem;
 
 const YEAR_SECONDS: u32 = 365 * 24 * 3600;
-const SMALLEST_WINDOW: u32 = 65_535;
 
 const CURVES: [&str; 5] = ["X25519MLKEM768", "X25519", "P-256", "P-384", "P-521"];
 
@@ -42,7 +42,7 @@ pub fn compile(spec: &ClientPolicySpec) -> Result<ClientFeatures, Problem> {
         http2: feature(http2, ClientFeature::Http2, self::http2)?,
         http3: http3.map(Into::into),
         max_connections: feature(max_connections, ClientFeature::MaxConnections, |most| {
-            values::between(*most, 1..=ANY)
+            values::between(*most, spec::CLIENT_CONNECTIONS)
         })?,
         timeouts: feature(timeouts, ClientFeature::Timeouts, self::timeouts)?,
         paths: feature(paths, ClientFeature::Paths, |spec| {
@@ -57,11 +57,10 @@ pub fn compile(spec: &ClientPolicySpec) -> Result<ClientFeatures, Problem> {
 }
 
 fn forwarded_for(spec: &spec::ForwardedFor) -> Result<ForwardedFor, Problem> {
-    match (number(spec.trusted_hops, 1..=16, "trustedHops")?, &spec.trusted_ranges) {
+    match (number(spec.trusted_hops, spec::TRUSTED_HOPS, "trustedHops")?, &spec.trusted_ranges) {
         (Some(hops), None) => Ok(ForwardedFor::TrustedHops(hops)),
-        (None, Some(ranges)) => {
-            list(ranges, 1..=1024, "trustedRanges", |text| values::address_range(text)).map(ForwardedFor::TrustedRanges)
-        }
+        (None, Some(ranges)) => list(ranges, spec::TRUSTED_RANGES, "trustedRanges", |text| values::address_range(text))
+            .map(ForwardedFor::TrustedRanges),
         _ => Err(Problem::unsupported("exactly one of trustedHops and trustedRanges must be set")),
     }
 }
@@ -72,7 +71,7 @@ fn tls(spec: &spec::ClientTls) -> Result<TlsSettings, Problem> {
     }
     let among = |names: &[String], known: &[&str], field| {
         let mut seen = HashSet::new();
-        list(names, 0..=known.len(), field, |name| match known.contains(&name.as_str()) {
+        list(names, Bounds::at_most(known.len() as u32), field, |name| match known.contains(&name.as_str()) {
             false => Err(text::unknown(name, &known.join(", "))),
             true if !seen.insert(name.clone()) => Err(Problem::unsupported(format!("{name} is given twice"))),
             true => Ok(name.clone()),
@@ -89,22 +88,26 @@ fn tls(spec: &spec::ClientTls) -> Result<TlsSettings, Problem> {
         max_version: spec.max_version,
         ciphers: among(&spec.ciphers, &crate::model::TLS_CIPHERS, "ciphers")?,
         curves: among(&spec.curves, &CURVES, "curves")?,
-        alpn: list(&spec.alpn, 0..=8, "alpn", protocol)?,
+        alpn: list(&spec.alpn, spec::ALPN_PROTOCOLS, "alpn", protocol)?,
     })
 }
 
 /// The header's value.
 fn hsts(spec: &spec::Hsts) -> Result<String, Problem> {
-    let age = number(spec.max_age_seconds, 0..=ANY, "maxAgeSeconds")?.unwrap_or(YEAR_SECONDS);
+    let age = number(spec.max_age_seconds, spec::HSTS_SECONDS, "maxAgeSeconds")?.unwrap_or(YEAR_SECONDS);
     let subdomains = if spec.include_subdomains { "; includeSubDomains" } else { "" };
     Ok(format!("max-age={age}{subdomains}{}", if spec.preload { "; preload" } else { "" }))
 }
 
 fn http2(spec: &spec::Http2) -> Result<Http2Settings, Problem> {
     Ok(Http2Settings {
-        max_concurrent_streams: number(spec.max_concurrent_streams, 1..=ANY, "maxConcurrentStreams")?,
-        stream_window_bytes: number(spec.stream_window_bytes, SMALLEST_WINDOW..=ANY, "streamWindowBytes")?,
-        connection_window_bytes: number(spec.connection_window_bytes, SMALLEST_WINDOW..=ANY, "connectionWindowBytes")?,
+        max_concurrent_streams: number(spec.max_concurrent_streams, spec::HTTP2_STREAMS, "maxConcurrentStreams")?,
+        stream_window_bytes: number(spec.stream_window_bytes, spec::HTTP2_WINDOW_BYTES, "streamWindowBytes")?,
+        connection_window_bytes: number(
+            spec.connection_window_bytes,
+            spec::HTTP2_WINDOW_BYTES,
+            "connectionWindowBytes",
+        )?,
     })
 }
 
@@ -120,10 +123,10 @@ fn timeouts(spec: &spec::ClientTimeouts) -> Result<ClientTimeouts, Problem> {
 
 fn headers(spec: &spec::HeaderHandling) -> Result<HeaderHandling, Problem> {
     Ok(HeaderHandling {
-        max_kib: number(spec.max_kib, 1..=8192, "maxKiB")?,
-        max_count: number(spec.max_count, 1..=10_000, "maxCount")?,
+        max_kib: number(spec.max_kib, spec::HEADER_KIB, "maxKiB")?,
+        max_count: number(spec.max_count, spec::HEADER_COUNT, "maxCount")?,
         underscores: spec.underscores,
         keep_request_id: spec.keep_request_id,
-        remove: list(&spec.remove, 0..=64, "remove", |name| values::changeable_header(name))?,
+        remove: list(&spec.remove, spec::REMOVED_HEADERS, "remove", |name| values::changeable_header(name))?,
     })
 }

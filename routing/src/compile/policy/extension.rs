@@ -11,7 +11,6 @@ use crate::compile::backend::Traffic;
 use crate::model::{ExternalProcessing, Feature, ProcessedPart, TrafficFeature, Wasm};
 use crate::status::Problem;
 
-const TEXT_LIMIT: usize = 65_536;
 const MODULE_LIMIT: usize = 1 << 20;
 /// Envoy's limit.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -57,9 +56,9 @@ fn code(reference: &DataRef, references: &References<'_>) -> Result<Data, Proble
 
 pub fn lua(spec: &spec::LuaScript, references: &References<'_>) -> Result<String, Problem> {
     match (&spec.inline, &spec.value_ref) {
-        (Some(script), None) => values::sized(script, TEXT_LIMIT).map_err(|problem| problem.at("inline")),
+        (Some(script), None) => values::sized(script, spec::SCRIPT_LENGTH.max).map_err(|problem| problem.at("inline")),
         (None, Some(reference)) => code(reference, references)
-            .and_then(|data| values::sized(data.text("lua")?, TEXT_LIMIT))
+            .and_then(|data| values::sized(data.text("lua")?, spec::SCRIPT_LENGTH.max))
             .map_err(|problem| problem.at("valueRef")),
         _ => Err(Problem::unsupported("exactly one of inline and valueRef must be set")),
     }
@@ -80,8 +79,10 @@ pub fn wasm(spec: &spec::WasmPlugin, references: &References<'_>) -> Result<Wasm
     Ok(Wasm {
         name: references.policy().key.to_string(),
         module: module.map_err(|problem| problem.at("moduleRef"))?,
-        root_id: values::optional(&spec.root_id, "rootID", |id| values::sized(id, 256))?,
-        configuration: values::optional(&spec.configuration, "configuration", |text| values::sized(text, TEXT_LIMIT))?,
+        root_id: values::optional(&spec.root_id, "rootID", |id| values::sized(id, spec::WASM_ROOT_ID_LENGTH.max))?,
+        configuration: values::optional(&spec.configuration, "configuration", |text| {
+            values::sized(text, spec::WASM_CONFIGURATION_LENGTH.max)
+        })?,
         fails_open: spec.failure_mode == Some(FailureMode::Allow),
     })
 }

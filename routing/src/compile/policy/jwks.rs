@@ -3,11 +3,12 @@
 use aws_lc_rs::signature::{self, ParsedPublicKey};
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use portico_crds::policy::JWKS_LENGTH;
 use serde_json::{Value, json};
 
 use crate::field::FieldError;
 
-const SIZE_LIMIT: usize = 65_536;
+const SIZE_LIMIT: usize = JWKS_LENGTH.max as usize;
 const RSA_BYTES: std::ops::RangeInclusive<usize> = 256..=1024;
 const HMAC_BYTES: usize = 32;
 

@@ -14,13 +14,13 @@ use crate::status::Problem;
 
 pub fn compile(spec: &spec::Jwt, references: &mut References<'_>) -> Result<Jwt, Problem> {
     let mut names = HashSet::new();
-    let providers = list(&spec.providers, 1..=16, "providers", |spec| {
+    let providers = list(&spec.providers, spec::JWT_PROVIDERS, "providers", |spec| {
         if !names.insert(text::token(&spec.name).map_err(|problem| problem.at("name"))?) {
             return Err(Problem::unsupported(format!("an earlier provider is also named {}", spec.name)).at("name"));
         }
         provider(spec, references)
     })?;
-    let allow = spec.allow.as_ref().map(|rules| list(rules, 1..=64, "allow", |spec| rule(spec, &names)));
+    let allow = spec.allow.as_ref().map(|rules| list(rules, spec::JWT_RULES, "allow", |spec| rule(spec, &names)));
     Ok(Jwt { providers, optional: spec.optional, allow: allow.transpose()?.unwrap_or_default() })
 }
 
@@ -28,10 +28,10 @@ fn provider(spec: &spec::JwtProvider, references: &mut References<'_>) -> Result
     Ok(JwtProvider {
         name: spec.name.clone(),
         issuer: optional(&spec.issuer, "issuer", |issuer| filled(issuer))?,
-        audiences: list(&spec.audiences, 0..=16, "audiences", |audience| filled(audience))?,
+        audiences: list(&spec.audiences, spec::JWT_AUDIENCES, "audiences", |audience| filled(audience))?,
         keys: keys(&spec.jwks, &spec.name, references).map_err(|problem| problem.at("jwks"))?,
         sources: values::sources(&spec.from)?,
-        claims_to_headers: list(&spec.claims_to_headers, 0..=32, "claimsToHeaders", |copy| {
+        claims_to_headers: list(&spec.claims_to_headers, spec::JWT_COPIED_CLAIMS, "claimsToHeaders", |copy| {
             Ok((values::claim_path(&copy.claim)?, values::changeable_header(&copy.header)?))
         })?,
     })
@@ -39,7 +39,11 @@ fn provider(spec: &spec::JwtProvider, references: &mut References<'_>) -> Result
 
 /// To a proxy, an empty issuer or audience would mean any.
 fn filled(text: &str) -> Result<String, Problem> {
-    if text.is_empty() { Err(Problem::unsupported("must not be empty")) } else { values::sized(text, 2048) }
+    if text.is_empty() {
+        Err(Problem::unsupported("must not be empty"))
+    } else {
+        values::sized(text, spec::CLAIM_VALUE_LENGTH.max)
+    }
 }
 
 fn keys(spec: &spec::Jwks, provider: &str, references: &mut References<'_>) -> Result<KeySet, Problem> {
@@ -70,10 +74,15 @@ fn rule(spec: &spec::JwtRule, providers: &HashSet<&str>) -> Result<JwtRule, Prob
     }
     Ok(JwtRule {
         provider: spec.provider.clone(),
-        methods: list(&spec.methods, 0..=16, "methods", |method| Ok(text::token(method)?.to_ascii_uppercase()))?,
-        scopes: list(&spec.scopes, 0..=16, "scopes", |text| scope(text))?,
-        claims: list(&spec.claims, 0..=16, "claims", |claim| {
-            Ok((values::claim_path(&claim.name)?, list(&claim.values, 1..=64, "values", |value| filled(value))?))
+        methods: list(&spec.methods, spec::JWT_RULE_CONDITIONS, "methods", |method| {
+            Ok(text::token(method)?.to_ascii_uppercase())
+        })?,
+        scopes: list(&spec.scopes, spec::JWT_RULE_CONDITIONS, "scopes", |text| scope(text))?,
+        claims: list(&spec.claims, spec::JWT_RULE_CONDITIONS, "claims", |claim| {
+            Ok((
+                values::claim_path(&claim.name)?,
+                list(&claim.values, spec::CLAIM_VALUES, "values", |value| filled(value))?,
+            ))
         })?,
     })
 }

@@ -18,6 +18,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use portico_crds::Reason;
+use portico_crds::policy::TARGET_REFS;
 
 use self::references::References;
 use super::backend::{Backends, Upstream};
@@ -27,8 +28,6 @@ use crate::index::Index;
 use crate::key::{Kind, ObjectId};
 use crate::model::{ClusterId, Feature, IfInvalid, Policies, Secret, SecretId};
 use crate::status::Problem;
-
-const TARGET_LIMIT: usize = 16;
 
 #[derive(Debug, PartialEq)]
 pub struct Compiled {
@@ -120,7 +119,7 @@ pub fn compile(
 }
 
 fn check_targets(policy: &Compiled) -> Result<(), Problem> {
-    values::count(&policy.targets, 1..=TARGET_LIMIT, "spec.targetRefs")?;
+    values::count(&policy.targets, TARGET_REFS, "spec.targetRefs")?;
     match policy.targets.iter().position(|(target, _)| target.kind.is_route()) {
         Some(index) if policy.id.kind == Kind::ClientPolicy => {
             Err(Problem::unsupported("a ClientPolicy attaches to a Gateway or ListenerSet, not to a route")

@@ -18,13 +18,14 @@ pub fn global(spec: &spec::GlobalRateLimit, policy: &Key) -> Result<GlobalRateLi
 
 pub fn limits(rules: &[spec::RateLimitRule], policy: &Key) -> Result<Vec<RateLimit>, Problem> {
     let mut indexes = 0..;
-    list(rules, 1..=16, "rules", |rule| {
+    list(rules, spec::RATE_LIMIT_RULES, "rules", |rule| {
         Ok(RateLimit {
             name: format!("{policy}/{}", indexes.next().unwrap_or_default()),
-            requests: values::between(rule.requests, 1..=1_000_000_000).map_err(|problem| problem.at("requests"))?,
+            requests: values::between(rule.requests, spec::RATE_LIMIT_REQUESTS)
+                .map_err(|problem| problem.at("requests"))?,
             unit: rule.unit,
-            keys: list(&rule.per, 0..=4, "per", key)?,
-            headers: list(&rule.headers, 0..=8, "headers", |header| {
+            keys: list(&rule.per, spec::RATE_LIMIT_KEYS, "per", key)?,
+            headers: list(&rule.headers, spec::RATE_LIMIT_HEADERS, "headers", |header| {
                 Ok((header_name(&header.name)?, text::header_value(&header.value)?))
             })?,
         })

@@ -87,7 +87,7 @@ impl<'a> References<'a> {
 
     /// The Service's cluster and hostname.
     pub fn service(&mut self, reference: &ServiceRef, traffic: Traffic) -> Result<(ClusterId, String), Problem> {
-        let found = values::between(reference.port, 1..=65535).and_then(|port| {
+        let found = values::between(reference.port, spec::PORT).and_then(|port| {
             let service = target(Kind::Service, &reference.namespace, &reference.name);
             self.backends.find(service, u16::try_from(port).ok(), traffic)
         });

@@ -18,7 +18,6 @@ use crate::model::{
 };
 use crate::status::Problem;
 
-const RANGE_LIMIT: usize = 4096;
 const SHA1_BYTES: usize = 20;
 
 pub fn compile(spec: &SecurityPolicySpec, references: &mut References<'_>) -> Result<SecurityFeatures, Problem> {
@@ -66,12 +65,16 @@ pub fn credential_bytes(spec: &SecurityPolicySpec, references: &References<'_>) 
 }
 
 fn ip_filter(spec: &spec::IpFilter) -> Result<IpFilter, Problem> {
-    let ranges = |texts: &[String], least, field| {
-        values::list(texts, least..=RANGE_LIMIT, field, |text| values::address_range(text))
-    };
+    let ranges =
+        |texts: &[String], bounds, field| values::list(texts, bounds, field, |text| values::address_range(text));
     let filter = IpFilter {
-        allow: spec.allow.as_ref().map(|allow| ranges(allow, 1, "allow")).transpose()?.unwrap_or_default(),
-        deny: ranges(&spec.deny, 0, "deny")?,
+        allow: spec
+            .allow
+            .as_ref()
+            .map(|allow| ranges(allow, spec::ALLOWED_RANGES, "allow"))
+            .transpose()?
+            .unwrap_or_default(),
+        deny: ranges(&spec.deny, spec::DENIED_RANGES, "deny")?,
     };
     if filter.allow.is_empty() && filter.deny.is_empty() {
         return Err(Problem::unsupported("allow or deny must be set"));
@@ -114,7 +117,7 @@ fn users(file: &str) -> Result<String, String> {
 
 fn api_key(spec: &spec::ApiKey, references: &References<'_>) -> Result<ApiKey, Problem> {
     let (mut clients, mut owners) = (Vec::new(), HashMap::new());
-    values::list(&spec.secret_refs, 1..=16, "secretRefs", |reference| {
+    values::list(&spec.secret_refs, spec::API_KEY_SECRETS, "secretRefs", |reference| {
         let secret = references.secret(reference)?;
         if secret.entries.names().next().is_none() {
             return Err(secret.unusable("it has no API key"));
@@ -144,7 +147,7 @@ fn oidc(spec: &spec::Oidc, references: &mut References<'_>) -> Result<Oidc, Prob
     let cookie_secret = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), policy.as_bytes());
 
     let path = |path: &Option<String>, field, default: &str| {
-        optional(path, field, |path| values::sized(&text::match_path(path)?, 1024))
+        optional(path, field, |path| values::sized(&text::match_path(path)?, spec::OIDC_PATH_LENGTH.max))
             .map(|path| path.unwrap_or_else(|| default.to_owned()))
     };
     let callback_path = path(&spec.callback_path, "callbackPath", "/oauth2/callback")?;
@@ -155,7 +158,7 @@ fn oidc(spec: &spec::Oidc, references: &mut References<'_>) -> Result<Oidc, Prob
     if spec.client_id.is_empty() {
         return Err(Problem::unsupported("must not be empty").at("clientID"));
     }
-    let mut scopes = values::list(&spec.scopes, 0..=32, "scopes", |scope| jwt::scope(scope))?;
+    let mut scopes = values::list(&spec.scopes, spec::OIDC_SCOPES, "scopes", |scope| jwt::scope(scope))?;
     scopes.retain(|scope| scope != "openid");
     scopes.insert(0, "openid".into());
     Ok(Oidc {
@@ -178,17 +181,20 @@ fn oidc(spec: &spec::Oidc, references: &mut References<'_>) -> Result<Oidc, Prob
 }
 
 fn external_auth(spec: &spec::ExternalAuth, references: &mut References<'_>) -> Result<AuthServer, Problem> {
-    let names = |names: &[String], field| values::list(names, 0..=64, field, |name| text::header_name(name));
+    let names =
+        |names: &[String], field| values::list(names, spec::AUTH_HEADERS, field, |name| text::header_name(name));
     let (protocol, traffic) = match spec.protocol {
         spec::AuthProtocol::GRPC if spec.path.is_some() || !spec.response_headers.is_empty() => {
             return Err(Problem::unsupported("path and responseHeaders are only for protocol HTTP"));
         }
         spec::AuthProtocol::GRPC => (AuthProtocol::Grpc, Traffic::Grpc),
         spec::AuthProtocol::HTTP => {
-            let path = optional(&spec.path, "path", |path| values::sized(path, 1024))?.unwrap_or_default();
+            let path = optional(&spec.path, "path", |path| values::sized(path, spec::AUTH_PATH_LENGTH.max))?
+                .unwrap_or_default();
             let path_prefix = text::encode_path(&path, b"").trim_end_matches('/').to_owned();
-            let listed =
-                values::list(&spec.response_headers, 0..=64, "responseHeaders", |name| text::copied_header(name))?;
+            let listed = values::list(&spec.response_headers, spec::AUTH_HEADERS, "responseHeaders", |name| {
+                text::copied_header(name)
+            })?;
             let response_headers = if listed.is_empty() { CopiedHeaders::All } else { CopiedHeaders::Listed(listed) };
             (AuthProtocol::Http { path_prefix, response_headers }, Traffic::Http)
         }
@@ -199,7 +205,7 @@ fn external_auth(spec: &spec::ExternalAuth, references: &mut References<'_>) -> 
         authority,
         protocol,
         request_headers: names(&spec.request_headers, "requestHeaders")?,
-        max_body_bytes: values::number(spec.max_body_bytes, 1..=1 << 20, "maxBodyBytes")?.unwrap_or(0),
+        max_body_bytes: values::number(spec.max_body_bytes, spec::AUTH_BODY_BYTES, "maxBodyBytes")?.unwrap_or(0),
     };
     let timeout = values::period(&spec.timeout, "timeout")?;
     Ok(AuthServer { check, timeout, fails_open: spec.failure_mode == Some(FailureMode::Allow) })

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use portico_crds::Bounds;
 use portico_crds::policy::{self as spec, TrafficPolicySpec};
 
 use super::references::References;
@@ -16,9 +17,6 @@ use crate::status::Problem;
 
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(25);
 const DEFAULT_COMPRESSED_BYTES: u32 = 256;
-/// Envoy's limit.
-const DIRECT_BODY_LIMIT: usize = 4096;
-const ERROR_BODY_LIMIT: usize = 32_768;
 
 pub fn compile(
     spec: &TrafficPolicySpec,
@@ -62,7 +60,7 @@ pub fn compile(
         compression: feature(compression, TrafficFeature::Compression, self::compression)?,
         direct_response: feature(direct_response, TrafficFeature::DirectResponse, self::direct_response)?,
         error_pages: (error_pages.as_ref())
-            .map(|pages| list(pages, 1..=16, "spec.errorPages", error_page).map(Into::into))
+            .map(|pages| list(pages, spec::ERROR_PAGES, "spec.errorPages", error_page).map(Into::into))
             .transpose()?,
         fault: feature(fault, TrafficFeature::Fault, self::fault)?,
         case_insensitive_paths: case_insensitive_paths.map(Into::into),
@@ -83,15 +81,17 @@ pub fn compile(
 }
 
 fn body_limit(bytes: &i64) -> Result<u64, Problem> {
-    u64::try_from(*bytes).ok().filter(|bytes| *bytes > 0).ok_or_else(|| Problem::unsupported("must be at least 1"))
+    let min = spec::REQUEST_BODY_BYTES.min;
+    let allowed = u64::try_from(*bytes).ok().filter(|bytes| *bytes >= min.into());
+    allowed.ok_or_else(|| Problem::unsupported(format!("must be at least {min}")))
 }
 
 fn error_status(code: &i32) -> Result<u32, Problem> {
-    values::between(*code, 400..=599)
+    values::between(*code, spec::ERROR_STATUS)
 }
 
 fn status(code: i32) -> Result<u32, Problem> {
-    values::between(code, 200..=599).map_err(|problem| problem.at("status"))
+    values::between(code, spec::RESPONSE_STATUS).map_err(|problem| problem.at("status"))
 }
 
 fn retry(spec: &spec::RetrySettings) -> Result<RetrySettings, Problem> {
@@ -101,9 +101,8 @@ fn retry(spec: &spec::RetrySettings) -> Result<RetrySettings, Problem> {
         return Err(Problem::unsupported("must not be shorter than backoff").at("maxBackoff"));
     }
     let retry = Retry {
-        codes: list(&spec.codes, 0..=32, "codes", error_status)?,
-        attempts: values::number(spec.attempts, 0..=options::MOST_RETRIES, "attempts")?
-            .unwrap_or(options::DEFAULT_RETRIES),
+        codes: list(&spec.codes, spec::RETRY_CODES, "codes", error_status)?,
+        attempts: values::number(spec.attempts, spec::RETRY_ATTEMPTS, "attempts")?.unwrap_or(options::DEFAULT_RETRIES),
         backoff: Some(backoff),
         max_backoff,
     };
@@ -126,7 +125,8 @@ fn compression(spec: &spec::Compression) -> Result<Compression, Problem> {
         |algorithm: &CompressionAlgorithm| spec.algorithms.is_empty() || spec.algorithms.contains(algorithm);
     Ok(Compression {
         algorithms: [Gzip, Brotli, Zstd].into_iter().filter(is_offered).collect(),
-        min_bytes: values::number(spec.min_bytes, 1..=1 << 30, "minBytes")?.unwrap_or(DEFAULT_COMPRESSED_BYTES),
+        min_bytes: values::number(spec.min_bytes, spec::COMPRESSION_MIN_BYTES, "minBytes")?
+            .unwrap_or(DEFAULT_COMPRESSED_BYTES),
     })
 }
 
@@ -138,7 +138,7 @@ fn direct_response(spec: &spec::DirectResponse) -> Result<Page, Problem> {
     Ok(Page {
         status: Some(status(spec.status)?),
         content_type: content_type(&spec.content_type, "text/plain")?,
-        body: values::sized(&spec.body, DIRECT_BODY_LIMIT).map_err(|problem| problem.at("body"))?,
+        body: values::sized(&spec.body, spec::DIRECT_BODY_LENGTH.max).map_err(|problem| problem.at("body"))?,
     })
 }
 
@@ -146,15 +146,18 @@ fn error_page(spec: &spec::ErrorPage) -> Result<ErrorPage, Problem> {
     let page = Page {
         status: spec.status.map(status).transpose()?,
         content_type: content_type(&spec.content_type, "text/html; charset=utf-8")?,
-        body: values::sized(&spec.body, ERROR_BODY_LIMIT).map_err(|problem| problem.at("body"))?,
+        body: values::sized(&spec.body, spec::ERROR_PAGE_LENGTH.max).map_err(|problem| problem.at("body"))?,
     };
-    Ok(ErrorPage { codes: list(&spec.codes, 1..=64, "codes", error_status)?, page })
+    Ok(ErrorPage { codes: list(&spec.codes, spec::ERROR_PAGE_CODES, "codes", error_status)?, page })
 }
 
 fn fault(spec: &spec::FaultInjection) -> Result<Fault, Problem> {
-    let share = |percent: Option<f64>| match percent.unwrap_or(100.0) {
-        percent @ 0.0..=100.0 => Ok((percent * 10_000.0).round() as u32),
-        other => Err(Problem::unsupported(format!("{other} is not between 0 and 100")).at("percent")),
+    let share = |percent: Option<f64>| {
+        let (percent, Bounds { min, max }) = (percent.unwrap_or(100.0), spec::FAULT_PERCENT);
+        if !(f64::from(min)..=f64::from(max)).contains(&percent) {
+            return Err(Problem::unsupported(format!("{percent} is not between {min} and {max}")).at("percent"));
+        }
+        Ok((percent * 10_000.0).round() as u32)
     };
     let delay = optional(&spec.delay, "delay", |delay| {
         Ok((values::period(&Some(delay.duration.clone()), "duration")?.unwrap_or_default(), share(delay.percent)?))

@@ -1,19 +1,16 @@
 //! Checks on the values in policies. The CRDs make some of them too, but files meet no API server.
 
 use std::net::IpAddr;
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use portico_crds::policy::CredentialSource;
+use portico_crds::Bounds;
+use portico_crds::policy::{self as spec, CredentialSource};
 
 use crate::compile::text;
 use crate::model::{AddressRange, ClaimPath, CredentialPlace};
 use crate::status::Problem;
 use crate::{cidr, hostname};
 
-/// The greatest number that the API's integers hold.
-pub const ANY: u32 = i32::MAX.unsigned_abs();
-const URL_LIMIT: usize = 2048;
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 
 pub fn optional<S, T>(
@@ -27,7 +24,7 @@ pub fn optional<S, T>(
 /// Converts a list of limited length.
 pub fn list<'a, S, T>(
     items: &'a [S],
-    length: RangeInclusive<usize>,
+    length: Bounds,
     field: &str,
     convert: impl FnMut(&'a S) -> Result<T, Problem>,
 ) -> Result<Vec<T>, Problem> {
@@ -35,25 +32,27 @@ pub fn list<'a, S, T>(
     text::each(items, field, convert)
 }
 
-pub fn count<T>(items: &[T], length: RangeInclusive<usize>, field: &str) -> Result<(), Problem> {
-    if length.contains(&items.len()) {
+pub fn count<T>(items: &[T], length: Bounds, field: &str) -> Result<(), Problem> {
+    if length.contains(items.len()) {
         return Ok(());
     }
-    let (least, most) = length.into_inner();
-    Err(Problem::unsupported(format!("must have {least} to {most} entries, not {}", items.len())).at(field))
+    let Bounds { min, max } = length;
+    Err(Problem::unsupported(format!("must have {min} to {max} entries, not {}", items.len())).at(field))
 }
 
-pub fn between(value: i32, range: RangeInclusive<u32>) -> Result<u32, Problem> {
-    let outside = || Problem::unsupported(format!("{value} is not between {} and {}", range.start(), range.end()));
-    u32::try_from(value).ok().filter(|value| range.contains(value)).ok_or_else(outside)
+pub fn between(value: i32, range: Bounds) -> Result<u32, Problem> {
+    if !range.contains(value) {
+        return Err(Problem::unsupported(format!("{value} is not between {} and {}", range.min, range.max)));
+    }
+    Ok(value.unsigned_abs())
 }
 
-pub fn number(value: Option<i32>, range: RangeInclusive<u32>, field: &str) -> Result<Option<u32>, Problem> {
+pub fn number(value: Option<i32>, range: Bounds, field: &str) -> Result<Option<u32>, Problem> {
     optional(&value, field, |value| between(*value, range))
 }
 
-pub fn sized(text: &str, limit: usize) -> Result<String, Problem> {
-    if text.len() > limit {
+pub fn sized(text: &str, limit: u32) -> Result<String, Problem> {
+    if text.len() > limit as usize {
         return Err(Problem::unsupported(format!("must not be longer than {limit} bytes")));
     }
     Ok(text.to_owned())
@@ -94,7 +93,7 @@ pub fn readable_header(name: &str) -> Result<String, Problem> {
 }
 
 pub fn sources(specs: &[CredentialSource]) -> Result<Vec<(CredentialPlace, String)>, Problem> {
-    list(specs, 0..=8, "from", |source| match source.r#type {
+    list(specs, spec::CREDENTIAL_SOURCES, "from", |source| match source.r#type {
         CredentialPlace::Header => Ok((source.r#type, changeable_header(&source.name)?)),
         place => Ok((place, text::token(&source.name)?.to_owned())),
     })
@@ -110,7 +109,7 @@ pub fn claim_path(text: &str) -> Result<ClaimPath, Problem> {
         }
     }
     path.push(name);
-    if text.len() > 256 || path.iter().any(String::is_empty) {
+    if text.len() > spec::CLAIM_NAME_LENGTH.max as usize || path.iter().any(String::is_empty) {
         return Err(Problem::unsupported("the claim's name is empty, too long, or has an empty part"));
     }
     Ok(path)
@@ -155,7 +154,7 @@ impl<'a> Url<'a> {
     }
 
     pub fn parse(text: &'a str) -> Result<Self, Problem> {
-        sized(text, URL_LIMIT)?;
+        sized(text, spec::URL_LENGTH.max)?;
         // The text is not quoted, since a URL can hold a password.
         Self::read(text).ok_or_else(|| {
             Problem::unsupported(
