@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// The way to a field, from the outside in. A step may span several levels, as `spec.rules[0]` does.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FieldPath(Vec<String>);
 
 /// As `spec.rules[0].matches[1].path`.
@@ -13,7 +13,7 @@ impl fmt::Display for FieldPath {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FieldError {
     /// Empty where the object as a whole is at fault.
     pub path: FieldPath,

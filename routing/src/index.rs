@@ -29,7 +29,9 @@ impl<K: Ord, V: Ord + Clone> Index<K, V> {
             Entry::Occupied(mut entry) => match entry.get_mut() {
                 Values::One(first) if *first == value => {}
                 Values::One(first) => *entry.get_mut() = Values::Many([first.clone(), value].into()),
-                Values::Many(values) => drop(values.insert(value)),
+                Values::Many(values) => {
+                    values.insert(value);
+                }
             },
         }
         false

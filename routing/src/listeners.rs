@@ -10,87 +10,11 @@ use crate::admission::{Admission, Use};
 use crate::api::{AllowedNamespaces, CLUSTER_ROUTABILITY, Gateway, Labels, Listener, ListenerSet, Policy};
 use crate::hostname;
 use crate::key::{Kind, ObjectId};
+pub use crate::protocol::{Port, Protocol, Transport};
 use crate::status::Problem;
 
 /// Ports that a proxy Pod uses for itself.
 pub const RESERVED_PORTS: [u16; 2] = [19001, 19002];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Transport {
-    Tcp,
-    Udp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Port {
-    pub number: u16,
-    pub transport: Transport,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Protocol {
-    Http,
-    Https,
-    TlsTerminate,
-    TlsPassthrough,
-    Tcp,
-    Udp,
-}
-
-impl Protocol {
-    pub(crate) fn of(listener: &Listener) -> Result<Self, Problem> {
-        let mode = listener.tls.as_ref().map(|tls| tls.mode.as_str());
-        match (listener.protocol.as_str(), mode) {
-            ("HTTP", None) => Ok(Self::Http),
-            ("TCP", None) => Ok(Self::Tcp),
-            ("UDP", None) => Ok(Self::Udp),
-            ("HTTPS", None | Some("Terminate")) => Ok(Self::Https),
-            ("TLS", None | Some("Terminate")) => Ok(Self::TlsTerminate),
-            ("TLS", Some("Passthrough")) => Ok(Self::TlsPassthrough),
-            (protocol @ ("HTTP" | "TCP" | "UDP"), Some(_)) => {
-                Err(Problem::unsupported(format!("must not be set for protocol {protocol}")).at("tls"))
-            }
-            (protocol @ ("HTTPS" | "TLS"), Some(mode)) => {
-                Err(Problem::unsupported(format!("{mode:?} is not supported for protocol {protocol}")).at("tls.mode"))
-            }
-            (protocol, _) => Err(Problem::new(
-                Reason::UnsupportedProtocol,
-                format!("{protocol:?} is not one of HTTP, HTTPS, TLS, TCP and UDP"),
-            )
-            .at("protocol")),
-        }
-    }
-
-    pub fn port(self, number: u16) -> Port {
-        Port { number, transport: if self == Self::Udp { Transport::Udp } else { Transport::Tcp } }
-    }
-
-    pub fn is_tls(self) -> bool {
-        matches!(self, Self::Https | Self::TlsTerminate | Self::TlsPassthrough)
-    }
-
-    pub fn is_http(self) -> bool {
-        matches!(self, Self::Http | Self::Https)
-    }
-
-    pub fn has_hostnames(self) -> bool {
-        !matches!(self, Self::Tcp | Self::Udp)
-    }
-
-    pub fn route_kinds(self) -> &'static [Kind] {
-        match self {
-            Self::Http | Self::Https => &[Kind::HttpRoute, Kind::GrpcRoute],
-            Self::TlsTerminate | Self::TlsPassthrough => &[Kind::TlsRoute],
-            Self::Tcp => &[Kind::TcpRoute],
-            Self::Udp => &[Kind::UdpRoute],
-        }
-    }
-
-    /// Whether hostnames can tell two listeners of these protocols apart on one port.
-    fn shares_port_with(self, other: Self) -> bool {
-        (self.is_tls() && other.is_tls()) || (self == Self::Http && other == Self::Http)
-    }
-}
 
 /// A Gateway or one of its ListenerSets, after the merge.
 #[derive(Debug)]
@@ -115,12 +39,12 @@ pub(crate) fn merge<'a, 'l>(
     let mut sets: Vec<_> = sets.into_iter().filter(|set| set.gateway().as_ref() == Some(&key)).collect();
     sets.sort_by_cached_key(|set| (set.metadata.age(), set.metadata.key()));
 
-    let mut claims = Claims::default();
+    let mut taken = TakenPorts::default();
     let mut members = vec![Member {
         id: ObjectId::new(Kind::Gateway, key),
         generation: gateway.metadata.generation(),
         allowed: true,
-        listeners: claims.admit(&gateway.spec.listeners, |_, _| Ok(())),
+        listeners: taken.admit(&gateway.spec.listeners, |_, _| Ok(())),
         uses: Vec::new(),
     }];
     for set in sets {
@@ -132,7 +56,7 @@ pub(crate) fn merge<'a, 'l>(
             id: ObjectId::new(Kind::ListenerSet, set.metadata.key()),
             generation: set.metadata.generation(),
             allowed,
-            listeners: if allowed { claims.admit(&set.spec.listeners, may_take) } else { Vec::new() },
+            listeners: if allowed { taken.admit(&set.spec.listeners, may_take) } else { Vec::new() },
             uses: if allowed { Use::of_listeners(set, admission.rules).collect() } else { Vec::new() },
         });
     }
@@ -164,11 +88,11 @@ pub(crate) fn admits<'l>(
 
 /// The ports and hostnames that listeners of higher precedence hold.
 #[derive(Default)]
-struct Claims<'a> {
+struct TakenPorts<'a> {
     ports: HashMap<Port, (Protocol, BTreeSet<&'a str>)>,
 }
 
-impl<'a> Claims<'a> {
+impl<'a> TakenPorts<'a> {
     /// Between objects the earlier one wins a conflict. Within one object, all parties to it lose.
     fn admit(
         &mut self,
@@ -182,11 +106,11 @@ impl<'a> Claims<'a> {
             self.check_conflicts(listener, protocol)
         };
         let candidates: Vec<_> = listeners.iter().map(|listener| (listener, check(listener))).collect();
-        let mut verdicts = candidates.clone();
-        for (index, (listener, verdict)) in verdicts.iter_mut().enumerate() {
-            let Ok(protocol) = *verdict else { continue };
-            let conflict = candidates.iter().enumerate().find_map(|(other_index, (other, other_verdict))| {
-                let other_protocol = *other_verdict.as_ref().ok()?;
+        let mut results = candidates.clone();
+        for (index, (listener, result)) in results.iter_mut().enumerate() {
+            let Ok(protocol) = *result else { continue };
+            let conflict = candidates.iter().enumerate().find_map(|(other_index, (other, other_result))| {
+                let other_protocol = *other_result.as_ref().ok()?;
                 if other_index == index || protocol.port(listener.port) != other_protocol.port(other.port) {
                     return None;
                 }
@@ -194,14 +118,14 @@ impl<'a> Claims<'a> {
                 conflict(listener, protocol, other_protocol, same_hostname, &format!("listener {:?}", other.name))
             });
             match conflict {
-                Some(problem) => *verdict = Err(problem),
+                Some(problem) => *result = Err(problem),
                 None => {
-                    let claim = self.ports.entry(protocol.port(listener.port)).or_insert((protocol, BTreeSet::new()));
-                    claim.1.insert(listener.hostname_pattern());
+                    let taken = self.ports.entry(protocol.port(listener.port)).or_insert((protocol, BTreeSet::new()));
+                    taken.1.insert(listener.hostname_pattern());
                 }
             }
         }
-        verdicts
+        results
     }
 
     fn check_conflicts(&self, listener: &Listener, protocol: Protocol) -> Result<Protocol, Problem> {
@@ -213,7 +137,7 @@ impl<'a> Claims<'a> {
 }
 
 fn check_alone(listener: &Listener) -> Result<Protocol, Problem> {
-    let protocol = Protocol::of(listener)?;
+    let protocol = listener.parse_protocol()?;
     if listener.port == 0 || (protocol != Protocol::Udp && RESERVED_PORTS.contains(&listener.port)) {
         return Err(
             Problem::new(Reason::PortUnavailable, format!("{} is reserved by the proxy", listener.port)).at("port")
@@ -249,8 +173,8 @@ pub(crate) fn http3_ports<'p>(members: &[Member<'_>], policies: impl Iterator<It
     for (target, section) in policies.filter(|policy| policy.asks_for_http3()).flat_map(Policy::targets) {
         let is_whole_gateway = section.is_none() && members.first().is_some_and(|gateway| gateway.id == target);
         let targeted = members.iter().filter(|member| is_whole_gateway || member.id == target);
-        for (listener, verdict) in targeted.flat_map(|member| &member.listeners) {
-            if *verdict == Ok(Protocol::Https) && section.is_none_or(|name| name == listener.name) {
+        for (listener, result) in targeted.flat_map(|member| &member.listeners) {
+            if *result == Ok(Protocol::Https) && section.is_none_or(|name| name == listener.name) {
                 ports.insert(Protocol::Udp.port(listener.port));
             }
         }

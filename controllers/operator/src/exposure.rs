@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kube::api::DynamicObject;
-use portico_routing::admission::{self, Exposure, GatewayObjects};
 use portico_routing::api::{self, Metadata, Route, RouteSpec};
+use portico_routing::exposure::{self, Exposure, GatewayObjects};
 use portico_routing::{GATEWAY_GROUP, Kind};
 use portico_runtime::{Cache, Key, Queue, Source, api_resource, lock};
 use serde::Deserialize;
@@ -109,7 +109,7 @@ impl Context {
 
     /// Without `routes`, the hostnames that only routes use are known from their HostnameClaims alone.
     pub fn exposure(&self, gateway: &Gateway, routes: &[Arc<RouteOutline>]) -> Exposure {
-        self.with_objects(gateway, routes, admission::expose)
+        self.with_objects(gateway, routes, exposure::expose)
     }
 
     fn with_objects<T>(

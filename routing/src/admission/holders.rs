@@ -10,7 +10,6 @@ use super::Rules;
 use crate::api::{Age, ListenerSet};
 use crate::hostname::{self, Hostname};
 use crate::key::{Kind, ObjectId};
-use crate::listeners::Protocol;
 use crate::status::Problem;
 
 /// A route or ListenerSet that asks for a hostname, and that the [`Rules`] allow to.
@@ -25,10 +24,10 @@ impl Use {
     /// A listener counts even while it loses a conflict, or else the rival's listener could starve its holder out.
     pub fn of_listeners<'a>(set: &'a ListenerSet, rules: &'a Rules) -> impl Iterator<Item = Use> + 'a {
         let namespace = &set.metadata.namespace;
-        let is_tenant = rules.is_exclusive() && !rules.is_home(namespace);
+        let is_tenant = rules.is_exclusive() && !rules.is_gateway_namespace(namespace);
         let listeners = if is_tenant { &*set.spec.listeners } else { &[] };
         listeners.iter().filter_map(move |listener| {
-            let (protocol, pattern) = (Protocol::of(listener).ok()?, listener.hostname_pattern());
+            let (protocol, pattern) = (listener.parse_protocol().ok()?, listener.hostname_pattern());
             let is_allowed = protocol.has_hostnames() && rules.check_listener(listener, protocol, namespace).is_ok();
             (is_allowed && hostname::is_valid(pattern)).then(|| Use {
                 hostname: pattern.into(),
@@ -160,7 +159,8 @@ impl Holders {
     }
 
     pub fn check_name(&self, rules: &Rules, pattern: &str, namespace: &str) -> Result<(), Problem> {
-        if rules.is_home(namespace) || self.holder(rules, pattern).is_none_or(|holder| holder == namespace) {
+        if rules.is_gateway_namespace(namespace) || self.holder(rules, pattern).is_none_or(|holder| holder == namespace)
+        {
             return Ok(());
         }
         let name = if pattern == hostname::ANY { "the catch-all for every hostname" } else { pattern };
@@ -169,7 +169,8 @@ impl Holders {
 
     pub fn check_listener(&self, rules: &Rules, pattern: &str, namespace: &str) -> Result<(), Problem> {
         self.check_name(rules, pattern, namespace)?;
-        if !rules.is_exclusive() || rules.is_home(namespace) || !self.has_others_below(pattern, namespace) {
+        if !rules.is_exclusive() || rules.is_gateway_namespace(namespace) || !self.has_others_below(pattern, namespace)
+        {
             return Ok(());
         }
         let message = format!("{pattern} covers a name that is held by another namespace on this Gateway");

@@ -1,19 +1,18 @@
 //! Who may serve which hostname on a Gateway, and open which port.
 //!
 //! [`Rules`] has what an administrator has written down, and [`Holders`] who came first. The engine asks both about
-//! each listener, route and table. [`expose`] asks the same questions for the operator, which needs no rules or Secrets.
+//! each listener, route and table. [`expose`](crate::exposure::expose) asks the same questions for the operator, which
+//! needs no rules or Secrets.
 
-mod exposure;
 mod holders;
 mod rules;
 
-pub use exposure::{Exposure, GatewayObjects, Mention, expose};
 pub use holders::Holding;
 pub(crate) use holders::{Holders, Use};
 pub(crate) use rules::{Rules, parameters_of};
 
 use crate::api::Listener;
-use crate::listeners::Protocol;
+use crate::protocol::Protocol;
 use crate::status::Problem;
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use portico_crds::{AllowedPort, GatewayParametersSpec, HostnameOwnership, NAMESP
 use crate::api::{Gateway, GatewayClassSpec, GatewayParameters, Listener, ListenerSet};
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, Kind};
-use crate::listeners::Protocol;
+use crate::protocol::Protocol;
 use crate::status::Problem;
 
 const RELEASE_AFTER_SECONDS: i32 = 3600;
@@ -101,7 +101,7 @@ impl Rules {
         rules
     }
 
-    pub fn is_home(&self, namespace: &str) -> bool {
+    pub fn is_gateway_namespace(&self, namespace: &str) -> bool {
         self.home == namespace
     }
 
@@ -139,7 +139,7 @@ impl Rules {
     }
 
     pub fn check_name(&self, pattern: &str, namespace: &str) -> Result<(), Problem> {
-        if self.is_home(namespace) {
+        if self.is_gateway_namespace(namespace) {
             return Ok(());
         }
         self.check_known()?;
@@ -151,7 +151,7 @@ impl Rules {
     }
 
     pub fn check_listener(&self, listener: &Listener, protocol: Protocol, namespace: &str) -> Result<(), Problem> {
-        if self.is_home(namespace) {
+        if self.is_gateway_namespace(namespace) {
             return Ok(());
         }
         self.check_known()?;

@@ -1,5 +1,6 @@
 //! GatewayClass, Gateway and ListenerSet.
 
+use portico_crds::Reason;
 use serde::Deserialize;
 
 use super::{
@@ -8,6 +9,8 @@ use super::{
 };
 use crate::hostname;
 use crate::key::{GATEWAY_GROUP, Key, Kind};
+use crate::problem::Problem;
+use crate::protocol::Protocol;
 
 pub const CLUSTER_ROUTABILITY: &str = "Cluster";
 
@@ -134,6 +137,29 @@ pub struct ListenerFilters {
 }
 
 impl Listener {
+    pub(crate) fn parse_protocol(&self) -> Result<Protocol, Problem> {
+        let mode = self.tls.as_ref().map(|tls| tls.mode.as_str());
+        match (self.protocol.as_str(), mode) {
+            ("HTTP", None) => Ok(Protocol::Http),
+            ("TCP", None) => Ok(Protocol::Tcp),
+            ("UDP", None) => Ok(Protocol::Udp),
+            ("HTTPS", None | Some("Terminate")) => Ok(Protocol::Https),
+            ("TLS", None | Some("Terminate")) => Ok(Protocol::TlsTerminate),
+            ("TLS", Some("Passthrough")) => Ok(Protocol::TlsPassthrough),
+            (protocol @ ("HTTP" | "TCP" | "UDP"), Some(_)) => {
+                Err(Problem::unsupported(format!("must not be set for protocol {protocol}")).at("tls"))
+            }
+            (protocol @ ("HTTPS" | "TLS"), Some(mode)) => {
+                Err(Problem::unsupported(format!("{mode:?} is not supported for protocol {protocol}")).at("tls.mode"))
+            }
+            (protocol, _) => Err(Problem::new(
+                Reason::UnsupportedProtocol,
+                format!("{protocol:?} is not one of HTTP, HTTPS, TLS, TCP and UDP"),
+            )
+            .at("protocol")),
+        }
+    }
+
     pub fn hostname_pattern(&self) -> &str {
         self.hostname.as_deref().unwrap_or(hostname::ANY)
     }

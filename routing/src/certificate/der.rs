@@ -34,7 +34,11 @@ impl<'a> Element<'a> {
             }
             _ => return None,
         };
-        let content = rest.get(..length).filter(|_| tag & 0x1f != 0x1f)?;
+        let is_multi_byte_tag = tag & 0x1f == 0x1f;
+        if is_multi_byte_tag {
+            return None;
+        }
+        let content = rest.get(..length)?;
         Some(Element { tag: *tag, content, whole: bytes.get(..bytes.len() - rest.len() + length)? })
     }
 

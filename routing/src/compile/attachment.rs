@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use portico_crds::Reason;
 
-use super::gateway::{Offer, Parent};
+use super::gateway::{CompiledListener, Parent};
 use crate::admission::Holders;
 use crate::api::{Labels, ParentReference, Route};
 use crate::hostname::{self, Hostname};
@@ -16,22 +16,22 @@ use crate::status::Problem;
 use crate::store::{Dependency, Reader};
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Binding {
+pub struct RouteBinding {
     /// One for each reference to a parent of ours.
-    pub outcomes: Box<[Outcome]>,
+    pub parents: Box<[ParentResult]>,
     pub attachments: Box<[Attachment]>,
-    /// The hostnames that it asks to hold, on Gateways whose ownership is exclusive.
+    /// The hostnames that the route asks to hold, on Gateways whose ownership is exclusive.
     pub uses: Box<[(Key, Hostname)]>,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Outcome {
-    /// Its place in `parentRefs`; `None` for a default Gateway.
+pub struct ParentResult {
+    /// The reference's place in `parentRefs`; `None` for a default Gateway.
     pub reference: Option<usize>,
     pub gateway: Key,
     pub controller: Arc<str>,
     pub refused: Option<Box<Problem>>,
-    /// The hostnames that it goes without, although it is attached.
+    /// The hostnames that the route is refused, although it is attached.
     pub lost: Option<Box<Problem>>,
 }
 
@@ -48,8 +48,8 @@ pub struct Attachment {
     pub narrowed_by: usize,
 }
 
-/// What becomes of one reference to a parent.
-pub struct Attempt {
+/// The result of attaching a route to one parent.
+pub struct AttachResult {
     pub attachments: Result<Vec<Attachment>, Problem>,
     pub lost: Option<Problem>,
     pub uses: BTreeSet<Hostname>,
@@ -60,13 +60,13 @@ pub fn bind<'h>(
     parents: &HashMap<ObjectId, Arc<Parent>>,
     holders: impl Fn(&Key) -> Option<&'h Holders>,
     (id, route): (&ObjectId, &Route),
-) -> Binding {
+) -> RouteBinding {
     if wants_default_gateways(route) {
         reader.note(Dependency::DefaultGateways);
     }
     let defaults = default_references(route, parents.iter().filter(|it| it.1.takes_default_routes).map(|it| it.0));
     let written = route.spec.parent_refs.iter().enumerate().map(|(index, reference)| (Some(index), reference));
-    let (mut outcomes, mut attachments, mut uses) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    let (mut results, mut attachments, mut uses) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for (index, reference) in written.chain(defaults.iter().map(|reference| (None, reference))) {
         let Some(wanted) = parent_id(reference, route) else { continue };
         let found = parents.get_key_value(&wanted);
@@ -74,9 +74,9 @@ pub fn bind<'h>(
         let Some((parent_id, parent)) = found else { continue };
         let Some(holders) = holders(&parent.gateway) else { continue };
         let labels = |name: &str| reader.namespace_labels(name);
-        let attempt = attach((id, route), reference, (parent_id, parent), holders, labels);
-        uses.extend(attempt.uses.into_iter().map(|hostname| (parent.gateway.clone(), hostname)));
-        let refused = match attempt.attachments {
+        let result = attach((id, route), reference, (parent_id, parent), holders, labels);
+        uses.extend(result.uses.into_iter().map(|hostname| (parent.gateway.clone(), hostname)));
+        let refused = match result.attachments {
             Ok(attached) => {
                 attachments.extend(attached);
                 None
@@ -84,10 +84,10 @@ pub fn bind<'h>(
             Err(problem) => Some(Box::new(problem)),
         };
         let (gateway, controller) = (parent.gateway.clone(), parent.controller.clone());
-        outcomes.push(Outcome { reference: index, gateway, controller, refused, lost: attempt.lost.map(Box::new) });
+        results.push(ParentResult { reference: index, gateway, controller, refused, lost: result.lost.map(Box::new) });
     }
-    Binding {
-        outcomes: outcomes.into(),
+    RouteBinding {
+        parents: results.into(),
         attachments: attachments.into_iter().collect(),
         uses: uses.into_iter().collect(),
     }
@@ -122,31 +122,33 @@ pub fn attach<'l>(
     (parent_id, parent): (&ObjectId, &Parent),
     holders: &Holders,
     namespace_labels: impl Fn(&str) -> Option<&'l Labels>,
-) -> Attempt {
+) -> AttachResult {
     let mut attachments = match match_listeners(id, route, reference, parent_id, parent, namespace_labels) {
         Ok(attachments) => attachments,
-        Err(problem) => return Attempt { attachments: Err(problem), lost: None, uses: BTreeSet::new() },
+        Err(problem) => return AttachResult { attachments: Err(problem), lost: None, uses: BTreeSet::new() },
     };
     let (rules, namespace) = (&parent.rules, id.key.namespace());
     let (mut refusals, mut uses) = (BTreeMap::new(), BTreeSet::new());
     for attachment in attachments.iter().filter(|it| it.protocol.has_hostnames()) {
-        let is_admitted = || parent.listeners.iter().any(|offer| offer.id == attachment.listener && offer.is_admitted);
+        let is_admitted =
+            || parent.listeners.iter().any(|listener| listener.id == attachment.listener && listener.is_admitted);
         for pattern in &attachment.hostnames {
-            let mut verdict = rules.check_name(pattern, namespace);
-            if verdict.is_ok() && rules.is_exclusive() && is_admitted() {
+            let mut result = rules.check_name(pattern, namespace);
+            if result.is_ok() && rules.is_exclusive() && is_admitted() {
                 // The administrator's redirect or default route must not take the names of the listeners that it spans.
-                if !rules.is_home(namespace) || route.spec.hostnames.iter().any(|name| **name == **pattern) {
+                if !rules.is_gateway_namespace(namespace) || route.spec.hostnames.iter().any(|name| **name == **pattern)
+                {
                     uses.insert(pattern.clone());
                 }
-                verdict = holders.check_name(rules, pattern, namespace);
+                result = holders.check_name(rules, pattern, namespace);
             }
-            if let Err(problem) = verdict {
+            if let Err(problem) = result {
                 refusals.insert(pattern.clone(), problem);
             }
         }
     }
     let Some(first) = refusals.values().next().cloned() else {
-        return Attempt { attachments: Ok(attachments), lost: None, uses };
+        return AttachResult { attachments: Ok(attachments), lost: None, uses };
     };
     attachments.retain_mut(|attachment| {
         attachment.hostnames = attachment.hostnames.iter().filter(|it| !refusals.contains_key(*it)).cloned().collect();
@@ -159,9 +161,9 @@ pub fn attach<'l>(
     }
     let lost = Problem::join(&named);
     if attachments.is_empty() {
-        return Attempt { attachments: Err(lost.unwrap_or(first)), lost: None, uses };
+        return AttachResult { attachments: Err(lost.unwrap_or(first)), lost: None, uses };
     }
-    Attempt { attachments: Ok(attachments), lost, uses }
+    AttachResult { attachments: Ok(attachments), lost, uses }
 }
 
 fn match_listeners<'l>(
@@ -176,8 +178,9 @@ fn match_listeners<'l>(
         let message = format!("{parent_id} is not allowed by Gateway {}", parent.gateway);
         return Err(Problem::new(Reason::NoMatchingParent, message));
     }
-    let mut offers: Vec<&Offer> = parent.listeners.iter().filter(|offer| offer.is_selected(reference)).collect();
-    if offers.is_empty() {
+    let mut candidates: Vec<&CompiledListener> =
+        parent.listeners.iter().filter(|listener| listener.is_selected(reference)).collect();
+    if candidates.is_empty() {
         let name = reference.section_name.as_ref().map(|name| format!(" named {name:?}")).unwrap_or_default();
         let port = reference.port.map(|port| format!(" on port {port}")).unwrap_or_default();
         return Err(Problem::new(Reason::NoMatchingParent, format!("{parent_id} has no listener{name}{port}")));
@@ -186,13 +189,13 @@ fn match_listeners<'l>(
     let not_allowed = |what: String| {
         Problem::new(Reason::NotAllowedByListeners, format!("no selected listener of {parent_id} allows {what}"))
     };
-    offers.retain(|offer| offer.kinds.contains(&id.kind));
-    if offers.is_empty() {
+    candidates.retain(|listener| listener.kinds.contains(&id.kind));
+    if candidates.is_empty() {
         return Err(not_allowed(format!("kind {}", id.kind)));
     }
     let (home, namespace) = (parent_id.key.namespace(), id.key.namespace());
-    offers.retain(|offer| listeners::admits(&offer.namespaces, "Same", home, namespace, &namespace_labels));
-    if offers.is_empty() {
+    candidates.retain(|listener| listeners::admits(&listener.namespaces, "Same", home, namespace, &namespace_labels));
+    if candidates.is_empty() {
         return Err(not_allowed(format!("routes from namespace {namespace}")));
     }
 
@@ -200,21 +203,21 @@ fn match_listeners<'l>(
         return Err(Problem::unsupported(format!("{name:?} is not a lower-case DNS name"))
             .at(format_args!("spec.hostnames[{index}]")));
     }
-    let attachment = |offer: &&Offer| {
-        let (protocol, hostnames) = (offer.protocol?, hostnames(route, offer));
+    let attachment = |listener: &&CompiledListener| {
+        let (protocol, hostnames) = (listener.protocol?, hostnames(route, listener));
         (!hostnames.is_empty()).then(|| Attachment {
             gateway: parent.gateway.clone(),
             parent: parent_id.clone(),
-            listener: offer.id.clone(),
+            listener: listener.id.clone(),
             protocol,
-            port: protocol.port(offer.port),
+            port: protocol.port(listener.port),
             hostnames,
-            narrowed_by: narrowed_by(route, offer),
+            narrowed_by: narrowed_by(route, listener),
         })
     };
-    let attachments: Vec<_> = offers.iter().filter_map(attachment).collect();
+    let attachments: Vec<_> = candidates.iter().filter_map(attachment).collect();
     if attachments.is_empty() {
-        let served: BTreeSet<_> = offers.iter().map(|offer| &*offer.hostname).collect();
+        let served: BTreeSet<_> = candidates.iter().map(|listener| &*listener.hostname).collect();
         let served = Vec::from_iter(served).join(", ");
         let message = format!("none matches the listeners of {parent_id}, which serve {served}");
         return Err(Problem::new(Reason::NoMatchingListenerHostname, message).at("spec.hostnames"));
@@ -222,15 +225,15 @@ fn match_listeners<'l>(
     Ok(attachments)
 }
 
-fn hostnames(route: &Route, offer: &Offer) -> Box<[Hostname]> {
-    if route.spec.hostnames.is_empty() || offer.protocol.is_some_and(|it| !it.has_hostnames()) {
-        return [offer.hostname.clone()].into();
+fn hostnames(route: &Route, listener: &CompiledListener) -> Box<[Hostname]> {
+    if route.spec.hostnames.is_empty() || listener.protocol.is_some_and(|it| !it.has_hostnames()) {
+        return [listener.hostname.clone()].into();
     }
-    let narrowed = route.spec.hostnames.iter().filter_map(|name| hostname::intersect(&offer.hostname, name));
+    let narrowed = route.spec.hostnames.iter().filter_map(|name| hostname::intersect(&listener.hostname, name));
     narrowed.collect::<BTreeSet<_>>().into_iter().map(Hostname::from).collect()
 }
 
-fn narrowed_by(route: &Route, offer: &Offer) -> usize {
+fn narrowed_by(route: &Route, listener: &CompiledListener) -> usize {
     let is_listed = |pattern: String| route.spec.hostnames.iter().any(|name| *name == pattern);
-    hostname::covering(&offer.hostname).position(is_listed).unwrap_or_default()
+    hostname::covering(&listener.hostname).position(is_listed).unwrap_or_default()
 }

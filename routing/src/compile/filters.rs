@@ -39,12 +39,12 @@ impl Pipeline {
     pub fn extend(&mut self, specs: &[api::Filter], context: &mut Context<'_, '_>) -> Result<(), Problem> {
         for (index, spec) in specs.iter().enumerate() {
             let repeatable = matches!(spec.r#type.as_str(), "RequestMirror" | "ExtensionRef");
-            let outcome = if !repeatable && specs[..index].iter().any(|earlier| earlier.r#type == spec.r#type) {
+            let result = if !repeatable && specs[..index].iter().any(|earlier| earlier.r#type == spec.r#type) {
                 Err(incompatible(format!("{} may be given only once", spec.r#type)))
             } else {
                 self.add(spec, index, context)
             };
-            outcome.map_err(|problem| problem.at(format_args!("filters[{index}]")))?;
+            result.map_err(|problem| problem.at(format_args!("filters[{index}]")))?;
         }
         if self.redirect.is_some() && specs.iter().any(|spec| spec.r#type == "URLRewrite") {
             return Err(incompatible("RequestRedirect and URLRewrite cannot be combined".into()).at("filters"));
@@ -156,11 +156,11 @@ fn mirrored_share(spec: &api::RequestMirror) -> Result<u32, Problem> {
         (None, Some(fraction)) => (fraction.numerator, fraction.denominator),
         (None, None) => (1, 1),
     };
-    (u64::from(numerator) * MILLION)
-        .checked_div(denominator.into())
-        .filter(|_| numerator <= denominator)
-        .and_then(|share| u32::try_from(share).ok())
-        .ok_or_else(|| Problem::unsupported(format!("{numerator}/{denominator} is not a share between 0 and 1")))
+    let invalid = || Problem::unsupported(format!("{numerator}/{denominator} is not a share between 0 and 1"));
+    if denominator == 0 || numerator > denominator {
+        return Err(invalid());
+    }
+    u32::try_from(u64::from(numerator) * MILLION / u64::from(denominator)).map_err(|_| invalid())
 }
 
 fn hostname(name: &Option<String>) -> Result<Option<String>, Problem> {

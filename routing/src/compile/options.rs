@@ -30,7 +30,7 @@ pub fn compile(
         options.session = Some(session(route, index, rule, spec).map_err(|problem| problem.at("sessionPersistence"))?);
     }
     if let Some(effective) = policies {
-        govern(&mut options, effective, rule, || cookie_name(route, index, rule));
+        apply_policies(&mut options, effective, rule, || cookie_name(route, index, rule));
     }
     Ok(boxed(options))
 }
@@ -48,7 +48,12 @@ fn boxed(options: RuleOptions) -> Option<Box<RuleOptions>> {
 }
 
 /// The rule's own fields are more specific than any policy, and yield only to a locked one.
-fn govern(options: &mut RuleOptions, effective: &Effective, rule: &api::Rule, cookie_name: impl FnOnce() -> String) {
+fn apply_policies(
+    options: &mut RuleOptions,
+    effective: &Effective,
+    rule: &api::Rule,
+    cookie_name: impl FnOnce() -> String,
+) {
     let policies = &effective.policies;
     let decides = |feature, has_own: bool| !has_own || effective.is_locked(feature);
     if decides(TrafficFeature::Retry, options.retry.is_some()) {
@@ -60,7 +65,9 @@ fn govern(options: &mut RuleOptions, effective: &Effective, rule: &api::Rule, co
     }
     let has_timeout = rule.timeouts.as_ref().is_some_and(|timeouts| timeouts.request.is_some());
     let limit = policies.traffic.timeouts.as_ref().and_then(|timeouts| timeouts.request);
-    if let Some(limit) = limit.filter(|_| decides(TrafficFeature::Timeouts, has_timeout)) {
+    if let Some(limit) = limit
+        && decides(TrafficFeature::Timeouts, has_timeout)
+    {
         options.request_timeout = Some(limit);
         options.attempt_timeout = options.attempt_timeout.map(|own| own.min(limit));
     }

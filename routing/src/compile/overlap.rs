@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use portico_crds::Reason;
 
-use super::gateway::{Claim, CompiledGateway};
+use super::gateway::{ActiveListener, CompiledGateway};
 use crate::hostname;
 use crate::listeners::Port;
 use crate::model::{ListenerId, Secret};
@@ -38,18 +38,18 @@ pub fn mark(compiled: &mut CompiledGateway) {
     overlaps.extend(by_hostname(compiled).into_iter().map(|listener| (listener.clone(), Overlap::Hostnames)));
     overlaps.extend(by_certificate(compiled).into_iter().map(|listener| (listener.clone(), Overlap::Certificates)));
     for member in compiled.members.values_mut() {
-        for (offer, verdict) in member.parent.listeners.iter().zip(&mut member.verdicts) {
-            verdict.overlap = overlaps.get(&offer.id).copied();
+        for (listener, result) in member.parent.listeners.iter().zip(&mut member.results) {
+            result.overlap = overlaps.get(&listener.id).copied();
         }
     }
 }
 
 fn by_hostname(compiled: &CompiledGateway) -> Vec<&ListenerId> {
     let mut overlapping = Vec::new();
-    for ((port, pattern), claim) in compiled.claims.iter().filter(|(_, claim)| claim.protocol.is_tls()) {
+    for ((port, pattern), active) in compiled.active_listeners.iter().filter(|(_, active)| active.protocol.is_tls()) {
         for broader in hostname::covering(pattern).skip(1) {
-            if let Some(other) = compiled.claims.get(&(*port, broader.into())) {
-                overlapping.extend([&claim.listener, &other.listener]);
+            if let Some(other) = compiled.active_listeners.get(&(*port, broader.into())) {
+                overlapping.extend([&active.listener, &other.listener]);
             }
         }
     }
@@ -58,9 +58,9 @@ fn by_hostname(compiled: &CompiledGateway) -> Vec<&ListenerId> {
 
 fn by_certificate(compiled: &CompiledGateway) -> BTreeSet<&ListenerId> {
     let mut holders: HashMap<(Port, &str), BTreeSet<&ListenerId>> = HashMap::new();
-    for ((port, _), claim) in &compiled.claims {
-        for name in certified_names(compiled, claim) {
-            holders.entry((*port, name)).or_default().insert(&claim.listener);
+    for ((port, _), active) in &compiled.active_listeners {
+        for name in certified_names(compiled, active) {
+            holders.entry((*port, name)).or_default().insert(&active.listener);
         }
     }
     let mut overlapping = BTreeSet::new();
@@ -78,8 +78,8 @@ fn by_certificate(compiled: &CompiledGateway) -> BTreeSet<&ListenerId> {
     overlapping
 }
 
-fn certified_names<'a>(compiled: &'a CompiledGateway, claim: &'a Claim) -> impl Iterator<Item = &'a str> {
-    let certificates = claim.termination.iter().flat_map(|termination| &termination.certificates);
+fn certified_names<'a>(compiled: &'a CompiledGateway, active: &'a ActiveListener) -> impl Iterator<Item = &'a str> {
+    let certificates = active.termination.iter().flat_map(|termination| &termination.certificates);
     let names = certificates.filter_map(|id| match compiled.secrets.get(id)? {
         Secret::KeyPair(pair) => Some(pair.dns_names()),
         Secret::Authorities(_) | Secret::Text(_) => None,

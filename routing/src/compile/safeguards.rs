@@ -18,7 +18,7 @@ pub struct Safeguards {
     pub required_by: Option<ObjectId>,
     pub auth: Option<ListenerAuth>,
     /// Makes every request fail.
-    pub closed: Option<Obstacle>,
+    pub closed: Option<Blocker>,
     /// An invalid ClientPolicy that says how to tell a request's address or path, which SecurityPolicies go by.
     pub invalid_client_policy: Option<ObjectId>,
     /// Whether connections come from a Node's address, and nothing tells the client's.
@@ -33,12 +33,12 @@ pub struct ListenerAuth {
 
 /// Why requests fail, with the object that is the cause.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Obstacle {
+pub struct Blocker {
     pub object: ObjectId,
     pub problem: Problem,
 }
 
-impl Obstacle {
+impl Blocker {
     pub fn invalid_policy(policy: &ObjectId) -> Self {
         let message = format!("{policy} cannot be honoured, so traffic fails; its status has the cause");
         Self { object: policy.clone(), problem: Problem::new(Reason::InvalidPolicy, message) }
@@ -51,12 +51,12 @@ impl Safeguards {
     }
 
     /// What keeps these rules of `route` from being served under `effective`: one rule, or all of a connection route.
-    pub fn obstacle(
+    pub fn blocker(
         &self,
         (id, route): (&ObjectId, &api::Route),
         rules: &[api::Rule],
         effective: &Effective,
-    ) -> Option<Obstacle> {
+    ) -> Option<Blocker> {
         if self.closed.is_some() {
             return self.closed.clone();
         }
@@ -65,14 +65,14 @@ impl Safeguards {
         let by_route = is_required(None) || rules.iter().any(|rule| is_required(rule.name.as_deref()));
         let unmet = match &self.required_by {
             None if !by_route => None,
-            _ if asks_who(effective) => None,
+            _ if requires_identity(effective) => None,
             _ if by_route && !has_own_filter(effective, id) => Some(id),
             Some(object) if !has_allow_list(effective) => Some(object),
             _ => None,
         };
         if let Some(object) = unmet {
             let message = format!("{object} requires a SecurityPolicy, and the rules that have none in force fail");
-            return Some(Obstacle {
+            return Some(Blocker {
                 object: object.clone(),
                 problem: Problem::new(Reason::SecurityPolicyRequired, message),
             });
@@ -80,7 +80,7 @@ impl Safeguards {
         if let Some(policy) = &self.invalid_client_policy
             && (effective.policies.authenticates() || effective.policies.security.ip_filter.is_some())
         {
-            return Some(Obstacle::invalid_policy(policy));
+            return Some(Blocker::invalid_policy(policy));
         }
         let mut headers = rules.iter().flat_map(|rule| &rule.matches).flat_map(|condition| &condition.headers);
         let header = headers.find(|header| self.auth.as_ref().is_some_and(|auth| auth.may_set(&header.name)))?;
@@ -89,12 +89,12 @@ impl Safeguards {
              chosen, so its traffic fails",
             header.name
         );
-        Some(Obstacle { object: id.clone(), problem: Problem::unsupported(message) })
+        Some(Blocker { object: id.clone(), problem: Problem::unsupported(message) })
     }
 }
 
 /// An optional token keeps nobody out.
-fn asks_who(effective: &Effective) -> bool {
+fn requires_identity(effective: &Effective) -> bool {
     let mut policies = effective.policies.clone();
     policies.security.jwt.take_if(|jwt| jwt.optional && jwt.allow.is_empty());
     policies.authenticates()

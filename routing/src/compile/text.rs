@@ -153,7 +153,10 @@ pub fn duration(text: Option<&str>, field: &str) -> Result<Option<Duration>, Pro
     for _ in 0..4 {
         let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
         let (number, tail) = rest.split_at(digits);
-        let number: u64 = number.parse().ok().filter(|_| digits <= 5).ok_or_else(invalid)?;
+        if digits > 5 {
+            return Err(invalid());
+        }
+        let number: u64 = number.parse().map_err(|_| invalid())?;
         let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000)];
         let (unit, milliseconds) = units.into_iter().find(|(unit, _)| tail.starts_with(unit)).ok_or_else(invalid)?;
         total += Duration::from_millis(number * milliseconds);

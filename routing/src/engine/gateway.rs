@@ -10,7 +10,7 @@ use crate::admission::{Admission, Holders, Use};
 use crate::compile::attachment::Attachment;
 use crate::compile::backend::Upstream;
 use crate::compile::endpoints;
-use crate::compile::gateway::{Claim, CompiledGateway};
+use crate::compile::gateway::{ActiveListener, CompiledGateway};
 use crate::hostname::{self, Hostname};
 use crate::index::Index;
 use crate::key::{Key, ObjectId};
@@ -84,8 +84,8 @@ impl GatewayState {
             return;
         }
         let mut ports: BTreeMap<Port, bool> = BTreeMap::new();
-        for ((port, _), claim) in &self.compiled.claims {
-            *ports.entry(*port).or_default() |= !claim.protocol.is_http();
+        for ((port, _), active) in &self.compiled.active_listeners {
+            *ports.entry(*port).or_default() |= !active.protocol.is_http();
         }
         for (port, forwards) in ports {
             self.outdated.tables.extend(changed.iter().map(|pattern| (port, (*pattern).clone())));
@@ -104,9 +104,12 @@ impl GatewayState {
         let old = replace(&mut self.compiled, compiled);
         let mut tables = BTreeSet::new();
         let mut reassigned: BTreeMap<Port, BTreeSet<&str>> = BTreeMap::new();
-        for key @ (port, pattern) in differences(&old.claims, &self.compiled.claims) {
+        for key @ (port, pattern) in differences(&old.active_listeners, &self.compiled.active_listeners) {
             self.outdated.ports.insert(*port);
-            if [&old, &self.compiled].iter().any(|version| version.claims.get(key).is_some_and(Claim::serves_http3)) {
+            if [&old, &self.compiled]
+                .iter()
+                .any(|version| version.active_listeners.get(key).is_some_and(ActiveListener::serves_http3))
+            {
                 self.outdated.ports.insert(Protocol::Udp.port(port.number));
             }
             tables.insert(key.clone());
@@ -118,7 +121,7 @@ impl GatewayState {
             reassigned.entry(*port).or_default().insert(hostname::ANY);
         }
         if old.rules != self.compiled.rules {
-            for (port, _) in old.claims.keys().chain(self.compiled.claims.keys()) {
+            for (port, _) in old.active_listeners.keys().chain(self.compiled.active_listeners.keys()) {
                 reassigned.entry(*port).or_default().insert(hostname::ANY);
             }
             for port in reassigned.keys() {
@@ -149,7 +152,7 @@ impl GatewayState {
         scan: fn(&str) -> bool,
     ) -> impl Iterator<Item = (Port, Hostname)> {
         let claimed =
-            self.compiled.claims_on(port).map(|(pattern, _)| pattern).take_while(move |pattern| scan(pattern));
+            self.compiled.listeners_on(port).map(|(pattern, _)| pattern).take_while(move |pattern| scan(pattern));
         let placed = self.placed_on(port).take_while(move |pattern| scan(pattern));
         claimed
             .chain(placed)
@@ -172,7 +175,7 @@ impl GatewayState {
         new: Option<&RouteState>,
         users: &mut BackendUsers,
     ) -> Vec<ObjectId> {
-        let [old, new] = [old, new].map(|route| Presence::of(route, own));
+        let [old, new] = [old, new].map(|route| RouteResources::of(route, own));
         // Taking the new clusters first keeps those that both versions use.
         for (cluster, upstream) in &new.clusters {
             self.hold_cluster(own, cluster, upstream, users);
@@ -181,11 +184,11 @@ impl GatewayState {
             self.release_cluster(own, cluster, users);
         }
         self.replace_secrets(&old.secrets, &new.secrets);
-        for (presence, placed) in [(&old, false), (&new, true)] {
-            for attachment in &presence.attachments {
+        for (resources, placed) in [(&old, false), (&new, true)] {
+            for attachment in &resources.attachments {
                 self.place(id, attachment, placed);
                 let count = self.attached_routes.entry(attachment.listener.clone()).or_default();
-                let weight = usize::from(presence.counted);
+                let weight = usize::from(resources.counted);
                 *count = if placed { *count + weight } else { count.saturating_sub(weight) };
                 if *count == 0 {
                     self.attached_routes.remove(&attachment.listener);
@@ -203,7 +206,9 @@ impl GatewayState {
         for (id, _) in old {
             match self.secrets.get_mut(id) {
                 Some((uses, _)) if *uses > 1 => *uses -= 1,
-                _ => drop(self.secrets.remove(id)),
+                _ => {
+                    self.secrets.remove(id);
+                }
             }
         }
         self.outdated.secrets.extend(old.iter().chain(new).map(|(id, _)| id.clone()));
@@ -303,7 +308,9 @@ impl GatewayState {
             sink(Change::Cluster(id, cluster));
         }
         for id in outdated.endpoints {
-            if let Some(held) = self.clusters.get(&id).filter(|_| !matches!(id, ClusterId::Remote(_))) {
+            if !matches!(id, ClusterId::Remote(_))
+                && let Some(held) = self.clusters.get(&id)
+            {
                 sink(Change::Endpoints(id, endpoints::of(store, &held.upstream)));
             }
         }
@@ -329,14 +336,14 @@ fn has_client_certificate(gateway: &CompiledGateway) -> bool {
 
 /// What one version of a route puts on one Gateway.
 #[derive(Default)]
-struct Presence<'a> {
+struct RouteResources<'a> {
     attachments: Vec<&'a Attachment>,
     clusters: Vec<&'a (ClusterId, Arc<Upstream>)>,
     secrets: Vec<&'a (SecretId, Secret)>,
     counted: bool,
 }
 
-impl<'a> Presence<'a> {
+impl<'a> RouteResources<'a> {
     fn of(route: Option<&'a RouteState>, gateway: &Key) -> Self {
         let Some(route) = route else { return Self::default() };
         let counted = route.compiled.is_valid();
@@ -346,7 +353,7 @@ impl<'a> Presence<'a> {
         };
         let attachments: Vec<_> = route.binding.attachments.iter().filter(present).collect();
         let (mut clusters, mut secrets) = (Vec::new(), Vec::new());
-        if route.governed.is_none() && !attachments.is_empty() {
+        if route.applied.is_none() && !attachments.is_empty() {
             clusters.extend(&route.compiled.clusters);
         }
         for (_, variant) in route.variants().filter(|(attachment, _)| present(attachment)) {
@@ -357,7 +364,9 @@ impl<'a> Presence<'a> {
     }
 
     fn counted_on(&self) -> BTreeSet<(&'a ObjectId, &'a ListenerId)> {
-        let counted = self.attachments.iter().filter(|_| self.counted);
-        counted.map(|attachment| (&attachment.parent, &attachment.listener)).collect()
+        if !self.counted {
+            return BTreeSet::new();
+        }
+        self.attachments.iter().map(|attachment| (&attachment.parent, &attachment.listener)).collect()
     }
 }

@@ -35,14 +35,14 @@ pub(super) fn find(
             && reference.port.is_none_or(|port| port == attachment.port.number)
     };
     let member = gateway.compiled.members.get(&parent)?;
-    let is_refused = |listener: &ListenerId| {
-        let mut listeners = member.parent.listeners.iter().zip(&member.verdicts);
-        listeners.any(|(offer, verdict)| offer.id == *listener && verdict.refused.is_some())
+    let is_refused = |id: &ListenerId| {
+        let mut listeners = member.parent.listeners.iter().zip(&member.results);
+        listeners.any(|(listener, result)| listener.id == *id && result.refused.is_some())
     };
     let (mut taken, mut refused, mut is_whole) = (BTreeSet::new(), BTreeSet::new(), true);
     for attachment in on_gateway().filter(is_selected) {
         for pattern in &attachment.hostnames {
-            let owner = gateway.compiled.owner(attachment.port, pattern).map(|(_, claim)| &claim.listener);
+            let owner = gateway.compiled.owner(attachment.port, pattern).map(|(_, active)| &active.listener);
             if on_gateway().any(|it| Some(&it.listener) == owner && it.hostnames.contains(pattern)) {
                 is_whole = false;
             } else if !is_refused(&attachment.listener) {

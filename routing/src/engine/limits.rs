@@ -53,11 +53,11 @@ pub(super) enum RouteDemand {
     Nothing,
     /// It is past the limits of one route.
     TooMuch,
-    Room(Room),
+    Usage(Usage),
 }
 
 #[derive(PartialEq)]
-pub(super) struct Room {
+pub(super) struct Usage {
     bytes: u64,
     /// Under any one of its hostnames.
     reads: u64,
@@ -65,7 +65,7 @@ pub(super) struct Room {
     clusters: Box<[(ClusterId, u64)]>,
 }
 
-impl Room {
+impl Usage {
     fn of(reader: &Reader<'_>, route: &RouteState) -> Self {
         let Weight { mut bytes, reads } = weigh_rules(route, weight::of);
         let mut upstreams = BTreeMap::new();
@@ -115,10 +115,10 @@ impl Total {
         match demand {
             RouteDemand::Nothing => {}
             RouteDemand::TooMuch => self.too_large += 1,
-            RouteDemand::Room(room) => {
+            RouteDemand::Usage(usage) => {
                 self.routes += 1;
-                self.bytes += room.all_bytes();
-                self.reads += room.reads;
+                self.bytes += usage.all_bytes();
+                self.reads += usage.reads;
             }
         }
     }
@@ -127,10 +127,10 @@ impl Total {
         match demand {
             RouteDemand::Nothing => {}
             RouteDemand::TooMuch => self.too_large -= 1,
-            RouteDemand::Room(room) => {
+            RouteDemand::Usage(usage) => {
                 self.routes -= 1;
-                self.bytes -= room.all_bytes();
-                self.reads -= room.reads;
+                self.bytes -= usage.all_bytes();
+                self.reads -= usage.reads;
             }
         }
     }
@@ -178,29 +178,29 @@ struct Granted<'a> {
 }
 
 impl<'a> Granted<'a> {
-    fn grant(&mut self, route: &'a RouteState, room: &'a Room) -> Result<(), Shortage> {
-        let new_clusters = room.clusters.iter().filter(|(id, _)| !self.clusters.contains(id));
-        let bytes = self.bytes + room.bytes + new_clusters.map(|(_, bytes)| bytes).sum::<u64>();
+    fn grant(&mut self, route: &'a RouteState, usage: &'a Usage) -> Result<(), Shortage> {
+        let new_clusters = usage.clusters.iter().filter(|(id, _)| !self.clusters.contains(id));
+        let bytes = self.bytes + usage.bytes + new_clusters.map(|(_, bytes)| bytes).sum::<u64>();
         if self.routes == NAMESPACE_ROUTES || bytes > NAMESPACE_BYTES {
             return Err(Shortage::Configuration);
         }
-        if room.reads > 0 {
+        if usage.reads > 0 {
             let mut places = BTreeSet::new();
             for attachment in &route.binding.attachments {
                 places.extend(attachment.hostnames.iter().map(|hostname| (&attachment.gateway, hostname)));
             }
             for place @ (_, hostname) in &places {
-                if self.reads.get(place).unwrap_or(&0) + room.reads > HOSTNAME_READS {
+                if self.reads.get(place).unwrap_or(&0) + usage.reads > HOSTNAME_READS {
                     return Err(Shortage::Passes((*hostname).clone()));
                 }
             }
             for place in places {
-                *self.reads.entry(place).or_default() += room.reads;
+                *self.reads.entry(place).or_default() += usage.reads;
             }
         }
         self.routes += 1;
         self.bytes = bytes;
-        self.clusters.extend(room.clusters.iter().map(|(id, _)| id));
+        self.clusters.extend(usage.clusters.iter().map(|(id, _)| id));
         Ok(())
     }
 }
@@ -211,9 +211,9 @@ impl Budgets {
         if route.binding.attachments.is_empty() {
             return;
         }
-        let room = Room::of(reader, route);
-        let excess = room.excess();
-        route.demand = if excess.is_some() { RouteDemand::TooMuch } else { RouteDemand::Room(room) };
+        let usage = Usage::of(reader, route);
+        let excess = usage.excess();
+        route.demand = if excess.is_some() { RouteDemand::TooMuch } else { RouteDemand::Usage(usage) };
         let refusal = self.refusals.get(id);
         let shortage = refusal.and_then(|refusal| refusal.shortage.as_ref());
         if let Some(cause) = excess.or_else(|| shortage.map(|shortage| shortage.describe(id.key.namespace()))) {
@@ -259,19 +259,19 @@ fn weigh_rules(route: &RouteState, weigh: impl Fn(&CompiledRoute) -> Weight) -> 
 /// Replaces the route by the most exact closed form that there is room for.
 fn close(route: &mut RouteState, refusal: &Problem, is_brief: bool) {
     let hostnames: usize = route.binding.attachments.iter().map(|attachment| attachment.hostnames.len()).sum();
-    let room = if is_brief { BRIEF_BYTES * hostnames as u64 } else { DETAILED_BYTES };
+    let allowed = if is_brief { BRIEF_BYTES * hostnames as u64 } else { DETAILED_BYTES };
     let reads = if is_brief { 0 } else { DETAILED_READS };
     let fits = |detail: &Detail| {
         let weight = weigh_rules(route, |open| weight::of(&closed::route(open, *detail, refusal)));
         // A widened pattern reads on only where it matches, and then no other is tried.
-        weight.bytes <= room && (weight.reads <= reads || matches!(detail, Detail::Paths))
+        weight.bytes <= allowed && (weight.reads <= reads || matches!(detail, Detail::Paths))
     };
     let detail = [Detail::Matches, Detail::Paths].into_iter().find(fits).unwrap_or(Detail::CommonStart);
 
     route.is_closed = true;
     route.compiled = closed::route(&route.compiled, detail, refusal);
     let mut known: HashMap<*const Variant, Arc<Variant>> = HashMap::new();
-    if let Some(governed) = &mut route.governed {
+    if let Some(applied) = &mut route.applied {
         let close_variant = |open: &Arc<Variant>| {
             let closed = known.entry(Arc::as_ptr(open)).or_insert_with(|| {
                 let compiled = closed::route(&open.compiled, detail, refusal);
@@ -279,7 +279,7 @@ fn close(route: &mut RouteState, refusal: &Problem, is_brief: bool) {
             });
             closed.clone()
         };
-        governed.variants = governed.variants.iter().map(close_variant).collect();
+        applied.variants = applied.variants.iter().map(close_variant).collect();
     }
 }
 
@@ -287,7 +287,7 @@ impl Engine {
     /// The bytes that a route counts for against the limits. `None` if it is attached nowhere, or too large by itself.
     pub fn route_bytes(&self, id: &ObjectId) -> Option<u64> {
         match &self.routes.get(id)?.demand {
-            RouteDemand::Room(room) => Some(room.all_bytes()),
+            RouteDemand::Usage(usage) => Some(usage.all_bytes()),
             RouteDemand::Nothing | RouteDemand::TooMuch => None,
         }
     }
@@ -330,7 +330,7 @@ impl Engine {
             let shortage = match &route.demand {
                 RouteDemand::Nothing => continue,
                 RouteDemand::TooMuch => None,
-                RouteDemand::Room(room) => match granted.grant(route, room) {
+                RouteDemand::Usage(usage) => match granted.grant(route, usage) {
                     Ok(()) => continue,
                     Err(shortage) => Some(shortage),
                 },

@@ -10,6 +10,7 @@ mod ownership;
 mod patches;
 mod policies;
 mod readers;
+mod refresh;
 mod shadows;
 mod status;
 mod tables;
@@ -22,25 +23,25 @@ use std::sync::Arc;
 pub use health::{Health, Rejection};
 
 use self::gateway::GatewayState;
-use crate::admission::Holders;
+
 use crate::api::{Age, Object};
-use crate::compile;
-use crate::compile::attachment::{self, Attachment, Binding};
-use crate::compile::backend::Backends;
-use crate::compile::backend_tls::{self, CompiledPolicy};
-use crate::compile::gateway::{CompiledGateway, Parent, Surroundings};
-use crate::compile::policy::precedence::Standing;
-use crate::compile::policy::routes::{Governed, Variant};
-use crate::compile::policy::{self, Attached};
+
+use crate::compile::attachment::{Attachment, RouteBinding};
+
+use crate::compile::backend_tls::CompiledPolicy;
+use crate::compile::gateway::Parent;
+use crate::compile::policy::Attached;
+use crate::compile::policy::precedence::PolicyResult;
+use crate::compile::policy::routes::{AppliedPolicies, Variant};
 use crate::compile::route::CompiledRoute;
 use crate::index::Index;
 use crate::key::{Key, Kind, ObjectId};
 use crate::kind::Role;
 use crate::model::{Change, ClusterId};
-use crate::store::{Dependency, Reader, Store};
+use crate::store::{Dependency, Store};
 
 /// Feed it with [`apply`](Self::apply) and [`remove`](Self::remove), call [`settle`](Self::settle), then collect what
-/// changed. The outcome depends only on the objects that it holds, never on the order in which they came.
+/// changed. The result depends only on the objects that it holds, never on the order in which they came.
 #[derive(Default)]
 pub struct Engine {
     controller_names: Vec<Arc<str>>,
@@ -53,9 +54,9 @@ pub struct Engine {
     routes: HashMap<ObjectId, RouteState>,
     policies: HashMap<Key, CompiledPolicy>,
     attached: Attached,
-    standings: policies::Standings,
+    policy_results: policies::PolicyResults,
     health: HashMap<Key, Health>,
-    patch_outcomes: patches::Outcomes,
+    patch_results: patches::PatchResults,
     budgets: limits::Budgets,
     credential_budgets: credential_limits::CredentialBudgets,
 
@@ -78,10 +79,10 @@ type BackendUsers = Index<ObjectId, (Key, ClusterId)>;
 #[derive(PartialEq)]
 struct RouteState {
     age: Age,
-    binding: Binding,
+    binding: RouteBinding,
     /// As it would be without policies.
     compiled: CompiledRoute,
-    governed: Option<Box<Governed>>,
+    applied: Option<Box<AppliedPolicies>>,
     /// What it asks of its namespace's budget.
     demand: limits::RouteDemand,
     /// It is past a limit, and fails the traffic that it would have served.
@@ -99,7 +100,9 @@ impl Engine {
     pub fn unsettled_copy(&self) -> Self {
         let mut copy = Self::new(&self.controller_names);
         copy.enable_extensions(self.extensions_enabled);
-        self.ids().filter_map(|id| self.get(id)).for_each(|object| copy.apply(object.clone()));
+        for object in self.ids().filter_map(|id| self.get(id)) {
+            copy.apply(object.clone());
+        }
         copy
     }
 
@@ -271,151 +274,17 @@ impl Engine {
             self.policy_statuses_changed(object);
         }
     }
-
-    fn refresh_policy(&mut self, id: ObjectId) {
-        let reader = Reader::new(&self.store);
-        let (mut targets, mut changed) = (Vec::new(), false);
-        if let Some(object @ Object::BackendTlsPolicy(policy)) = self.store.get(&id) {
-            let compiled = backend_tls::compile(&reader, &id, policy);
-            changed = self.policies.get(&id.key) != Some(&compiled);
-            targets = object.subjects();
-            self.policies.insert(id.key.clone(), compiled);
-        } else {
-            self.policies.remove(&id.key);
-        }
-        self.record_reads(&id, reader.finish());
-        for backend in targets.iter().filter(|_| changed) {
-            self.tls_policies_changed(backend);
-        }
-        self.changed_statuses.insert(id);
-    }
-
-    fn controller_of(&self, class: Option<&Object>) -> Option<&Arc<str>> {
-        let Object::GatewayClass(class) = class? else { return None };
-        self.controller_names.iter().find(|name| ***name == *class.spec.controller_name)
-    }
-
-    fn refresh_gateway(&mut self, id: ObjectId) {
-        let reader = Reader::new(&self.store);
-        let mut compiled = None;
-        if let Some(Object::Gateway(gateway)) = self.store.get(&id) {
-            let class = reader.get(&ObjectId::new(Kind::GatewayClass, Key::global(&gateway.spec.gateway_class_name)));
-            if let (Some(controller), Some(Object::GatewayClass(class))) = (self.controller_of(class), class) {
-                let (state, nobody) = (self.gateways.get(&id.key), Holders::default());
-                let around = Surroundings {
-                    class,
-                    controller: controller.clone(),
-                    attached: &self.attached,
-                    tls_policies: &self.policies,
-                    holders: state.map_or(&nobody, |state| &state.holders),
-                    last_rules: state.map(|state| &state.compiled.rules),
-                    remembers_rules: self.remembers_rules,
-                };
-                compiled = Some(compile::gateway::compile(&reader, &id, gateway, &around));
-            }
-        }
-        self.record_reads(&id, reader.finish());
-
-        let mut state = self.gateways.remove(&id.key);
-        let nothing = CompiledGateway::default();
-        self.replace_members(
-            state.as_ref().map_or(&nothing, |state| &state.compiled),
-            compiled.as_ref().unwrap_or(&nothing),
-        );
-        match (compiled, state.take()) {
-            (Some(compiled), state) => {
-                let mut state = state.unwrap_or_default();
-                if state.compiled.rules != compiled.rules || state.compiled.listener_uses != compiled.listener_uses {
-                    self.stale_holders.insert(id.key.clone());
-                }
-                self.changed_statuses.extend(state.replace(compiled));
-                self.gateways.insert(id.key.clone(), state);
-                self.changed_gateways.insert(id.key.clone());
-            }
-            (None, Some(state)) => {
-                state.release_backends(&id.key, &mut self.backend_users);
-                self.removed_gateways.insert(id.key.clone());
-            }
-            (None, None) => {}
-        }
-        self.changed_statuses.insert(id);
-    }
-
-    fn replace_members(&mut self, old: &CompiledGateway, new: &CompiledGateway) {
-        self.standings.replace(&old.standings, &new.standings, &mut self.changed_statuses);
-        let gone = old.members.keys().filter(|id| !new.members.contains_key(id));
-        for id in gone.chain(new.members.keys()) {
-            let (before, after) = (old.members.get(id), new.members.get(id));
-            if before != after || old.invalid != new.invalid {
-                self.changed_statuses.insert(id.clone());
-            }
-            let (before, after) = (before.map(|member| &member.parent), after.map(|member| &member.parent));
-            if before == after {
-                continue;
-            }
-            match after {
-                Some(parent) => drop(self.parents.insert(id.clone(), parent.clone())),
-                // A ListenerSet that moved may already belong to its new Gateway.
-                None if self.parents.get(id) == before => drop(self.parents.remove(id)),
-                None => {}
-            }
-            self.invalidate(&Dependency::Parent(id.clone()));
-            if before.zip(after).is_some_and(|(before, after)| before.controller != after.controller) {
-                self.changed_statuses.extend(self.standings.policies().cloned());
-            }
-            if before.into_iter().chain(after).any(|parent| parent.takes_default_routes) {
-                self.invalidate(&Dependency::DefaultGateways);
-            }
-        }
-    }
-
-    fn refresh_route(&mut self, id: ObjectId) {
-        let reader = Reader::new(&self.store);
-        let mut state = None;
-        if let Some(Object::Route(_, route)) = self.store.get(&id) {
-            let holders = |gateway: &Key| self.gateways.get(gateway).map(|state| &state.holders);
-            let binding = attachment::bind(&reader, &self.parents, holders, (&id, route));
-            if !binding.outcomes.is_empty() {
-                let backends = || Backends::new(&id, &reader, &self.policies);
-                let compiled = compile::route::compile(route, &binding.attachments, &[], backends());
-                let governed = policy::routes::govern(&self.attached, &self.parents, (&id, route), &binding, backends);
-                let (age, demand) = (route.metadata.age(), limits::RouteDemand::default());
-                let fresh = RouteState { age, binding, compiled, governed, demand, is_closed: false };
-                self.budgets.admit(&reader, &id, state.insert(fresh));
-            }
-        }
-        self.record_reads(&id, reader.finish());
-
-        if self.routes.get(&id) != state.as_ref() {
-            let previous = self.routes.remove(&id);
-            self.replace_uses(&id, previous.as_ref(), state.as_ref());
-            let [old, new] = [&previous, &state].map(|route| route.as_ref().map(|route| &route.demand));
-            self.budgets.replace(&id, old, new);
-            let [old, new] = [&previous, &state].map(|route| route.as_ref().map_or(&[][..], RouteState::standings));
-            self.standings.replace(old, new, &mut self.changed_statuses);
-            let gateways: BTreeSet<_> = previous.iter().chain(&state).flat_map(RouteState::gateways).collect();
-            for key in gateways {
-                let Some(gateway) = self.gateways.get_mut(key) else { continue };
-                let recounted =
-                    gateway.replace_route(key, &id, previous.as_ref(), state.as_ref(), &mut self.backend_users);
-                self.changed_statuses.extend(recounted);
-                self.changed_gateways.insert(key.clone());
-            }
-            self.routes.extend(state.map(|state| (id.clone(), state)));
-        }
-        self.changed_statuses.insert(id);
-    }
 }
 
 impl RouteState {
-    /// What policies make of it on each attachment, if any concerns it.
+    /// The route with its policies applied, on each attachment. Empty where no policy concerns the route.
     fn variants(&self) -> impl Iterator<Item = (&Attachment, &Variant)> {
-        let variants = self.governed.iter().flat_map(|governed| &governed.variants);
+        let variants = self.applied.iter().flat_map(|applied| &applied.variants);
         self.binding.attachments.iter().zip(variants.map(Arc::as_ref))
     }
 
-    fn standings(&self) -> &[Standing] {
-        self.governed.as_ref().map_or(&[], |governed| &governed.standings)
+    fn policy_results(&self) -> &[PolicyResult] {
+        self.applied.as_ref().map_or(&[], |applied| &applied.policy_results)
     }
 
     fn gateways(&self) -> impl Iterator<Item = &Key> {

@@ -24,14 +24,16 @@ impl Engine {
 
     /// The hostnames of a Gateway's accepted listeners, and of those of its ListenerSets.
     pub fn listener_hostnames<'a>(&'a self, gateway: &Key) -> impl Iterator<Item = &'a Hostname> + use<'a> {
-        let claims = self.gateways.get(gateway).into_iter().flat_map(|state| state.compiled.claims.keys());
-        claims.map(|(_, pattern)| pattern).filter(|pattern| ***pattern != *hostname::ANY)
+        let active_listeners =
+            self.gateways.get(gateway).into_iter().flat_map(|state| state.compiled.active_listeners.keys());
+        active_listeners.map(|(_, pattern)| pattern).filter(|pattern| ***pattern != *hostname::ANY)
     }
 
     /// The ports of those listeners.
     pub fn ports(&self, gateway: &Key) -> BTreeSet<Port> {
-        let claims = self.gateways.get(gateway).into_iter().flat_map(|state| state.compiled.claims.keys());
-        claims.map(|(port, _)| *port).collect()
+        let active_listeners =
+            self.gateways.get(gateway).into_iter().flat_map(|state| state.compiled.active_listeners.keys());
+        active_listeners.map(|(port, _)| *port).collect()
     }
 
     pub(super) fn replace_uses(&mut self, id: &ObjectId, old: Option<&RouteState>, new: Option<&RouteState>) {
@@ -61,11 +63,11 @@ impl Engine {
             let uses = || gateway.compiled.listener_uses.iter().chain(&gateway.route_uses);
             let holders = Holders::assign(rules, self.store.hostname_claims(&id), uses());
             for Use { hostname, user, .. } in uses() {
-                let verdict = |holders: &Holders| match user.kind {
+                let result = |holders: &Holders| match user.kind {
                     Kind::ListenerSet => holders.check_listener(rules, hostname, user.key.namespace()),
                     _ => holders.check_name(rules, hostname, user.key.namespace()),
                 };
-                if verdict(&gateway.holders) != verdict(&holders) {
+                if result(&gateway.holders) != result(&holders) {
                     self.stale.insert(if user.kind == Kind::ListenerSet { id.clone() } else { user.clone() });
                 }
             }

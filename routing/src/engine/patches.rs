@@ -8,22 +8,22 @@ use crate::key::{Key, Kind, ObjectId};
 use crate::status::{AncestorStatus, Condition, Problem};
 
 /// By Gateway, then by policy: why it is left out, if it is.
-pub(super) type Outcomes = HashMap<Key, BTreeMap<Key, Option<Problem>>>;
+pub(super) type PatchResults = HashMap<Key, BTreeMap<Key, Option<Problem>>>;
 
 impl Engine {
     /// Replaces what is known of the policies on `gateway`.
-    pub fn set_patch_outcomes(&mut self, gateway: &Key, outcomes: BTreeMap<Key, Option<Problem>>) {
-        let previous = self.patch_outcomes.remove(gateway).unwrap_or_default();
-        let policies = previous.keys().chain(outcomes.keys());
+    pub fn set_patch_outcomes(&mut self, gateway: &Key, results: BTreeMap<Key, Option<Problem>>) {
+        let previous = self.patch_results.remove(gateway).unwrap_or_default();
+        let policies = previous.keys().chain(results.keys());
         self.changed_statuses.extend(policies.map(|key| ObjectId::new(Kind::EnvoyPatchPolicy, key.clone())));
-        if !outcomes.is_empty() {
-            self.patch_outcomes.insert(gateway.clone(), outcomes);
+        if !results.is_empty() {
+            self.patch_results.insert(gateway.clone(), results);
         }
     }
 
     pub(super) fn patch_status(&self, policy: &EnvoyPatchPolicy) -> Vec<AncestorStatus> {
         let entry = |key: Key| {
-            let problem = self.patch_outcomes.get(&key)?.get(&policy.metadata.key())?;
+            let problem = self.patch_results.get(&key)?.get(&policy.metadata.key())?;
             let Object::Gateway(gateway) = self.store.get(&ObjectId::new(Kind::Gateway, key.clone()))? else {
                 return None;
             };

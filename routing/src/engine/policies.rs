@@ -9,31 +9,32 @@ use super::Engine;
 use super::status::ANCESTOR_LIMIT;
 use crate::api::{Object, ParentReference, Policy};
 use crate::compile::backend::Backends;
-use crate::compile::policy::precedence::{Cause, Outcome, Standing};
+use crate::compile::policy::precedence::{OverrideCause, PolicyEffect, PolicyResult};
 use crate::compile::policy::{self, Compiled};
 use crate::key::{Key, Kind, ObjectId};
 use crate::status::{AncestorStatus, Condition, Problem};
 use crate::store::Reader;
 
-/// How many of the features that give way a message names.
-const NAMED_LOSSES: usize = 8;
+/// How many of the overridden features a message names.
+const NAMED_OVERRIDES: usize = 8;
 
-/// For each policy, how many Gateways and routes report each outcome on each Gateway.
+/// For each policy, how many Gateways and routes report each effect on each Gateway.
 #[derive(Default)]
-pub(super) struct Standings(HashMap<ObjectId, BTreeMap<(Key, Outcome), usize>>);
+pub(super) struct PolicyResults(HashMap<ObjectId, BTreeMap<(Key, PolicyEffect), usize>>);
 
-impl Standings {
+impl PolicyResults {
     /// Adds to `changed` the policies of which something new is known, or something no longer holds.
-    pub fn replace(&mut self, old: &[Standing], new: &[Standing], changed: &mut BTreeSet<ObjectId>) {
-        for Standing { policy, gateway, outcome } in new {
-            let count =
-                self.0.entry(policy.clone()).or_default().entry((gateway.clone(), outcome.clone())).or_default();
+    pub fn replace(&mut self, old: &[PolicyResult], new: &[PolicyResult], changed: &mut BTreeSet<ObjectId>) {
+        for PolicyResult { policy, gateway, effect } in new {
+            let count = self.0.entry(policy.clone()).or_default().entry((gateway.clone(), effect.clone())).or_default();
             *count += 1;
-            changed.extend((*count == 1).then(|| policy.clone()));
+            if *count == 1 {
+                changed.insert(policy.clone());
+            }
         }
-        for Standing { policy, gateway, outcome } in old {
+        for PolicyResult { policy, gateway, effect } in old {
             let Some(counts) = self.0.get_mut(policy) else { continue };
-            match counts.entry((gateway.clone(), outcome.clone())) {
+            match counts.entry((gateway.clone(), effect.clone())) {
                 Entry::Occupied(mut count) if *count.get() > 1 => *count.get_mut() -= 1,
                 Entry::Occupied(last) => {
                     last.remove();
@@ -95,33 +96,35 @@ impl Engine {
     pub(super) fn pass_on_status_changes(&mut self) {
         let policies = self.changed_statuses.iter().filter(|id| id.kind.is_attached_policy());
         let reads: Vec<_> = policies.filter_map(|id| self.reads.get(id)).flatten().cloned().collect();
-        reads.iter().for_each(|dependency| self.note_read(dependency, false));
+        for dependency in &reads {
+            self.note_read(dependency, false);
+        }
     }
 
     pub(super) fn attached_status(&self, id: &ObjectId, policy: &Policy) -> Vec<AncestorStatus> {
         let Some(compiled) = self.attached.get(id) else { return Vec::new() };
-        let mut by_gateway: BTreeMap<&Key, Vec<&Outcome>> = BTreeMap::new();
-        for (gateway, outcome) in self.standings.0.get(id).into_iter().flat_map(BTreeMap::keys) {
-            by_gateway.entry(gateway).or_default().push(outcome);
+        let mut by_gateway: BTreeMap<&Key, Vec<&PolicyEffect>> = BTreeMap::new();
+        for (gateway, effect) in self.policy_results.0.get(id).into_iter().flat_map(BTreeMap::keys) {
+            by_gateway.entry(gateway).or_default().push(effect);
         }
         let generation = policy.metadata.generation();
-        let reached = by_gateway.into_iter().filter_map(|(gateway, outcomes)| {
+        let reached = by_gateway.into_iter().filter_map(|(gateway, effects)| {
             Some(AncestorStatus {
                 ancestor_ref: ParentReference::to_gateway(gateway),
                 controller_name: self.controller_of_gateway(gateway)?.to_string(),
-                conditions: conditions(compiled, &outcomes, generation),
+                conditions: conditions(compiled, &effects, generation),
             })
         });
         let targets: BTreeSet<_> = compiled.targets.iter().map(|(target, _)| target).collect();
         let missing = targets.into_iter().filter(|target| self.store.get(target).is_none()).filter_map(|target| {
-            let outcome = Outcome::Misses(format!("{target} does not exist"));
+            let effect = PolicyEffect::TargetNotFound(format!("{target} does not exist"));
             Some(AncestorStatus {
                 ancestor_ref: ParentReference {
                     kind: target.kind.name().into(),
                     ..ParentReference::to_gateway(&target.key)
                 },
                 controller_name: self.controller_names.first()?.to_string(),
-                conditions: conditions(compiled, &[&outcome], generation),
+                conditions: conditions(compiled, &[&effect], generation),
             })
         });
         reached.chain(missing).take(ANCESTOR_LIMIT).collect()
@@ -132,37 +135,43 @@ impl Engine {
     }
 }
 
-fn conditions(policy: &Compiled, outcomes: &[&Outcome], generation: i64) -> Vec<Condition> {
-    let (mut misses, mut losses, mut worst) = (Vec::new(), Vec::new(), None);
-    for outcome in outcomes {
-        match outcome {
-            Outcome::Misses(message) => {
-                misses.push(Problem::new(Reason::TargetNotFound, message).at("spec.targetRefs"))
+fn conditions(policy: &Compiled, effects: &[&PolicyEffect], generation: i64) -> Vec<Condition> {
+    let (mut missing_targets, mut overrides, mut first_cause) = (Vec::new(), Vec::new(), None);
+    for effect in effects {
+        match effect {
+            PolicyEffect::TargetNotFound(message) => {
+                missing_targets.push(Problem::new(Reason::TargetNotFound, message).at("spec.targetRefs"))
             }
-            Outcome::Yields(cause, message) => {
-                worst = worst.or(Some(*cause));
-                losses.push(Problem::new(reason(*cause), message));
+            PolicyEffect::Overridden(cause, error) => {
+                first_cause = first_cause.or(Some(*cause));
+                overrides.push(Problem { reason: reason(*cause), error: error.clone() });
             }
-            Outcome::Reaches | Outcome::Decides | Outcome::SeesNoClients => {}
+            PolicyEffect::Attached | PolicyEffect::InForce | PolicyEffect::ClientAddressHidden => {}
         }
     }
-    let loss = Problem::join(losses.iter().take(NAMED_LOSSES));
-    let futile = match worst.filter(|_| !outcomes.contains(&&Outcome::Decides)) {
-        Some(Cause::Locked | Cause::Older) => loss.clone().map(|loss| loss.with_reason(Reason::Conflicted)),
-        Some(Cause::NotApplicable) => loss.clone(),
-        Some(Cause::MoreSpecific) | None => None,
+    let overridden = Problem::join(overrides.iter().take(NAMED_OVERRIDES));
+    let ineffective = match first_cause {
+        _ if effects.contains(&&PolicyEffect::InForce) => None,
+        Some(OverrideCause::Locked | OverrideCause::Older) => {
+            overridden.clone().map(|overridden| overridden.with_reason(Reason::Conflicted))
+        }
+        Some(OverrideCause::NotApplicable) => overridden.clone(),
+        Some(OverrideCause::MoreSpecific) | None => None,
     };
-    let refused = policy.invalid.clone().or_else(|| Problem::join(&misses)).or(futile);
+    let refused = policy.invalid.clone().or_else(|| Problem::join(&missing_targets)).or(ineffective);
     let mut conditions = vec![
         Condition::accepted(refused.as_ref(), "The policy is attached", generation),
         Condition::resolved_refs(policy.unresolved.as_ref(), generation),
     ];
-    let partial = loss.filter(|_| refused.is_none());
-    conditions.extend(partial.map(|loss| Condition::reporting(ConditionType::Overridden, true, &loss, generation)));
+    if refused.is_none()
+        && let Some(overridden) = overridden
+    {
+        conditions.push(Condition::reporting(ConditionType::Overridden, true, &overridden, generation));
+    }
     conditions.extend(
         policy.ignored.as_ref().map(|it| Condition::reporting(ConditionType::PartiallyInvalid, true, it, generation)),
     );
-    if outcomes.contains(&&Outcome::SeesNoClients) {
+    if effects.contains(&&PolicyEffect::ClientAddressHidden) {
         let message = "the Gateway's Service replaces each client's address with a Node's, so the filter \
             admits everyone or nobody; set service.externalTrafficPolicy: Local or loadBalancer.proxyProtocol in its \
             GatewayParameters, or forwardedFor in a ClientPolicy";
@@ -172,11 +181,11 @@ fn conditions(policy: &Compiled, outcomes: &[&Outcome], generation: i64) -> Vec<
     conditions
 }
 
-fn reason(cause: Cause) -> Reason {
+fn reason(cause: OverrideCause) -> Reason {
     match cause {
-        Cause::Locked => Reason::LockedPolicy,
-        Cause::Older => Reason::OlderPolicy,
-        Cause::NotApplicable => Reason::NotApplicable,
-        Cause::MoreSpecific => Reason::MoreSpecificPolicy,
+        OverrideCause::Locked => Reason::LockedPolicy,
+        OverrideCause::Older => Reason::OlderPolicy,
+        OverrideCause::NotApplicable => Reason::NotApplicable,
+        OverrideCause::MoreSpecific => Reason::MoreSpecificPolicy,
     }
 }

@@ -19,9 +19,9 @@ impl Engine {
                     let cause =
                         format!("listener {} of Gateway {gateway} takes all requests for {pattern}", owner.listener);
                     let rules = self.routes.get(route).into_iter().flat_map(|route| &route.compiled.rules);
-                    rules.for_each(|rule| {
-                        _ = hidden.entry((route.clone(), rule.index)).or_insert_with(|| cause.clone())
-                    });
+                    for rule in rules {
+                        hidden.entry((route.clone(), rule.index)).or_insert_with(|| cause.clone());
+                    }
                 }
                 if let Some(table) = tables::table(gateway, state, &self.routes, *port, pattern) {
                     sort_out(&table.entries, &mut reachable, &mut hidden);

@@ -7,9 +7,9 @@ use portico_crds::{ConditionType, Reason};
 use super::gateway::GatewayState;
 use super::{Engine, Health, RouteState, hidden};
 use crate::api::{BackendTlsPolicy, GatewayClass, Object, ParentReference, Route};
-use crate::compile::attachment::Outcome;
+use crate::compile::attachment::ParentResult;
 use crate::compile::backend_tls;
-use crate::compile::gateway::{Member, Offer, Verdict};
+use crate::compile::gateway::{CompiledListener, ListenerResult, Member};
 use crate::compile::overlap::Overlap;
 use crate::key::{Key, Kind, ObjectId};
 use crate::listeners::Protocol;
@@ -66,8 +66,8 @@ impl Engine {
         let invalid = gateway.compiled.invalid.as_ref().or(health.invalid.as_ref());
         let waiting = gateway.compiled.invalid.as_ref().map(not_accepted).or_else(|| health.waiting.clone());
         let listeners = listeners(member)
-            .map(|(offer, verdict)| {
-                listener_status(gateway, offer, verdict, health, waiting.as_ref(), member.generation)
+            .map(|(listener, result)| {
+                listener_status(gateway, listener, result, health, waiting.as_ref(), member.generation)
             })
             .collect();
         if id.kind == Kind::ListenerSet {
@@ -84,15 +84,15 @@ impl Engine {
         let Some(state) = self.routes.get(id) else { return Vec::new() };
         let problems = state.compiled.problems.as_deref();
         let generation = route.metadata.generation();
-        let entry = |outcome: &Outcome| {
-            let refused = outcome.refused.as_deref().or(problems.and_then(|problems| problems.invalid.as_ref()));
+        let entry = |parent: &ParentResult| {
+            let refused = parent.refused.as_deref().or(problems.and_then(|problems| problems.invalid.as_ref()));
             let unresolved = problems.and_then(|problems| problems.unresolved.as_ref());
             let mut conditions = vec![
                 Condition::accepted(refused, "The route is attached", generation),
                 Condition::resolved_refs(unresolved, generation),
             ];
-            let written = outcome.reference.and_then(|index| route.spec.parent_refs.get(index));
-            let parent_ref = written.cloned().unwrap_or_else(|| ParentReference::to_gateway(&outcome.gateway));
+            let written = parent.reference.and_then(|index| route.spec.parent_refs.get(index));
+            let parent_ref = written.cloned().unwrap_or_else(|| ParentReference::to_gateway(&parent.gateway));
             if refused.is_none() {
                 let partial = problems.and_then(|problems| problems.partially_invalid.as_ref());
                 conditions.extend(
@@ -100,9 +100,9 @@ impl Engine {
                         Condition::reporting(ConditionType::PartiallyInvalid, true, problem, generation)
                     }),
                 );
-                let rejection = self.health_of(&outcome.gateway).rejection(|part| uses(state, part));
-                let mut failure = rejection.or_else(|| obstacle(state, &outcome.gateway));
-                let gateway = self.gateways.get_key_value(&outcome.gateway);
+                let rejection = self.health_of(&parent.gateway).rejection(|part| uses(state, part));
+                let mut failure = rejection.or_else(|| blocker(state, &parent.gateway));
+                let gateway = self.gateways.get_key_value(&parent.gateway);
                 match gateway.and_then(|gateway| hidden::find(gateway, (route, state), &parent_ref)) {
                     Some(hidden) if hidden.is_whole => failure = failure.or(Some(hidden.problem)),
                     Some(hidden) => conditions.push(Condition::reporting(
@@ -116,25 +116,25 @@ impl Engine {
                 conditions
                     .extend(failure.map(|it| Condition::reporting(ConditionType::Programmed, false, &it, generation)));
                 conditions.extend(
-                    outcome
+                    parent
                         .lost
                         .as_ref()
                         .map(|it| Condition::reporting(ConditionType::Conflicted, true, it, generation)),
                 );
             }
-            ParentStatus { parent_ref, controller_name: outcome.controller.to_string(), conditions }
+            ParentStatus { parent_ref, controller_name: parent.controller.to_string(), conditions }
         };
-        state.binding.outcomes.iter().map(entry).collect()
+        state.binding.parents.iter().map(entry).collect()
     }
 
     fn policy_status(&self, key: &Key, policy: &BackendTlsPolicy) -> Vec<AncestorStatus> {
         let Some(compiled) = self.policies.get(key) else { return Vec::new() };
         let readers = || policy.targets().flat_map(|(backend, _)| self.read_by.get(&Dependency::Object(backend)));
         let routes = readers().filter_map(|route| self.routes.get(route)).filter(|route| can_encrypt(route));
-        let outcomes = routes.flat_map(|route| &route.binding.outcomes);
+        let parents = routes.flat_map(|route| &route.binding.parents);
         let of_routes =
-            outcomes.filter(|outcome| outcome.refused.is_none()).map(|outcome| (&outcome.gateway, &outcome.controller));
-        let of_policies = readers().flat_map(|reader| self.standings.gateways(reader));
+            parents.filter(|parent| parent.refused.is_none()).map(|parent| (&parent.gateway, &parent.controller));
+        let of_policies = readers().flat_map(|reader| self.policy_results.gateways(reader));
         let of_policies = of_policies.filter_map(|gateway| Some((gateway, self.controller_of_gateway(gateway)?)));
         let ancestors: BTreeSet<_> = of_routes.chain(of_policies).collect();
 
@@ -142,7 +142,11 @@ impl Engine {
         let has_effect = problems.len() < policy.targets().count();
         let in_force =
             if problems.is_empty() { "The policy is in force" } else { "It is in force on some of its targets" };
-        let refused = compiled.tls.clone().err().or_else(|| Problem::join(&problems).filter(|_| !has_effect));
+        let refused = match &compiled.tls {
+            Err(problem) => Some(problem.clone()),
+            Ok(_) if has_effect => None,
+            Ok(_) => Problem::join(&problems),
+        };
         let generation = policy.metadata.generation();
         let entry = |(gateway, controller): (&Key, &std::sync::Arc<str>)| AncestorStatus {
             ancestor_ref: ParentReference::to_gateway(gateway),
@@ -172,9 +176,9 @@ impl Engine {
     }
 }
 
-fn obstacle(route: &RouteState, gateway: &Key) -> Option<Problem> {
+fn blocker(route: &RouteState, gateway: &Key) -> Option<Problem> {
     let mut variants = route.variants().filter(|(attachment, _)| attachment.gateway == *gateway);
-    variants.find_map(|(_, variant)| variant.broken.as_ref()).map(|obstacle| obstacle.problem.clone())
+    variants.find_map(|(_, variant)| variant.broken.as_ref()).map(|blocker| blocker.problem.clone())
 }
 
 /// Other routes pass their bytes on as they come.
@@ -187,13 +191,13 @@ fn uses(route: &RouteState, part: &str) -> bool {
     let mut tables = route.binding.attachments.iter().flat_map(|attachment| {
         attachment.hostnames.iter().map(|name| TableId { port: attachment.port.number, hostname: name.clone() })
     });
-    let governed = route.variants().flat_map(|(_, variant)| &variant.compiled.clusters);
+    let applied = route.variants().flat_map(|(_, variant)| &variant.compiled.clusters);
     tables.any(|table| table.to_string() == part)
-        || route.compiled.clusters.iter().chain(governed).any(|(cluster, _)| cluster.to_string() == part)
+        || route.compiled.clusters.iter().chain(applied).any(|(cluster, _)| cluster.to_string() == part)
 }
 
-fn listeners(member: &Member) -> impl Iterator<Item = (&Offer, &Verdict)> {
-    member.parent.listeners.iter().zip(&member.verdicts)
+fn listeners(member: &Member) -> impl Iterator<Item = (&CompiledListener, &ListenerResult)> {
+    member.parent.listeners.iter().zip(&member.results)
 }
 
 fn not_accepted(problem: &Problem) -> Problem {
@@ -201,9 +205,9 @@ fn not_accepted(problem: &Problem) -> Problem {
 }
 
 /// Names the listeners that have a problem, with each one's cause.
-fn summary(member: &Member, reason: Reason, problem: impl Fn(&Verdict) -> Option<&Problem>) -> Option<Problem> {
-    let named = |(offer, verdict): (&Offer, _)| {
-        problem(verdict).map(|problem| Problem::new(reason, format!("listener {:?}: {}", offer.name, problem.error)))
+fn summary(member: &Member, reason: Reason, problem: impl Fn(&ListenerResult) -> Option<&Problem>) -> Option<Problem> {
+    let named = |(listener, result): (&CompiledListener, _)| {
+        problem(result).map(|problem| Problem::new(reason, format!("listener {:?}: {}", listener.name, problem.error)))
     };
     Problem::join(&listeners(member).filter_map(named).take(NAMED_LISTENERS).collect::<Vec<_>>())
 }
@@ -217,8 +221,8 @@ fn gateway_conditions(
     has_sets: bool,
 ) -> Vec<Condition> {
     let generation = member.generation;
-    let refused = summary(member, Reason::ListenersNotValid, |verdict| verdict.refused.as_ref());
-    let serves = has_sets || member.verdicts.iter().any(|verdict| verdict.refused.is_none());
+    let refused = summary(member, Reason::ListenersNotValid, |result| result.refused.as_ref());
+    let serves = has_sets || member.results.iter().any(|result| result.refused.is_none());
     let no_listener = (!serves).then(|| {
         refused.clone().unwrap_or_else(|| Problem::new(Reason::ListenersNotValid, "empty").at("spec.listeners"))
     });
@@ -229,7 +233,7 @@ fn gateway_conditions(
     let unprogrammed = no_listener.as_ref().map(not_accepted).or_else(|| health.rejection(|_| true)).or(waiting);
     let unresolved = gateway.compiled.bad_client_certificate.clone();
     let unresolved =
-        unresolved.or_else(|| summary(member, Reason::ListenersNotResolved, |verdict| verdict.unresolved.as_ref()));
+        unresolved.or_else(|| summary(member, Reason::ListenersNotResolved, |result| result.unresolved.as_ref()));
     let mut conditions = vec![
         accepted,
         Condition::programmed(unprogrammed.as_ref(), "It has an address and a ready proxy", generation),
@@ -260,8 +264,8 @@ fn set_refusal(set: &Member, gateway_invalid: Option<&Problem>) -> Option<Proble
             format!("Gateway {gateway} is not accepted: {}", problem.error),
         ));
     }
-    (!set.verdicts.iter().any(|verdict| verdict.usable)).then(|| {
-        summary(set, Reason::ListenersNotValid, |verdict| verdict.refused.as_ref().or(verdict.unresolved.as_ref()))
+    (!set.results.iter().any(|result| result.usable)).then(|| {
+        summary(set, Reason::ListenersNotValid, |result| result.refused.as_ref().or(result.unresolved.as_ref()))
             .unwrap_or_else(|| Problem::new(Reason::ListenersNotValid, "empty").at("spec.listeners"))
     })
 }
@@ -272,7 +276,7 @@ fn pending(waiting: &Problem) -> Problem {
 
 fn set_conditions(set: &Member, gateway_invalid: Option<&Problem>, waiting: Option<&Problem>) -> Vec<Condition> {
     let refusal = set_refusal(set, gateway_invalid);
-    let accepted = match (&refusal, summary(set, Reason::ListenersNotValid, |verdict| verdict.refused.as_ref())) {
+    let accepted = match (&refusal, summary(set, Reason::ListenersNotValid, |result| result.refused.as_ref())) {
         (None, Some(partial)) => Condition::reporting(ConditionType::Accepted, true, &partial, set.generation),
         _ => Condition::accepted(refusal.as_ref(), "It is attached to the Gateway", set.generation),
     };
@@ -282,23 +286,23 @@ fn set_conditions(set: &Member, gateway_invalid: Option<&Problem>, waiting: Opti
 
 fn listener_status(
     gateway: &GatewayState,
-    offer: &Offer,
-    verdict: &Verdict,
+    listener: &CompiledListener,
+    result: &ListenerResult,
     health: &Health,
     waiting: Option<&Problem>,
     generation: i64,
 ) -> ListenerStatus {
-    let conflict = verdict.refused.as_ref().filter(|problem| problem.reason.is_listener_conflict());
-    let unusable = verdict.refused.as_ref().or(verdict.unresolved.as_ref()).filter(|_| !verdict.usable);
+    let conflict = result.refused.as_ref().filter(|problem| problem.reason.is_listener_conflict());
+    let unusable = if result.usable { None } else { result.refused.as_ref().or(result.unresolved.as_ref()) };
     let unprogrammed = conflict.cloned().or_else(|| unusable.map(not_accepted)).or_else(|| {
-        let rejection = health.rejection(|part| is_part_of(gateway, offer, part));
+        let rejection = health.rejection(|part| is_part_of(gateway, listener, part));
         rejection.or_else(|| waiting.map(pending))
     });
     let no_conflict = Problem::new(Reason::NoConflicts, "No other listener conflicts with it");
     let mut conditions = vec![
-        Condition::accepted(verdict.refused.as_ref(), "The listener is accepted", generation),
+        Condition::accepted(result.refused.as_ref(), "The listener is accepted", generation),
         Condition::programmed(unprogrammed.as_ref(), "The listener is served", generation),
-        Condition::resolved_refs(verdict.unresolved.as_ref(), generation),
+        Condition::resolved_refs(result.unresolved.as_ref(), generation),
         Condition::reporting(
             ConditionType::Conflicted,
             conflict.is_some(),
@@ -306,23 +310,23 @@ fn listener_status(
             generation,
         ),
     ];
-    if let Some(warning) = verdict.overlap.map(Overlap::warning) {
+    if let Some(warning) = result.overlap.map(Overlap::warning) {
         conditions.push(Condition::reporting(ConditionType::OverlappingTLSConfig, true, &warning, generation));
     }
     ListenerStatus {
-        name: offer.name.clone(),
-        supported_kinds: offer
+        name: listener.name.clone(),
+        supported_kinds: listener
             .kinds
             .iter()
             .map(|kind| SupportedKind { group: kind.group(), kind: kind.name() })
             .collect(),
-        attached_routes: gateway.attached_routes.get(&offer.id).copied().unwrap_or_default(),
+        attached_routes: gateway.attached_routes.get(&listener.id).copied().unwrap_or_default(),
         conditions,
     }
 }
 
-fn is_part_of(gateway: &GatewayState, offer: &Offer, part: &str) -> bool {
-    let certificates = (0..).map(|index| SecretId::Certificate(offer.id.clone(), index));
-    offer.protocol.is_some_and(|protocol| protocol.port(offer.port).to_string() == part)
+fn is_part_of(gateway: &GatewayState, listener: &CompiledListener, part: &str) -> bool {
+    let certificates = (0..).map(|index| SecretId::Certificate(listener.id.clone(), index));
+    listener.protocol.is_some_and(|protocol| protocol.port(listener.port).to_string() == part)
         || certificates.take_while(|id| gateway.compiled.secrets.contains_key(id)).any(|id| id.to_string() == part)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::gateway::GatewayState;
 use super::{RouteState, inheritance};
 use crate::compile::closed;
-use crate::compile::gateway::Claim;
+use crate::compile::gateway::ActiveListener;
 use crate::compile::policy::routes::Variant;
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, ObjectId};
@@ -22,7 +22,7 @@ fn placed<'a>(
     gateway: &'a GatewayState,
     routes: &'a Routes,
     key: &(Port, Hostname),
-    (owner_pattern, owner): (&Hostname, &Claim),
+    (owner_pattern, owner): (&Hostname, &ActiveListener),
 ) -> Vec<(usize, &'a ObjectId, &'a RouteState)> {
     let own = gateway.placements.get(key).filter(|(listener, ..)| *listener == owner.listener);
     let narrowing = |narrowed_by: usize| if key.1 == *owner_pattern { narrowed_by } else { 0 };
@@ -32,7 +32,7 @@ fn placed<'a>(
 }
 
 /// What policies make of the route on this listener of the Gateway `own`.
-pub(super) fn variant<'a>(route: &'a RouteState, own: &Key, listener: &Claim) -> Option<&'a Variant> {
+pub(super) fn variant<'a>(route: &'a RouteState, own: &Key, listener: &ActiveListener) -> Option<&'a Variant> {
     let mut variants = route.variants();
     let found = variants.find(|(attachment, _)| attachment.gateway == *own && attachment.listener == listener.listener);
     found.map(|(_, variant)| variant)
@@ -53,11 +53,17 @@ pub(super) fn table(
     // A guarded name must not fall through to everybody's routes, so its table holds the broader ones that it may use.
     let admission = gateway.admission();
     let is_guarded = admission.guards(pattern);
-    let levels = hostname::covering(pattern).take(if is_wildcard || is_guarded { usize::MAX } else { 1 });
+    let level_count = if !owner.protocol.is_http() {
+        0
+    } else if is_wildcard || is_guarded {
+        usize::MAX
+    } else {
+        1
+    };
 
     let (mut entries, mut seen) = (Vec::new(), HashSet::new());
     let mut own_entries = 0;
-    for (depth, level) in levels.enumerate().filter(|_| owner.protocol.is_http()) {
+    for (depth, level) in hostname::covering(pattern).take(level_count).enumerate() {
         let mut placed = placed(gateway, routes, &(port, level.into()), (owner_pattern, owner));
         placed.retain(|(_, id, _)| seen.insert(*id) && (depth == 0 || admission.allows(pattern, id.key.namespace())));
         for peers in placed.chunk_by(|(one, ..), (other, ..)| one == other) {
@@ -121,64 +127,68 @@ fn spare_other_namespaces(entries: &mut [Entry]) {
 pub(super) fn chains(own: &Key, gateway: &GatewayState, routes: &Routes, port: Port) -> Option<Vec<Chain>> {
     let mut chains = BTreeMap::new();
     let mut forwards = false;
-    for (pattern, claim) in gateway.compiled.claims_on(port) {
-        let handler = match claim.protocol {
+    for (pattern, active) in gateway.compiled.listeners_on(port) {
+        let handler = match active.protocol {
             Protocol::Http => {
-                return Some(vec![chain(pattern, claim, Handler::Http)]);
+                return Some(vec![chain(pattern, active, Handler::Http)]);
             }
-            Protocol::Https if claim.termination.is_some() => Handler::Https(claim.listener.clone()),
+            Protocol::Https if active.termination.is_some() => Handler::Https(active.listener.clone()),
             _ => Handler::Refuse,
         };
-        forwards |= !claim.protocol.is_http();
-        chains.insert(pattern, chain(pattern, claim, handler));
+        forwards |= !active.protocol.is_http();
+        chains.insert(pattern, chain(pattern, active, handler));
     }
-    let admission = gateway.admission();
-    for pattern in gateway.placed_on(port).chain(gateway.guarded()).take_while(|_| forwards) {
-        let Some(claim @ (_, owner)) = gateway.compiled.owner(port, pattern) else { continue };
-        if owner.protocol.is_http() || (owner.protocol == Protocol::TlsTerminate && owner.termination.is_none()) {
-            continue;
-        }
-        let is_guarded = owner.protocol.is_tls() && admission.guards(pattern);
-        let levels = hostname::covering(pattern).take(if is_guarded { usize::MAX } else { 1 });
-        let may_serve = |id: &ObjectId| !owner.protocol.is_tls() || admission.allows(pattern, id.key.namespace());
-        let mut candidates = levels.flat_map(|level| placed(gateway, routes, &(port, level.into()), claim));
-        if let Some((_, oldest, route)) = candidates.find(|(_, id, _)| may_serve(id)) {
-            if route.is_closed || !route.compiled.is_valid() {
-                chains.insert(pattern, chain(pattern, owner, Handler::Refuse));
-            } else {
-                chains.insert(pattern, forward(pattern, owner, oldest, variant(route, own, owner)));
+    if forwards {
+        let admission = gateway.admission();
+        for pattern in gateway.placed_on(port).chain(gateway.guarded()) {
+            let Some(active @ (_, owner)) = gateway.compiled.owner(port, pattern) else { continue };
+            if owner.protocol.is_http() || (owner.protocol == Protocol::TlsTerminate && owner.termination.is_none()) {
+                continue;
             }
-        } else if is_guarded {
-            chains.insert(pattern, chain(pattern, owner, Handler::Refuse));
+            let is_guarded = owner.protocol.is_tls() && admission.guards(pattern);
+            let levels = hostname::covering(pattern).take(if is_guarded { usize::MAX } else { 1 });
+            let may_serve = |id: &ObjectId| !owner.protocol.is_tls() || admission.allows(pattern, id.key.namespace());
+            let mut candidates = levels.flat_map(|level| placed(gateway, routes, &(port, level.into()), active));
+            if let Some((_, oldest, route)) = candidates.find(|(_, id, _)| may_serve(id)) {
+                if route.is_closed || !route.compiled.is_valid() {
+                    chains.insert(pattern, chain(pattern, owner, Handler::Refuse));
+                } else {
+                    chains.insert(pattern, forward(pattern, owner, oldest, variant(route, own, owner)));
+                }
+            } else if is_guarded {
+                chains.insert(pattern, chain(pattern, owner, Handler::Refuse));
+            }
         }
     }
     if port.transport == Transport::Udp {
-        let secure = gateway.compiled.claims_on(Protocol::Https.port(port.number));
-        for (pattern, claim) in secure.filter(|(_, claim)| claim.serves_http3()) {
-            chains.insert(pattern, chain(pattern, claim, Handler::Https(claim.listener.clone())));
+        let secure = gateway.compiled.listeners_on(Protocol::Https.port(port.number));
+        for (pattern, active) in secure.filter(|(_, active)| active.serves_http3()) {
+            chains.insert(pattern, chain(pattern, active, Handler::Https(active.listener.clone())));
         }
     }
     (!chains.is_empty()).then(|| chains.into_values().collect())
 }
 
-fn forward(pattern: &Hostname, claim: &Claim, route: &ObjectId, variant: Option<&Variant>) -> Chain {
+fn forward(pattern: &Hostname, active: &ActiveListener, route: &ObjectId, variant: Option<&Variant>) -> Chain {
     let Some(variant) = variant else {
-        return chain(pattern, claim, Handler::Forward(ClusterId::for_connections(route, claim.protocol)));
+        return chain(pattern, active, Handler::Forward(ClusterId::for_connections(route, active.protocol)));
     };
-    let cluster = variant.compiled.clusters.first().filter(|_| variant.broken.is_none());
-    let handler = cluster.map_or(Handler::Refuse, |(cluster, _)| Handler::Forward(cluster.clone()));
-    let mut chain = chain(pattern, claim, handler);
+    let handler = match variant.compiled.clusters.first() {
+        Some((cluster, _)) if variant.broken.is_none() => Handler::Forward(cluster.clone()),
+        _ => Handler::Refuse,
+    };
+    let mut chain = chain(pattern, active, handler);
     let mut policies = chain.policies.take().map(Arc::unwrap_or_clone).unwrap_or_default();
     policies.security.ip_filter.clone_from(&variant.ip_filter);
     chain.policies = policies.shared();
     chain
 }
 
-fn chain(pattern: &Hostname, claim: &Claim, handler: Handler) -> Chain {
+fn chain(pattern: &Hostname, active: &ActiveListener, handler: Handler) -> Chain {
     Chain {
-        server_name: claim.protocol.is_tls().then(|| pattern.clone()),
-        termination: claim.termination.clone().filter(|_| handler != Handler::Refuse),
+        server_name: active.protocol.is_tls().then(|| pattern.clone()),
+        termination: if handler == Handler::Refuse { None } else { active.termination.clone() },
         handler,
-        policies: claim.policies.clone(),
+        policies: active.policies.clone(),
     }
 }

@@ -6,8 +6,8 @@ use super::gateway::GatewayState;
 use super::{Engine, tables};
 use crate::compile::backend::{Backend, Upstream};
 use crate::compile::endpoints;
-use crate::compile::gateway::{Claim, Offer};
-use crate::compile::policy::precedence::{Effective, Ledger, Level};
+use crate::compile::gateway::{ActiveListener, CompiledListener};
+use crate::compile::policy::precedence::{Effective, Level, PolicyResolver};
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, ObjectId};
 use crate::listeners::{Port, Protocol};
@@ -15,13 +15,13 @@ use crate::model::{Chain, ClusterId, Entry, Handler, Rule, Secret, Table, Target
 use crate::trace::{BackendState, Handling, Listener, Request, Rival, Trace, Winner};
 
 /// One listener of one Gateway.
-struct Place<'a> {
+struct Tracer<'a> {
     engine: &'a Engine,
     gateway: &'a Key,
     state: &'a GatewayState,
     port: Port,
-    claim: &'a Claim,
-    offer: &'a Offer,
+    active: &'a ActiveListener,
+    listener: &'a CompiledListener,
 }
 
 impl Engine {
@@ -29,39 +29,39 @@ impl Engine {
     pub fn trace(&self, gateway: &Key, request: &Request) -> Option<Trace> {
         let (state, port) = (self.gateways.get(gateway)?, Protocol::Http.port(request.port));
         let name = request.server_name.clone().unwrap_or_else(|| request.hostname());
-        let (_, claim) = state.compiled.owner(port, if name.is_empty() { hostname::ANY } else { &name })?;
-        if claim.protocol != Protocol::Tcp && claim.protocol.is_tls() != request.server_name.is_some() {
+        let (_, active) = state.compiled.owner(port, if name.is_empty() { hostname::ANY } else { &name })?;
+        if active.protocol != Protocol::Tcp && active.protocol.is_tls() != request.server_name.is_some() {
             return None;
         }
-        let mut offers = state
+        let mut listeners = state
             .compiled
             .members
             .iter()
-            .flat_map(|(owner, member)| member.parent.listeners.iter().map(move |offer| (owner, offer)));
-        let (owner, offer) = offers.find(|(_, offer)| offer.id == claim.listener)?;
+            .flat_map(|(owner, member)| member.parent.listeners.iter().map(move |listener| (owner, listener)));
+        let (owner, listener) = listeners.find(|(_, listener)| listener.id == active.listener)?;
         let chains = tables::chains(gateway, state, &self.routes, port)?;
         let chain = hostname::covering(&name)
             .find_map(|pattern| chains.iter().find(|it| it.server_name.as_deref().is_none_or(|own| own == pattern)))?;
 
-        let place = Place { engine: self, gateway, state, port, claim, offer };
+        let tracer = Tracer { engine: self, gateway, state, port, active, listener };
         let (handling, rivals) = match &chain.handler {
             Handler::Refuse => (Handling::Refused, Vec::new()),
-            Handler::Forward(cluster) => (place.forward(chain, cluster), Vec::new()),
+            Handler::Forward(cluster) => (tracer.forward(chain, cluster), Vec::new()),
             Handler::Http | Handler::Https(_) => match request.admitted(chain.policies.as_deref()) {
-                Ok(request) => place.route(&request),
+                Ok(request) => tracer.route(&request),
                 Err(status) => (Handling::Answered(status), Vec::new()),
             },
         };
-        let termination = claim.termination.as_ref();
+        let termination = active.termination.as_ref();
         let key_pair = |id| match state.compiled.secrets.get(id) {
             Some(Secret::KeyPair(pair)) => Some(pair.clone()),
             _ => None,
         };
         let listener = Listener {
             owner: owner.clone(),
-            name: offer.name.clone(),
-            hostname: offer.hostname.clone(),
-            protocol: claim.protocol,
+            name: listener.name.clone(),
+            hostname: listener.hostname.clone(),
+            protocol: active.protocol,
             certificates: termination.iter().flat_map(|it| &it.certificates).filter_map(key_pair).collect(),
             requires_client_certificate: termination
                 .and_then(|it| it.client_validation.as_ref())
@@ -85,7 +85,7 @@ impl Engine {
     }
 }
 
-impl Place<'_> {
+impl Tracer<'_> {
     fn table(&self, pattern: &str) -> Option<Table> {
         tables::table(self.gateway, self.state, &self.engine.routes, self.port, &Hostname::from(pattern))
     }
@@ -94,9 +94,11 @@ impl Place<'_> {
         let hostname = request.hostname();
         let exact = self.table(&hostname);
         let falls_through = exact.as_ref().is_none_or(|table| table.falls_through);
-        let wildcard = hostname::covering(&hostname).skip(1).filter(|_| falls_through).find_map(|it| self.table(&it));
-        let tables: Vec<Table> = exact.into_iter().chain(wildcard).collect();
-        if tables.first().and_then(|table| table.tls_listener.as_ref()).is_some_and(|it| *it != self.claim.listener) {
+        let mut tables = Vec::from_iter(exact);
+        if falls_through {
+            tables.extend(hostname::covering(&hostname).skip(1).find_map(|it| self.table(&it)));
+        }
+        if tables.first().and_then(|table| table.tls_listener.as_ref()).is_some_and(|it| *it != self.active.listener) {
             return (Handling::Answered(421), Vec::new());
         }
 
@@ -111,7 +113,7 @@ impl Place<'_> {
                     rivals.push(Rival {
                         entry: entry.clone(),
                         matches: true,
-                        cause: self.defeat(winner, entry, &hostname),
+                        cause: self.why_after(winner, entry, &hostname),
                     });
                 }
                 (None, None) => winner = Some(entry),
@@ -124,7 +126,7 @@ impl Place<'_> {
     }
 
     /// Why `loser` comes after `winner`, though both match.
-    fn defeat(&self, winner: &Entry, loser: &Entry, hostname: &str) -> String {
+    fn why_after(&self, winner: &Entry, loser: &Entry, hostname: &str) -> String {
         let (won, lost) = (winner.condition(), loser.condition());
         let [won_route, lost_route] = [winner, loser].map(|entry| self.engine.routes.get(&entry.rule.route));
         let [won_level, lost_level] = [winner, loser].map(|entry| self.level(&entry.rule.route, hostname));
@@ -145,10 +147,10 @@ impl Place<'_> {
     fn level(&self, route: &ObjectId, hostname: &str) -> Option<(usize, usize)> {
         let attachments = &self.engine.routes.get(route)?.binding.attachments;
         let attachment =
-            attachments.iter().find(|it| it.gateway == *self.gateway && it.listener == self.claim.listener)?;
+            attachments.iter().find(|it| it.gateway == *self.gateway && it.listener == self.active.listener)?;
         let mut patterns = hostname::covering(hostname).enumerate();
         let (depth, pattern) = patterns.find(|(_, it)| attachment.hostnames.iter().any(|own| **own == **it))?;
-        Some((depth, if *self.offer.hostname == pattern { attachment.narrowed_by } else { 0 }))
+        Some((depth, if *self.listener.hostname == pattern { attachment.narrowed_by } else { 0 }))
     }
 
     fn winner(&self, entry: &Entry) -> Winner {
@@ -159,9 +161,9 @@ impl Place<'_> {
             .collect();
         features.sort_by(|one, other| (&one.1, one.0).cmp(&(&other.1, other.0)));
         let route = self.engine.routes.get(&entry.rule.route);
-        let variant = route.and_then(|route| tables::variant(route, self.gateway, self.claim));
+        let variant = route.and_then(|route| tables::variant(route, self.gateway, self.active));
         let fails = entry.rule.branches.iter().all(|branch| branch.target == Target::Failure);
-        let obstacle = if fails { variant.and_then(|variant| variant.broken.as_ref()) } else { None };
+        let blocker = if fails { variant.and_then(|variant| variant.broken.as_ref()) } else { None };
         let branches = entry.rule.branches.iter().map(|branch| match &branch.target {
             Target::Cluster(cluster) => (branch.clone(), self.backends(cluster)),
             _ => (branch.clone(), Vec::new()),
@@ -169,7 +171,7 @@ impl Place<'_> {
         Winner {
             entry: entry.clone(),
             features,
-            broken_policy: effective.broken.or_else(|| obstacle.map(|it| it.object.clone())),
+            broken_policy: effective.broken.or_else(|| blocker.map(|it| it.object.clone())),
             branches: branches.collect(),
         }
     }
@@ -178,8 +180,8 @@ impl Place<'_> {
         let attached = &self.engine.attached;
         let mut own = attached.layers(&rule.route, None, Level::Route);
         own.extend(rule.name.iter().flat_map(|name| attached.layers(&rule.route, Some(name), Level::Rule)));
-        let mut ledger = Ledger { gateway: self.gateway, standings: &mut BTreeSet::new() };
-        ledger.decide_for(self.claim.protocol, self.offer.policies.iter().chain(&own).collect())
+        let mut resolver = PolicyResolver { gateway: self.gateway, policy_results: &mut BTreeSet::new() };
+        resolver.decide_for(self.active.protocol, self.listener.policies.iter().chain(&own).collect())
     }
 
     fn forward(&self, chain: &Chain, cluster: &ClusterId) -> Handling {

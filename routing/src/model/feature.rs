@@ -1,6 +1,6 @@
 //! What every feature of a policy declares. The declarations are in `security.rs`, `traffic.rs` and `client.rs`.
 
-use crate::listeners::Protocol;
+use crate::protocol::Protocol;
 
 pub(crate) struct Declaration {
     /// The feature's path in the spec, which is also its name in `disable`.

@@ -22,7 +22,7 @@ pub use security::*;
 pub use traffic::*;
 pub use upstream::*;
 
-use crate::listeners::Port;
+use crate::protocol::Port;
 
 /// The new state of one part; `None` removes it. A change may repeat the state that the part already has.
 #[derive(Clone, Debug, PartialEq)]

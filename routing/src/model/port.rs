@@ -7,7 +7,7 @@ use super::{ClusterId, Confidential, Policies};
 use crate::certificate::KeyPair;
 use crate::hostname::Hostname;
 use crate::key::{Kind, ObjectId};
-use crate::listeners::{Port, Transport};
+use crate::protocol::{Port, Transport};
 
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -4,10 +4,12 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use compact_str::CompactString;
+
 use super::BackendSettings;
-use crate::api::Text;
+
 use crate::key::{Key, ObjectId};
-use crate::listeners::Protocol;
+use crate::protocol::Protocol;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ClusterId {
@@ -117,5 +119,5 @@ pub struct Endpoint {
     /// Which of the cluster's backends it belongs to.
     pub backend: usize,
     /// Only where the cluster prefers a zone.
-    pub zone: Option<Text>,
+    pub zone: Option<CompactString>,
 }

@@ -34,7 +34,8 @@ impl Request {
             return Err(400);
         }
         let unescaped = decode(path, |byte| matches!(byte, b'/' | b'\\'));
-        let path = match paths.and_then(|paths| paths.escaped_slashes).filter(|_| unescaped != path) {
+        let path = match paths.and_then(|paths| paths.escaped_slashes) {
+            _ if unescaped == path => path,
             None | Some(EscapedSlashes::Keep) => path,
             Some(EscapedSlashes::Unescape) => &unescaped,
             Some(EscapedSlashes::Reject) => return Err(400),
@@ -133,7 +134,9 @@ fn normalized(path: &str, merges_slashes: bool) -> String {
     for segment in path.split('/').skip(1) {
         match segment {
             "." => {}
-            ".." => drop(segments.pop()),
+            ".." => {
+                segments.pop();
+            }
             _ => segments.push(segment),
         }
     }

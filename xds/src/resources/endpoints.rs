@@ -22,8 +22,8 @@ pub fn encode(id: &ClusterId, endpoints: &[model::Endpoint]) -> Vec<u8> {
         let tag = || proto::metadata("envoy.transport_socket_match", backend_tag(endpoint.backend));
         LbEndpoint {
             host_identifier: Some(HostIdentifier::Endpoint(Endpoint { address, ..Default::default() })),
-            load_balancing_weight: proto::number(endpoint.weight).filter(|_| is_merged),
-            metadata: is_merged.then(tag).flatten(),
+            load_balancing_weight: if is_merged { proto::number(endpoint.weight) } else { None },
+            metadata: if is_merged { tag() } else { None },
             ..Default::default()
         }
     };

@@ -74,13 +74,14 @@ fn filter_chain(port: Port, chain: &Chain, options: &Options) -> FilterChain {
         tls::socket(context)
     });
     let handshake_timeout = client_limits::handshake_timeout(policies).or(proto::seconds(HANDSHAKE_TIMEOUT_SECONDS));
+    let has_tls_handshake = transport_socket.is_some() && !is_quic;
     let server_name = chain.server_name.as_deref().unwrap_or(hostname::ANY);
     FilterChain {
         name: server_name.to_owned(),
         filter_chain_match: (server_name != hostname::ANY)
             .then(|| FilterChainMatch { server_names: vec![server_name.to_owned()], ..Default::default() }),
         filters: network_filters(port, chain, policies),
-        transport_socket_connect_timeout: handshake_timeout.filter(|_| transport_socket.is_some() && !is_quic),
+        transport_socket_connect_timeout: if has_tls_handshake { handshake_timeout } else { None },
         transport_socket,
         ..Default::default()
     }

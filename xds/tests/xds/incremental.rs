@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use portico_routing::admission::{Exposure, GatewayObjects, expose};
 use portico_routing::api::Object;
+use portico_routing::exposure::{Exposure, GatewayObjects, expose};
 use portico_routing::{Key, Kind, ObjectId};
 use portico_xds::ResourceType;
 use serde_json::{Value, json};

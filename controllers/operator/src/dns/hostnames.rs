@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use portico_crds::DnsParameters;
-use portico_routing::admission::{Exposure, Mention};
+use portico_routing::exposure::{Exposure, Mention};
 use portico_routing::{Kind, ObjectId};
 
 #[derive(Clone, Debug, Default, PartialEq)]

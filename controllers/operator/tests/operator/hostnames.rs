@@ -3,8 +3,8 @@
 use portico_operator::dns::hostnames::hostnames;
 use portico_operator::exposure::RouteOutline;
 use portico_routing::Kind;
-use portico_routing::admission::{Exposure, GatewayObjects, expose};
 use portico_routing::api::{Gateway, GatewayParameters, ListenerSet};
+use portico_routing::exposure::{Exposure, GatewayObjects, expose};
 
 use crate::dns::yaml;
 

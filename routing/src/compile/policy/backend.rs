@@ -86,14 +86,14 @@ fn health_check(spec: &spec::HealthCheck) -> Result<HealthCheck, Problem> {
     if check.interval < SHORTEST_INTERVAL {
         return Err(Problem::unsupported(format!("must not be shorter than {SHORTEST_INTERVAL:?}")).at("interval"));
     }
-    Ok(HealthCheck { interval: values::paced(check.interval), ..check })
+    Ok(HealthCheck { interval: values::at_least_one_second(check.interval), ..check })
 }
 
 fn outlier_detection(spec: &spec::OutlierDetection) -> Result<OutlierDetection, Problem> {
     Ok(OutlierDetection {
         disabled: spec.disabled,
         consecutive_failures: number(spec.consecutive_failures, spec::OUTLIER_FAILURES, "consecutiveFailures")?,
-        ejection_time: period(&spec.ejection_time, "ejectionTime")?.map(values::paced),
+        ejection_time: period(&spec.ejection_time, "ejectionTime")?.map(values::at_least_one_second),
         max_ejection_percent: number(spec.max_ejection_percent, spec::EJECTION_PERCENT, "maxEjectionPercent")?,
     })
 }

@@ -4,7 +4,7 @@ use aws_lc_rs::signature::{self, ParsedPublicKey};
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use portico_crds::policy::JWKS_LENGTH;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::field::FieldError;
 
@@ -31,11 +31,11 @@ pub fn usable(text: &str) -> Result<String, FieldError> {
 }
 
 fn key(spec: &Value) -> Result<Value, String> {
-    let mut key = json!({"kty": spec["kty"]});
+    let mut key = Map::from_iter([("kty".to_owned(), spec["kty"].clone())]);
     let mut bytes = |field: &str| {
         let decoded = spec[field].as_str().and_then(|text| URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok());
         let decoded = decoded.ok_or_else(|| format!("{field} is missing or not base64url"))?;
-        key[field] = URL_SAFE_NO_PAD.encode(&decoded).into();
+        key.insert(field.to_owned(), URL_SAFE_NO_PAD.encode(&decoded).into());
         Ok::<_, String>(decoded)
     };
     let algorithms: &[&str] = match (spec["kty"].as_str(), spec["crv"].as_str()) {
@@ -67,7 +67,7 @@ fn key(spec: &Value) -> Result<Value, String> {
         return Err(format!("alg must be one of {}", algorithms.join(", ")));
     }
     for field in ["kid", "alg", "crv"].into_iter().filter(|field| spec[*field].is_string()) {
-        key[field] = spec[field].clone();
+        key.insert(field.to_owned(), spec[field].clone());
     }
-    Ok(key)
+    Ok(key.into())
 }

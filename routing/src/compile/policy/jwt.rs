@@ -59,7 +59,7 @@ fn keys(spec: &spec::Jwks, provider: &str, references: &mut References<'_>) -> R
         }
         (None, None, Some(remote)) => Ok(KeySet::Remote {
             endpoint: references.remote(remote, &format!("jwks/{provider}")).map_err(|problem| problem.at("remote"))?,
-            cache_duration: values::period(&spec.cache_duration, "cacheDuration")?.map(values::paced),
+            cache_duration: values::period(&spec.cache_duration, "cacheDuration")?.map(values::at_least_one_second),
         }),
         _ => Err(Problem::unsupported("exactly one of inline, valueRef and remote must be set")),
     }

@@ -44,7 +44,7 @@ pub struct Compiled {
     pub invalid: Option<Problem>,
     pub unresolved: Option<Problem>,
     /// Whether its targets must fail while it is invalid.
-    pub is_vital: bool,
+    pub fails_closed: bool,
     /// Whether it says how to tell a request's address or path.
     pub interprets_requests: bool,
     /// About a field that is not known, and harmless.
@@ -59,12 +59,12 @@ pub fn credential_bytes(policy: &Policy, backends: Backends<'_>) -> u64 {
     }
 }
 
-/// `no_room` says that its credentials are past a limit.
+/// `over_limit` says that its credentials are past a limit.
 pub fn compile(
     policy: &Policy,
     backends: Backends<'_>,
     extensions_enabled: bool,
-    no_room: Option<Problem>,
+    over_limit: Option<Problem>,
 ) -> Compiled {
     let id = backends.route.clone();
     let mut references = References::new(backends);
@@ -76,7 +76,7 @@ pub fn compile(
     };
     let declares = |if_invalid| policy.features().any(|feature| feature.declaration().if_invalid == if_invalid);
     // A SecurityPolicy that sets nothing may have lost a misspelt restriction, and an unreadable policy may hold one.
-    let is_vital = matches!(policy.spec, PolicySpec::Security(_) | PolicySpec::Unreadable { .. })
+    let fails_closed = matches!(policy.spec, PolicySpec::Security(_) | PolicySpec::Unreadable { .. })
         || declares(IfInvalid::FailClosed);
     let mut compiled = Compiled {
         age: policy.metadata.age(),
@@ -88,23 +88,23 @@ pub fn compile(
         secrets: Vec::new(),
         invalid: None,
         unresolved: None,
-        is_vital,
+        fails_closed,
         interprets_requests: declares(IfInvalid::FailClosedIfSecured),
         ignored: policy.ignored.as_ref().map(Problem::unsupported),
         id,
     };
-    if let (PolicySpec::Security(spec), Some(_)) = (&policy.spec, &no_room) {
+    if let (PolicySpec::Security(spec), Some(_)) = (&policy.spec, &over_limit) {
         // Reading them has it looked at again when they shrink.
         security::credential_bytes(spec, &references);
-        return Compiled { invalid: no_room, ..compiled };
+        return Compiled { invalid: over_limit, ..compiled };
     }
-    let outcome = check_targets(&compiled).and_then(|()| match &policy.spec {
+    let result = check_targets(&compiled).and_then(|()| match &policy.spec {
         PolicySpec::Security(spec) => security::compile(spec, &mut references).map(Policies::from),
         PolicySpec::Traffic(spec) => traffic::compile(spec, &mut references, extensions_enabled).map(Policies::from),
         PolicySpec::Client(spec) => client::compile(spec).map(Policies::from),
         PolicySpec::Unreadable { cause, .. } => Err(Problem::unsupported(cause).at("spec")),
     });
-    match outcome.and_then(|settings| Ok((features(policy.kind, &settings, disabled)?, settings))) {
+    match result.and_then(|settings| Ok((features(policy.kind, &settings, disabled)?, settings))) {
         Ok((features, settings)) => {
             let (clusters, secrets) = references.finish();
             compiled = Compiled { features, settings, clusters, secrets, ..compiled };

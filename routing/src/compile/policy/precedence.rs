@@ -1,9 +1,10 @@
-//! Which policy decides each feature in one place, and how the others fare.
+//! Which policy decides each feature in one place, and what the others report.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Attached, Compiled};
+use crate::field::FieldError;
 use crate::key::{Key, ObjectId};
 use crate::listeners::Protocol;
 use crate::model::{BackendSettings, Feature, Policies, SecurityFeature, TrafficFeature};
@@ -33,39 +34,39 @@ impl Attached {
     }
 }
 
-/// One fact about a policy on one Gateway. Its status is made of these.
+/// One fact about a policy on one Gateway. The policy's status is made of these.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Standing {
+pub struct PolicyResult {
     pub policy: ObjectId,
     pub gateway: Key,
-    pub outcome: Outcome,
+    pub effect: PolicyEffect,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
-    Reaches,
-    /// It decides a feature somewhere.
-    Decides,
-    /// One of its features is not in force somewhere.
-    Yields(Cause, String),
-    /// A target lacks the section that it names.
-    Misses(String),
-    /// Its address filter sees the addresses of Nodes somewhere.
-    SeesNoClients,
+pub enum PolicyEffect {
+    Attached,
+    /// The policy decides a feature somewhere.
+    InForce,
+    /// One of the policy's features is not in force somewhere.
+    Overridden(OverrideCause, FieldError),
+    /// A target lacks the section that the policy names.
+    TargetNotFound(String),
+    /// The policy's address filter sees the addresses of Nodes somewhere.
+    ClientAddressHidden,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
+pub enum OverrideCause {
     Locked,
     Older,
     NotApplicable,
     MoreSpecific,
 }
 
-/// Collects the standings on one Gateway.
-pub struct Ledger<'a> {
+/// Decides between the policies on one Gateway, and records the result for each.
+pub struct PolicyResolver<'a> {
     pub gateway: &'a Key,
-    pub standings: &'a mut BTreeSet<Standing>,
+    pub policy_results: &'a mut BTreeSet<PolicyResult>,
 }
 
 /// What is in force in one place.
@@ -93,26 +94,37 @@ impl Effective {
     }
 }
 
-impl Ledger<'_> {
-    pub fn note(&mut self, policy: &Compiled, outcome: Outcome) {
-        self.standings.insert(Standing { policy: policy.id.clone(), gateway: self.gateway.clone(), outcome });
+impl PolicyResolver<'_> {
+    pub fn note(&mut self, policy: &Compiled, effect: PolicyEffect) {
+        self.policy_results.insert(PolicyResult { policy: policy.id.clone(), gateway: self.gateway.clone(), effect });
+    }
+
+    pub fn note_overridden(
+        &mut self,
+        policy: &Compiled,
+        feature: Feature,
+        cause: OverrideCause,
+        message: impl Into<String>,
+    ) {
+        let error = FieldError::new(message).at(format_args!("spec.{}", feature.name()));
+        self.note(policy, PolicyEffect::Overridden(cause, error));
     }
 
     pub fn note_hidden_clients(&mut self, effective: &Effective) {
         if let Some(policy) = effective.decider(SecurityFeature::IpFilter)
             && effective.policies.security.ip_filter.is_some()
         {
-            self.note(policy, Outcome::SeesNoClients);
+            self.note(policy, PolicyEffect::ClientAddressHidden);
         }
     }
 
     /// Notes the policies on `target`, and which of them name a `part` of it that does not exist.
     pub fn note_target(&mut self, attached: &Attached, target: &ObjectId, part: &str, exists: impl Fn(&str) -> bool) {
         for policy in attached.on(target) {
-            self.note(policy, Outcome::Reaches);
+            self.note(policy, PolicyEffect::Attached);
             let sections = policy.targets.iter().filter(|(other, _)| other == target);
             for name in sections.filter_map(|(_, section)| section.as_deref()).filter(|name| !exists(name)) {
-                self.note(policy, Outcome::Misses(format!("{target} has no {part} named {name:?}")));
+                self.note(policy, PolicyEffect::TargetNotFound(format!("{target} has no {part} named {name:?}")));
             }
         }
     }
@@ -127,7 +139,7 @@ impl Ledger<'_> {
         let mut winners: HashMap<Feature, &Layer> = HashMap::new();
         let mut effective = Effective::default();
         for layer @ Layer { policy, level } in layers {
-            if policy.invalid.is_some() && policy.is_vital {
+            if policy.invalid.is_some() && policy.fails_closed {
                 effective.broken.get_or_insert_with(|| policy.id.clone());
             }
             for feature in policy.features.iter().copied().filter(|feature| wanted(*feature)) {
@@ -135,16 +147,16 @@ impl Ledger<'_> {
                 if winner.policy.id == policy.id {
                     effective.policies.copy(feature, &policy.settings);
                     effective.deciders.insert(feature, policy.clone());
-                    self.note(policy, Outcome::Decides);
+                    self.note(policy, PolicyEffect::InForce);
                     continue;
                 }
                 let (cause, why) = match winner.policy.locked {
-                    true if !policy.locked || winner.level != *level => (Cause::Locked, "is locked"),
-                    _ if winner.level == *level => (Cause::Older, "is older"),
-                    _ => (Cause::MoreSpecific, "is more specific"),
+                    true if !policy.locked || winner.level != *level => (OverrideCause::Locked, "is locked"),
+                    _ if winner.level == *level => (OverrideCause::Older, "is older"),
+                    _ => (OverrideCause::MoreSpecific, "is more specific"),
                 };
-                let message = format!("spec.{}: {} takes precedence, since it {why}", feature.name(), winner.policy.id);
-                self.note(policy, Outcome::Yields(cause, message));
+                let message = format!("{} takes precedence, since it {why}", winner.policy.id);
+                self.note_overridden(policy, feature, cause, message);
             }
         }
         effective
@@ -158,9 +170,8 @@ impl Ledger<'_> {
         for Layer { policy, .. } in layers.iter().filter(|layer| layer.level >= Level::Listener) {
             for &feature in &policy.features {
                 if policy.settings.has(feature) && !applies(feature) {
-                    let message = format!("spec.{}: only for HTTP traffic", feature.name());
-                    self.note(policy, Outcome::Yields(Cause::NotApplicable, message));
-                    if policy.is_vital {
+                    self.note_overridden(policy, feature, OverrideCause::NotApplicable, "only for HTTP traffic");
+                    if policy.fails_closed {
                         broken.get_or_insert_with(|| policy.id.clone());
                     }
                 }
@@ -171,8 +182,8 @@ impl Ledger<'_> {
             && effective.policies.security.ip_filter.is_some()
             && let Some(policy) = effective.decider(SecurityFeature::IpFilter)
         {
-            let message = "spec.ipFilter: UDP cannot be filtered, so UDP listeners serve nothing";
-            self.note(policy, Outcome::Yields(Cause::NotApplicable, message.into()));
+            let message = "UDP cannot be filtered, so UDP listeners serve nothing";
+            self.note_overridden(policy, SecurityFeature::IpFilter.into(), OverrideCause::NotApplicable, message);
             broken = Some(policy.id.clone());
         }
         effective.broken = effective.broken.or(broken);

@@ -130,7 +130,7 @@ impl<'a> References<'a> {
     }
 
     /// Has the proxies of the policy's Gateways receive `text` as a secret.
-    pub fn entrust(&mut self, purpose: &str, text: &str) -> SecretId {
+    pub fn add_secret(&mut self, purpose: &str, text: &str) -> SecretId {
         let id = SecretId::OfPolicy(self.name(purpose));
         self.secrets.push((id.clone(), Secret::Text(Confidential(text.into()))));
         id

@@ -1,24 +1,24 @@
-//! A route as the policies on it and above it make it. That can differ from listener to listener.
+//! Applies the policies on a route, and those that it inherits. The result can differ from listener to listener.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::Attached;
-use super::precedence::{Effective, Layer, Ledger, Level, Standing};
+use super::precedence::{Effective, Layer, Level, PolicyResolver, PolicyResult};
 use crate::api::{self, Route};
-use crate::compile::attachment::{Attachment, Binding};
+use crate::compile::attachment::{Attachment, RouteBinding};
 use crate::compile::backend::{Backends, Upstream};
-use crate::compile::gateway::{Offer, Parent};
+use crate::compile::gateway::{CompiledListener, Parent};
 use crate::compile::route::{self, CompiledRoute};
-use crate::compile::safeguards::{self, Obstacle, Safeguards};
+use crate::compile::safeguards::{self, Blocker, Safeguards};
 use crate::key::{Kind, ObjectId};
 use crate::model::{ClusterId, IpFilter, Secret, SecretId};
 
 #[derive(Debug, PartialEq)]
-pub struct Governed {
+pub struct AppliedPolicies {
     /// One for each of the route's attachments.
     pub variants: Vec<Arc<Variant>>,
-    pub standings: Vec<Standing>,
+    pub policy_results: Vec<PolicyResult>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -27,26 +27,26 @@ pub struct Variant {
     pub compiled: CompiledRoute,
     pub secrets: Vec<(SecretId, Secret)>,
     /// What makes some of the traffic fail.
-    pub broken: Option<Obstacle>,
+    pub broken: Option<Blocker>,
     /// For a connection route.
     pub ip_filter: Option<Arc<IpFilter>>,
 }
 
 /// `None` where no policy or safeguard concerns the route.
-pub fn govern<'a>(
+pub fn apply<'a>(
     attached: &Attached,
     parents: &HashMap<ObjectId, Arc<Parent>>,
     (id, route): (&ObjectId, &Route),
-    binding: &Binding,
+    binding: &RouteBinding,
     backends: impl Fn() -> Backends<'a>,
-) -> Option<Box<Governed>> {
-    let offer = |attachment: &Attachment| {
-        parents.get(&attachment.parent)?.listeners.iter().find(|offer| offer.id == attachment.listener)
+) -> Option<Box<AppliedPolicies>> {
+    let listener = |attachment: &Attachment| {
+        parents.get(&attachment.parent)?.listeners.iter().find(|listener| listener.id == attachment.listener)
     };
-    let is_plain = |offer: &Offer| offer.policies.is_empty() && offer.safeguards.is_empty();
+    let is_plain = |listener: &CompiledListener| listener.policies.is_empty() && listener.safeguards.is_empty();
     if attached.on(id).next().is_none()
         && !safeguards::requires_policy(&route.metadata, None, std::iter::empty())
-        && binding.attachments.iter().filter_map(offer).all(is_plain)
+        && binding.attachments.iter().filter_map(listener).all(is_plain)
     {
         return None;
     }
@@ -59,29 +59,30 @@ pub fn govern<'a>(
     let has_rule = |name: &str| rules.iter().any(|rule| rule.name.as_deref() == Some(name));
     // The rule may be there under another name, and nothing tells which it is.
     let misses = |(target, rule): &(ObjectId, Option<String>)| target == id && !rule.as_deref().is_none_or(has_rule);
-    let guards = attached.on(id).filter(|policy| policy.id.kind == Kind::SecurityPolicy);
-    let astray = guards.filter(|policy| policy.targets.iter().any(misses)).map(|policy| policy.id.clone()).min();
+    let security_policies = attached.on(id).filter(|policy| policy.id.kind == Kind::SecurityPolicy);
+    let mistargeted =
+        security_policies.filter(|policy| policy.targets.iter().any(misses)).map(|policy| policy.id.clone()).min();
 
-    let mut standings = BTreeSet::new();
+    let mut policy_results = BTreeSet::new();
     let mut variants: Vec<Arc<Variant>> = Vec::new();
     for attachment in &binding.attachments {
-        let mut ledger = Ledger { gateway: &attachment.gateway, standings: &mut standings };
-        ledger.note_target(attached, id, "rule", has_rule);
+        let mut resolver = PolicyResolver { gateway: &attachment.gateway, policy_results: &mut policy_results };
+        resolver.note_target(attached, id, "rule", has_rule);
         let unknown = Safeguards::default();
         let (inherited, safeguards) =
-            offer(attachment).map_or((&[][..], &unknown), |it| (&it.policies, &it.safeguards));
+            listener(attachment).map_or((&[][..], &unknown), |it| (&it.policies, &it.safeguards));
         let mut broken = None;
         let mut decide = |(rules, layers): (&[api::Rule], &[Vec<Layer>])| {
             let layers = inherited.iter().chain(&own).chain(layers.iter().flatten());
-            let mut effective = ledger.decide_for(attachment.protocol, layers.collect());
+            let mut effective = resolver.decide_for(attachment.protocol, layers.collect());
             if safeguards.hides_clients {
-                ledger.note_hidden_clients(&effective);
+                resolver.note_hidden_clients(&effective);
             }
             effective.policies.listener_auth = safeguards.auth.as_ref().map(|auth| auth.check.clone());
-            let invalid = effective.broken.as_ref().or(astray.as_ref()).map(Obstacle::invalid_policy);
-            let obstacle = invalid.or_else(|| safeguards.obstacle((id, route), rules, &effective));
-            effective.broken = obstacle.as_ref().map(|obstacle| obstacle.object.clone());
-            broken = broken.take().or(obstacle);
+            let invalid = effective.broken.as_ref().or(mistargeted.as_ref()).map(Blocker::invalid_policy);
+            let blocker = invalid.or_else(|| safeguards.blocker((id, route), rules, &effective));
+            effective.broken = blocker.as_ref().map(|blocker| blocker.object.clone());
+            broken = broken.take().or(blocker);
             effective
         };
         // The rules of a connection route are served as one.
@@ -91,10 +92,10 @@ pub fn govern<'a>(
         };
         let compiled = route::compile(route, std::slice::from_ref(attachment), &effective, backends());
         let variant = Variant { broken, ..variant(compiled, &effective, safeguards) };
-        let twin = variants.iter().find(|other| ***other == variant).cloned();
-        variants.push(twin.unwrap_or_else(|| Arc::new(variant)));
+        let equal = variants.iter().find(|other| ***other == variant).cloned();
+        variants.push(equal.unwrap_or_else(|| Arc::new(variant)));
     }
-    Some(Box::new(Governed { variants, standings: standings.into_iter().collect() }))
+    Some(Box::new(AppliedPolicies { variants, policy_results: policy_results.into_iter().collect() }))
 }
 
 fn variant(mut compiled: CompiledRoute, effective: &[Effective], safeguards: &Safeguards) -> Variant {

@@ -74,7 +74,7 @@ pub fn period(value: &Option<String>, field: &str) -> Result<Option<Duration>, P
 
 /// How often a proxy repeats some work. A shorter period is raised and not refused, since that would take the policy's
 /// other features out of force.
-pub fn paced(period: Duration) -> Duration {
+pub fn at_least_one_second(period: Duration) -> Duration {
     period.max(SHORTEST_PERIOD)
 }
 

@@ -68,7 +68,9 @@ fn encode_share(
             rewrite::apply(&mut action, filters, entry.condition());
             mirror::apply(&mut action, filters, draws);
             retry::apply(&mut action, rule.options.as_deref());
-            rule.policies().into_iter().for_each(|policies| load_balancing::hash(&mut action, policies));
+            if let Some(policies) = rule.policies() {
+                load_balancing::hash(&mut action, policies);
+            }
             route.action = Some(Action::Route(action));
         }
     }

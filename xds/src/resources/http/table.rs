@@ -67,7 +67,9 @@ pub fn encode_host(id: &TableId, table: &Table) -> Host {
         );
     }
     for entry in &table.entries {
-        route::encode(id, table, entry, &mut features).into_iter().for_each(&mut append);
+        for route in route::encode(id, table, entry, &mut features) {
+            append(route);
+        }
     }
     if !is_wildcard && !table.falls_through {
         let r#match = Some(matching::everything());

@@ -7,7 +7,7 @@ use portico_routing::model::Page;
 use super::proto;
 
 pub fn apply(route: &mut Route, page: &Page) {
-    let body = proto::inline(&page.body).filter(|_| !page.body.is_empty());
+    let body = if page.body.is_empty() { None } else { proto::inline(&page.body) };
     let action = DirectResponseAction { status: page.status.unwrap_or(200), body, ..Default::default() };
     route.action = Some(Action::DirectResponse(action));
     route.response_headers_to_add.insert(0, content_type(page));

@@ -18,7 +18,9 @@ pub(super) fn add_to_responses(manager: &mut HttpConnectionManager, name: &str, 
         let all = AccessLogFilter { filter_specifier: Some(FilterSpecifier::NotHealthCheckFilter(Default::default())) };
         mappers.push(ResponseMapper { filter: Some(all), ..Default::default() });
     }
-    mappers.iter_mut().for_each(|mapper| mapper.headers_to_add.push(write.clone()));
+    for mapper in mappers {
+        mapper.headers_to_add.push(write.clone());
+    }
 
     let response_mutations = vec![HeaderMutation { action: Some(Action::Append(write)) }];
     let mutations = Some(mutation::Mutations { response_mutations, ..Default::default() });

@@ -60,7 +60,8 @@ pub fn run(filter: impl Name) -> Option<Any> {
 fn run_encoded(filter: Any) -> Option<Any> {
     let mut action = ExecuteFilterAction::default();
     let extension = action.typed_config.insert(Default::default());
-    (extension.name, extension.typed_config) = ("filter".into(), Some(filter));
+    extension.name = "filter".into();
+    extension.typed_config = Some(filter);
     Some(proto::any(CompositePerRoute { matcher: proto::always(action) }))
 }
 

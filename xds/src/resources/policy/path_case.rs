@@ -22,5 +22,7 @@ pub fn ignore(route: &mut Route) {
         },
         _ => None,
     };
-    rewrite.and_then(|rewrite| rewrite.pattern.as_mut()).into_iter().for_each(relax);
+    if let Some(pattern) = rewrite.and_then(|rewrite| rewrite.pattern.as_mut()) {
+        relax(pattern);
+    }
 }

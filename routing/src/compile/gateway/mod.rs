@@ -1,26 +1,26 @@
-//! A Gateway with its ListenerSets: each listener's verdict and TLS settings.
+//! A Gateway with its ListenerSets: each listener's result and TLS settings.
+
+mod tls;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use portico_crds::Reason;
 
+use self::tls::ClientTrust;
 use super::backend::Backends;
 use super::backend_tls::CompiledPolicy;
 use super::overlap::{self, Overlap};
-use super::policy::precedence::{Layer, Standing};
+use super::policy::precedence::{Layer, PolicyResult};
 use super::policy::{self, Attached};
-use super::safeguards::{self, ListenerAuth, Obstacle, Safeguards};
-use super::{backend_tls, text};
+use super::safeguards::{self, Blocker, ListenerAuth, Safeguards};
 use crate::admission::{self, Admission, Holders, Rules, Use};
-use crate::api::{
-    self, AllowedNamespaces, FrontendValidation, Gateway, GatewayClass, Object, ParentReference, SecretObjectReference,
-};
-use crate::certificate::KeyPair;
+use crate::api::{self, AllowedNamespaces, Gateway, GatewayClass, Object, ParentReference};
+
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, Kind, ObjectId};
 use crate::listeners::{self, Port, Protocol};
-use crate::model::{ClientValidation, ListenerId, Policies, Secret, SecretId, Termination};
+use crate::model::{ListenerId, Policies, Secret, SecretId, Termination};
 use crate::status::Problem;
 use crate::store::Reader;
 
@@ -29,7 +29,7 @@ pub struct CompiledGateway {
     /// The Gateway itself and each ListenerSet that names it.
     pub members: BTreeMap<ObjectId, Member>,
     /// The listener that holds each hostname pattern of each port.
-    pub claims: BTreeMap<(Port, Hostname), Claim>,
+    pub active_listeners: BTreeMap<(Port, Hostname), ActiveListener>,
     pub http_ports: BTreeSet<Port>,
     pub rules: Arc<Rules>,
     /// The hostnames that its ListenerSets ask to hold.
@@ -38,7 +38,7 @@ pub struct CompiledGateway {
     pub invalid: Option<Problem>,
     pub bad_client_certificate: Option<Problem>,
     pub insecure_frontend: bool,
-    pub standings: Vec<Standing>,
+    pub policy_results: Vec<PolicyResult>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -46,7 +46,7 @@ pub struct Member {
     pub generation: i64,
     pub parent: Arc<Parent>,
     /// In the order of `parent.listeners`.
-    pub verdicts: Vec<Verdict>,
+    pub results: Vec<ListenerResult>,
 }
 
 /// All that routes can see of a Gateway or ListenerSet. While it stays equal, no route is attached anew.
@@ -56,7 +56,7 @@ pub struct Parent {
     pub controller: Arc<str>,
     pub allowed: bool,
     pub takes_default_routes: bool,
-    pub listeners: Vec<Offer>,
+    pub listeners: Vec<CompiledListener>,
     pub rules: Arc<Rules>,
 }
 
@@ -68,15 +68,19 @@ impl Parent {
             controller,
             allowed: member.allowed,
             takes_default_routes: member.id.kind == Kind::Gateway && is_default,
-            listeners: member.listeners.iter().map(|(spec, _)| Offer::new(&member.id, spec, rules)).collect(),
+            listeners: member
+                .listeners
+                .iter()
+                .map(|(spec, _)| CompiledListener::new(&member.id, spec, rules))
+                .collect(),
             rules: rules.clone(),
         }
     }
 }
 
-/// What a listener offers to routes.
+/// A listener as routes see it.
 #[derive(Debug, PartialEq)]
-pub struct Offer {
+pub struct CompiledListener {
     pub id: ListenerId,
     pub name: String,
     pub port: u16,
@@ -92,9 +96,9 @@ pub struct Offer {
     pub is_admitted: bool,
 }
 
-impl Offer {
+impl CompiledListener {
     fn new(owner: &ObjectId, spec: &api::Listener, rules: &Rules) -> Self {
-        let protocol = Protocol::of(spec).ok();
+        let protocol = spec.parse_protocol().ok();
         Self {
             id: ListenerId::new(owner, &spec.name),
             name: spec.name.clone(),
@@ -116,7 +120,7 @@ impl Offer {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Verdict {
+pub struct ListenerResult {
     pub refused: Option<Problem>,
     pub unresolved: Option<Problem>,
     /// Whether it can take traffic.
@@ -124,8 +128,9 @@ pub struct Verdict {
     pub overlap: Option<Overlap>,
 }
 
+/// The listener that gets the traffic for one hostname pattern on one port.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
+pub struct ActiveListener {
     pub listener: ListenerId,
     pub protocol: Protocol,
     /// `None` where the protocol needs no certificate, or none can be used.
@@ -134,7 +139,7 @@ pub struct Claim {
     pub policies: Option<Arc<Policies>>,
 }
 
-impl Claim {
+impl ActiveListener {
     pub fn serves_http3(&self) -> bool {
         self.policies.as_ref().is_some_and(|policies| policies.serves_http3())
     }
@@ -142,15 +147,17 @@ impl Claim {
 
 impl CompiledGateway {
     /// The listener that requests for `pattern` belong to, with its own pattern.
-    pub fn owner(&self, port: Port, pattern: &str) -> Option<(&Hostname, &Claim)> {
-        let claim =
-            hostname::covering(pattern).find_map(|covering| self.claims.get_key_value(&(port, covering.into())));
-        claim.map(|((_, pattern), claim)| (pattern, claim))
+    pub fn owner(&self, port: Port, pattern: &str) -> Option<(&Hostname, &ActiveListener)> {
+        let active = hostname::covering(pattern)
+            .find_map(|covering| self.active_listeners.get_key_value(&(port, covering.into())));
+        active.map(|((_, pattern), active)| (pattern, active))
     }
 
-    pub fn claims_on(&self, port: Port) -> impl Iterator<Item = (&Hostname, &Claim)> {
-        let claims = self.claims.range((port, Hostname::from(""))..);
-        claims.take_while(move |((other, _), _)| *other == port).map(|((_, pattern), claim)| (pattern, claim))
+    pub fn listeners_on(&self, port: Port) -> impl Iterator<Item = (&Hostname, &ActiveListener)> {
+        let active_listeners = self.active_listeners.range((port, Hostname::from(""))..);
+        active_listeners
+            .take_while(move |((other, _), _)| *other == port)
+            .map(|((_, pattern), active)| (pattern, active))
     }
 }
 
@@ -164,15 +171,8 @@ struct Compiler<'a> {
     client_validations: HashMap<u16, ClientTrust>,
 }
 
-/// A port's client certificate validation: `Err` where it is asked for and cannot be done.
-#[derive(Clone)]
-struct ClientTrust {
-    validation: Result<Option<ClientValidation>, Problem>,
-    unresolved: Option<Problem>,
-}
-
 /// What the engine knows beside the objects.
-pub struct Surroundings<'a> {
+pub struct GatewayContext<'a> {
     pub class: &'a GatewayClass,
     pub controller: Arc<str>,
     pub attached: &'a Attached,
@@ -183,39 +183,39 @@ pub struct Surroundings<'a> {
     pub remembers_rules: bool,
 }
 
-pub fn compile(reader: &Reader<'_>, id: &ObjectId, gateway: &Gateway, around: &Surroundings<'_>) -> CompiledGateway {
+pub fn compile(reader: &Reader<'_>, id: &ObjectId, gateway: &Gateway, context: &GatewayContext<'_>) -> CompiledGateway {
     let find = |key| match reader.get(&ObjectId::new(Kind::GatewayParameters, key))? {
         Object::GatewayParameters(found) => Some(&**found),
         _ => None,
     };
-    let parameters = admission::parameters_of(gateway, Some(&around.class.spec), find);
+    let parameters = admission::parameters_of(gateway, Some(&context.class.spec), find);
     let sets: Vec<_> = reader.store.listener_sets(id).collect();
-    let last_known = if around.remembers_rules { around.last_rules.map(Arc::as_ref) } else { None };
+    let last_known = if context.remembers_rules { context.last_rules.map(Arc::as_ref) } else { None };
     let rules = Rules::new(gateway, &sets, &parameters, last_known);
     // Each ListenerSet's parent is compared with its predecessor, which is quick while they share the rules.
-    let rules = around.last_rules.filter(|last| ***last == rules).cloned().unwrap_or_else(|| Arc::new(rules));
+    let rules = context.last_rules.filter(|last| ***last == rules).cloned().unwrap_or_else(|| Arc::new(rules));
     let hides_clients = parameters.is_ok_and(|specs| safeguards::service_hides_clients(gateway, &specs));
 
-    let (class, tls_policies) = (around.class, around.tls_policies);
+    let (class, tls_policies) = (context.class, context.tls_policies);
     let (compiled, client_validations) = (CompiledGateway::default(), HashMap::new());
     let mut compiler = Compiler { reader, id, gateway, class, tls_policies, compiled, client_validations };
     let mut order = Vec::new();
-    let admission = Admission { rules: &rules, holders: around.holders };
+    let admission = Admission { rules: &rules, holders: context.holders };
     for merged in listeners::merge(admission, gateway, sets, |name| reader.namespace_labels(name)) {
-        let mut parent = Parent::new(gateway, &merged, around.controller.clone(), &rules);
-        let mut verdicts = Vec::new();
-        for (offer, (spec, verdict)) in parent.listeners.iter_mut().zip(merged.listeners) {
-            let mut verdict = compiler.listener(&merged.id, spec, offer, verdict);
-            offer.safeguards = Safeguards { hides_clients, ..compiler.safeguards(&merged.id, spec, &mut verdict) };
-            verdicts.push(verdict);
+        let mut parent = Parent::new(gateway, &merged, context.controller.clone(), &rules);
+        let mut results = Vec::new();
+        for (listener, (spec, result)) in parent.listeners.iter_mut().zip(merged.listeners) {
+            let mut result = compiler.listener(&merged.id, spec, listener, result);
+            listener.safeguards = Safeguards { hides_clients, ..compiler.safeguards(&merged.id, spec, &mut result) };
+            results.push(result);
         }
-        let member = Member { generation: merged.generation, parent: Arc::new(parent), verdicts };
+        let member = Member { generation: merged.generation, parent: Arc::new(parent), results };
         order.push(merged.id.clone());
         compiler.compiled.listener_uses.extend(merged.uses);
         compiler.compiled.members.insert(merged.id, member);
     }
     compiler.compiled.rules = rules;
-    policy::listeners::attach(around.attached, &order, &mut compiler.compiled);
+    policy::listeners::attach(context.attached, &order, &mut compiler.compiled);
     compiler.backend_client_certificate();
     compiler.compiled.invalid = listeners::unsupported_address(gateway).or_else(|| compiler.parameters().err());
     overlap::mark(&mut compiler.compiled);
@@ -224,7 +224,7 @@ pub fn compile(reader: &Reader<'_>, id: &ObjectId, gateway: &Gateway, around: &S
 
 impl Compiler<'_> {
     /// A listener that cannot be honoured keeps its hostname, so that its requests fail and reach no broader listener.
-    fn safeguards(&self, owner: &ObjectId, spec: &api::Listener, verdict: &mut Verdict) -> Safeguards {
+    fn safeguards(&self, owner: &ObjectId, spec: &api::Listener, result: &mut ListenerResult) -> Safeguards {
         let mut backends = Backends::new(owner, self.reader, self.tls_policies);
         let auth = match &spec.unreadable {
             Some(cause) => Err(Problem::unsupported(&**cause)),
@@ -233,11 +233,11 @@ impl Compiler<'_> {
         let fault = auth.as_ref().err().or(backends.unresolved.first());
         let closed = fault.map(|fault| {
             let message = format!("listener {:?} of {owner} fails all traffic: {}", spec.name, fault.error);
-            Obstacle { object: owner.clone(), problem: Problem::new(Reason::ListenerNotAccepted, message) }
+            Blocker { object: owner.clone(), problem: Problem::new(Reason::ListenerNotAccepted, message) }
         });
-        verdict.usable &= closed.is_none();
-        verdict.unresolved = Problem::join(verdict.unresolved.iter().chain(&backends.unresolved));
-        verdict.refused = verdict.refused.take().or_else(|| auth.as_ref().err().cloned());
+        result.usable &= closed.is_none();
+        result.unresolved = Problem::join(result.unresolved.iter().chain(&backends.unresolved));
+        result.refused = result.refused.take().or_else(|| auth.as_ref().err().cloned());
         Safeguards {
             required_by: self.required_by(owner, spec),
             auth: auth.ok().flatten(),
@@ -268,125 +268,39 @@ impl Compiler<'_> {
         &mut self,
         owner: &ObjectId,
         spec: &api::Listener,
-        offer: &Offer,
+        listener: &CompiledListener,
         merged: Result<Protocol, Problem>,
-    ) -> Verdict {
-        let (_, bad_kinds) = route_kinds(spec, offer.protocol);
+    ) -> ListenerResult {
+        let (_, bad_kinds) = route_kinds(spec, listener.protocol);
         let mut unresolved = Vec::new();
-        let mut verdict = Verdict::default();
+        let mut result = ListenerResult::default();
         match merged {
-            Err(problem) => verdict.refused = Some(problem),
+            Err(problem) => result.refused = Some(problem),
             Ok(protocol) => {
                 let terminates = matches!(protocol, Protocol::Https | Protocol::TlsTerminate);
                 let mut termination = None;
                 if terminates {
-                    let certificates = self.certificates(owner, &offer.id, spec, &mut unresolved);
+                    let certificates = self.certificates(owner, &listener.id, spec, &mut unresolved);
                     let trust = self.client_trust(protocol, spec.port);
                     unresolved.extend(trust.unresolved);
                     match trust.validation {
-                        Err(problem) => verdict.refused = Some(problem),
+                        Err(problem) => result.refused = Some(problem),
                         Ok(_) if certificates.is_empty() => {}
                         Ok(client_validation) => termination = Some(Termination { certificates, client_validation }),
                     }
                 }
-                verdict.usable = (termination.is_some() || !terminates) && !offer.kinds.is_empty();
-                let claim = Claim { listener: offer.id.clone(), protocol, termination, policies: None };
+                result.usable = (termination.is_some() || !terminates) && !listener.kinds.is_empty();
+                let active = ActiveListener { listener: listener.id.clone(), protocol, termination, policies: None };
                 let port = protocol.port(spec.port);
-                self.compiled.claims.insert((port, offer.hostname.clone()), claim);
-                self.compiled.http_ports.extend(protocol.is_http().then_some(port));
+                self.compiled.active_listeners.insert((port, listener.hostname.clone()), active);
+                if protocol.is_http() {
+                    self.compiled.http_ports.insert(port);
+                }
             }
         }
         unresolved.extend(bad_kinds);
-        verdict.unresolved = Problem::join(&unresolved);
-        verdict
-    }
-
-    fn certificates(
-        &mut self,
-        owner: &ObjectId,
-        listener: &ListenerId,
-        spec: &api::Listener,
-        unresolved: &mut Vec<Problem>,
-    ) -> Vec<SecretId> {
-        let references = spec.tls.as_ref().map_or(&[][..], |tls| &tls.certificate_refs);
-        if references.is_empty() {
-            unresolved.push(
-                Problem::new(Reason::InvalidCertificateRef, "terminating TLS needs a certificate")
-                    .at("tls.certificateRefs"),
-            );
-        }
-        let mut certificates = Vec::new();
-        for (index, reference) in references.iter().enumerate() {
-            match self.key_pair(owner, reference, Reason::InvalidCertificateRef) {
-                Ok(key_pair) => {
-                    let id = SecretId::Certificate(listener.clone(), certificates.len());
-                    self.compiled.secrets.insert(id.clone(), Secret::KeyPair(key_pair));
-                    certificates.push(id);
-                }
-                Err(problem) => unresolved.push(problem.at(format_args!("tls.certificateRefs[{index}]"))),
-            }
-        }
-        certificates
-    }
-
-    fn key_pair(
-        &self,
-        referrer: &ObjectId,
-        reference: &SecretObjectReference,
-        reason: Reason,
-    ) -> Result<Arc<KeyPair>, Problem> {
-        let secret = self.reader.resolve(referrer, reference.target(), &[Kind::Secret], reason)?;
-        self.reader.credential(&secret, |credentials| &credentials.key_pair, reason)
-    }
-
-    fn client_trust(&mut self, protocol: Protocol, port: u16) -> ClientTrust {
-        let none = ClientTrust { validation: Ok(None), unresolved: None };
-        let Some(frontend) = self.gateway.spec.tls.frontend.as_ref().filter(|_| protocol == Protocol::Https) else {
-            return none;
-        };
-        if let Some(known) = self.client_validations.get(&port) {
-            return known.clone();
-        }
-        let (config, field) = match frontend.per_port.iter().enumerate().find(|(_, entry)| entry.port == port) {
-            Some((index, entry)) => (&entry.tls, format!("spec.tls.frontend.perPort[{index}].tls.validation")),
-            None => (&frontend.default, "spec.tls.frontend.default.validation".to_owned()),
-        };
-        let trust = config.validation.as_ref().map_or(none, |spec| self.compile_client_trust(spec, port, &field));
-        self.client_validations.insert(port, trust.clone());
-        trust
-    }
-
-    fn compile_client_trust(&mut self, spec: &FrontendValidation, port: u16, field: &str) -> ClientTrust {
-        let targets = spec.ca_certificate_refs.iter().map(|reference| reference.target());
-        let references = format!("{field}.caCertificateRefs");
-        let (bundle, unresolved) =
-            backend_tls::authorities(self.reader, self.id, targets, &references, Reason::InvalidCACertificateKind);
-        let validation = match (bundle, spec.mode.as_str()) {
-            (None, _) => Err(Problem::new(Reason::NoValidCACertificate, "none can be used").at(references)),
-            (Some(bundle), mode @ ("AllowValidOnly" | "AllowInsecureFallback")) => {
-                let (authorities, required) = (SecretId::ClientAuthorities(port), mode == "AllowValidOnly");
-                self.compiled.secrets.insert(authorities.clone(), Secret::Authorities(bundle));
-                self.compiled.insecure_frontend |= !required;
-                Ok(Some(ClientValidation { authorities, required }))
-            }
-            (_, other) => {
-                Err(text::unknown(other, "AllowValidOnly and AllowInsecureFallback").at(format!("{field}.mode")))
-            }
-        };
-        ClientTrust { validation, unresolved }
-    }
-
-    fn backend_client_certificate(&mut self) {
-        let backend = self.gateway.spec.tls.backend.as_ref();
-        let Some(reference) = backend.and_then(|backend| backend.client_certificate_ref.as_ref()) else { return };
-        match self.key_pair(self.id, reference, Reason::InvalidClientCertificateRef) {
-            Ok(key_pair) => {
-                drop(self.compiled.secrets.insert(SecretId::BackendClientCertificate, Secret::KeyPair(key_pair)))
-            }
-            Err(problem) => {
-                self.compiled.bad_client_certificate = Some(problem.at("spec.tls.backend.clientCertificateRef"))
-            }
-        }
+        result.unresolved = Problem::join(&unresolved);
+        result
     }
 
     fn parameters(&self) -> Result<(), Problem> {

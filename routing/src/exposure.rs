@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use portico_crds::{HostnameClaimSpec, Reason};
 
-use super::{Admission, Holders, Holding, Rules, Use, parameters_of};
+use crate::admission::{Admission, Holders, Holding, Rules, Use, parameters_of};
 use crate::api::{Gateway, GatewayClassSpec, GatewayParameters, Labels, ListenerSet, ParentReference, Policy, Route};
 use crate::compile::attachment::{self, Attachment};
-use crate::compile::gateway::{Offer, Parent};
+use crate::compile::gateway::{CompiledListener, Parent};
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, Kind, ObjectId};
 use crate::listeners::{self, Member, Port};
@@ -102,15 +102,15 @@ pub fn expose(objects: &GatewayObjects<'_>) -> Exposure {
     };
     let mut accepted = BTreeSet::new();
     for member in &members {
-        for (listener, verdict) in &member.listeners {
-            if let Ok(protocol) = verdict {
+        for (listener, result) in &member.listeners {
+            if let Ok(protocol) = result {
                 exposure.ports.insert(protocol.port(listener.port));
                 accepted.insert(ListenerId::new(&member.id, &listener.name));
             }
-            let is_refused = verdict.as_ref().is_err_and(|problem| NAME_REFUSALS.contains(&problem.reason));
+            let is_refused = result.as_ref().is_err_and(|problem| NAME_REFUSALS.contains(&problem.reason));
             if let (Some(name), false) = (&listener.hostname, is_refused) {
                 let (source, parent) = (member.id.clone(), member.id.clone());
-                exposure.mention(name, Mention { source, parent, is_served: verdict.is_ok(), is_by_default: false });
+                exposure.mention(name, Mention { source, parent, is_served: result.is_ok(), is_by_default: false });
             }
         }
     }
@@ -179,7 +179,7 @@ impl RouteReference<'_> {
         }
     }
 
-    fn attach(&self, objects: &GatewayObjects<'_>, holders: &Holders) -> attachment::Attempt {
+    fn attach(&self, objects: &GatewayObjects<'_>, holders: &Holders) -> attachment::AttachResult {
         let parent = (self.parent_id, self.parent);
         attachment::attach((&self.id, self.route), &self.reference, parent, holders, objects.namespace_labels)
     }
@@ -187,17 +187,19 @@ impl RouteReference<'_> {
     /// The names that the route would have without a slip in its reference or in the listener, so that such a slip
     /// deletes no DNS record. A namespace that no listener admits has none.
     fn intended_hostnames(&self, objects: &GatewayObjects<'_>) -> BTreeSet<&str> {
-        let mut offers: Vec<&Offer> =
+        let mut candidates: Vec<&CompiledListener> =
             self.parent.listeners.iter().filter(|it| it.is_selected(&self.reference)).collect();
-        if offers.is_empty() {
-            offers.extend(&self.parent.listeners);
+        if candidates.is_empty() {
+            candidates.extend(&self.parent.listeners);
         }
         let (home, namespace) = (self.parent_id.key.namespace(), self.id.key.namespace());
-        offers.retain(|offer| listeners::admits(&offer.namespaces, "Same", home, namespace, objects.namespace_labels));
+        candidates.retain(|listener| {
+            listeners::admits(&listener.namespaces, "Same", home, namespace, objects.namespace_labels)
+        });
         let mut names = BTreeSet::new();
-        for offer in offers {
+        for listener in candidates {
             for name in &self.route.spec.hostnames {
-                names.insert(hostname::intersect(&offer.hostname, name).unwrap_or(name));
+                names.insert(hostname::intersect(&listener.hostname, name).unwrap_or(name));
             }
         }
         names
