@@ -9,10 +9,10 @@ use futures::{FutureExt, StreamExt};
 use kube::{Api, Client};
 use portico_routing::ObjectId;
 use portico_routing::api::Object;
+use portico_runtime::watch::Raw;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::collection::is_name;
-use super::watch::{self, Raw};
+use super::requests::{is_name, newest_resource};
 
 const CONCURRENT_READS: usize = 24;
 const CONCURRENT_READS_PER_NAMESPACE: usize = 8;
@@ -28,8 +28,8 @@ pub struct Fetched {
     pub found: Option<(String, Object)>,
 }
 
-type Outcome = anyhow::Result<Option<(String, Object)>>;
-type Read = BoxFuture<'static, (ObjectId, Result<Outcome, Aborted>)>;
+type ReadResult = anyhow::Result<Option<(String, Object)>>;
+type Read = BoxFuture<'static, (ObjectId, Result<ReadResult, Aborted>)>;
 
 pub struct Fetcher {
     client: Client,
@@ -102,7 +102,7 @@ impl Fetcher {
                 return;
             }
             tokio::select! {
-                Some((id, outcome)) = self.reads.next() => self.finish(id, outcome),
+                Some((id, result)) = self.reads.next() => self.finish(id, result),
                 () = sleep_until(self.retry_at), if !self.failed.is_empty() => {
                     for id in std::mem::take(&mut self.failed) {
                         self.enqueue(id);
@@ -152,7 +152,7 @@ impl Fetcher {
                 passed_over = 0;
                 let (read, abort) = abortable(read(self.client.clone(), id.clone()));
                 self.began.insert(id.clone(), (Instant::now(), abort));
-                self.reads.push(read.map(|outcome| (id, outcome)).boxed());
+                self.reads.push(read.map(|result| (id, result)).boxed());
             }
             if !ids.is_empty() {
                 self.waiting.insert(namespace.clone(), ids);
@@ -161,13 +161,13 @@ impl Fetcher {
         }
     }
 
-    fn finish(&mut self, id: ObjectId, outcome: Result<Outcome, Aborted>) {
+    fn finish(&mut self, id: ObjectId, result: Result<ReadResult, Aborted>) {
         if let Some(under_way) = self.reads_per_namespace.get_mut(id.key.namespace()) {
             *under_way -= 1;
         }
         self.reads_per_namespace.retain(|_, under_way| *under_way > 0);
-        let (Ok(outcome), Some(&(began, _))) = (outcome, self.began.get(&id)) else { return };
-        match outcome {
+        let (Ok(result), Some(&(began, _))) = (result, self.began.get(&id)) else { return };
+        match result {
             Ok(found) => {
                 if self.results.is_empty() {
                     self.deliver_at = Instant::now() + GATHERING;
@@ -187,11 +187,11 @@ impl Fetcher {
     }
 }
 
-async fn read(client: Client, id: ObjectId) -> Outcome {
+async fn read(client: Client, id: ObjectId) -> ReadResult {
     if !is_name(id.key.name()) || !is_name(id.key.namespace()) {
         return Ok(None);
     }
-    let api = Api::<Raw>::namespaced_with(client, id.key.namespace(), &watch::resource(id.kind, "v1"));
+    let api = Api::<Raw>::namespaced_with(client, id.key.namespace(), &newest_resource(id.kind));
     let Some(raw) = timeout(READ_TIMEOUT, api.get_opt(id.key.name())).await?? else { return Ok(None) };
     // The parser's message could quote a value.
     let object = Object::read(id.kind, &*raw.text).map_err(|_| anyhow::anyhow!("it is malformed"))?;

@@ -6,10 +6,9 @@ use portico_crds::{Condition, ConditionStatus, Reason};
 use portico_routing::api::{EndpointSlice, Text};
 use portico_routing::status::Problem;
 use portico_routing::{Health, Key, Rejection};
+use portico_runtime::watch::Raw;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-
-use super::watch::Raw;
 
 #[derive(Default)]
 pub struct Gateways {
@@ -35,7 +34,10 @@ struct OperatorStatus {
 impl Gateways {
     pub fn observe_gateway(&mut self, key: &Key, raw: Option<&Raw>) {
         self.changed.insert(key.clone());
-        let Some(raw) = raw else { return drop(self.facts.remove(key)) };
+        let Some(raw) = raw else {
+            self.facts.remove(key);
+            return;
+        };
         let status: OperatorStatus =
             raw.status.as_ref().and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default();
         let load_balancer = Condition::find(&status.conditions, "LoadBalancerReady");

@@ -2,13 +2,11 @@
 
 pub mod admin;
 mod catch_up;
-mod collection;
 mod credentials;
 mod custom_filters;
 mod dns_status;
 mod fetcher;
 mod gateways;
-mod lag;
 mod metrics;
 mod order;
 mod ownership;
@@ -16,6 +14,7 @@ mod peers;
 mod pipeline;
 mod proxy_headers;
 pub mod render;
+mod requests;
 mod scope;
 mod startup;
 mod status_merge;

@@ -9,10 +9,9 @@ use std::mem::take;
 use portico_common::names;
 use portico_routing::api::{Labels, Object, ParentReference};
 use portico_routing::{Engine, Key, ObjectId};
+use portico_runtime::watch::Raw;
 use serde::Deserialize;
 use serde_json::Value;
-
-use super::watch::Raw;
 
 pub struct Ownership {
     revision: String,

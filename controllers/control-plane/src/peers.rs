@@ -42,8 +42,10 @@ impl Peers {
         let source = Source::of::<Lease>().namespace(runtime.namespace()).labels(&format!("{REJECTIONS}={revision}"));
         let own_name = own.name.clone();
         let reports = Cache::watch_with(runtime, source, move |lease| {
-            let is_own = lease.metadata.name.as_ref() == Some(&own_name);
-            serde_json::from_str(lease.metadata.annotations.filter(|_| !is_own)?.get(REJECTIONS)?).ok()
+            if lease.metadata.name.as_ref() == Some(&own_name) {
+                return None;
+            }
+            serde_json::from_str(lease.metadata.annotations?.get(REJECTIONS)?).ok()
         });
         reports.on_any_change(on_change);
 

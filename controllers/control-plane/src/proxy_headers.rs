@@ -8,6 +8,7 @@ use portico_routing::Key;
 use portico_runtime::{Cache, Runtime, Source};
 use portico_xds::ProxyHeader;
 
+#[derive(Clone)]
 pub struct ProxyHeaders(Cache<(Key, ProxyHeader)>);
 
 impl ProxyHeaders {
@@ -19,9 +20,12 @@ impl ProxyHeaders {
         Self(services)
     }
 
-    /// Waits for the first list, and returns the Gateways in it.
-    pub async fn synced(&self) -> Vec<Key> {
+    /// Waits for the first list.
+    pub async fn synced(&self) {
         self.0.synced().await;
+    }
+
+    pub fn gateways(&self) -> Vec<Key> {
         self.0.all().iter().map(|service| service.0.clone()).collect()
     }
 

@@ -13,11 +13,11 @@ use portico_common::watched;
 use portico_crds::WatchedNamespaces;
 use portico_routing::kind::{self, Role, Startup};
 use portico_routing::{Kind, ObjectId};
+use portico_runtime::watch::{Raw, parse_version};
 use portico_runtime::{Cache, Key, Runtime, Source, apply};
 use tokio::sync::mpsc;
 
-use super::collection::parse_version;
-use super::watch::{Raw, Update};
+use super::watch::Update;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(1);
@@ -77,7 +77,9 @@ type Listed = Option<(String, Kind, Vec<Raw>)>;
 impl Scope {
     async fn run(mut self, namespaces: Cache<()>, mut updates: mpsc::Receiver<Update>) -> anyhow::Result<()> {
         let (notify, mut changes) = mpsc::unbounded_channel();
-        namespaces.on_change(move |key, _, _| drop(notify.send(key.clone())));
+        namespaces.on_change(move |key, _, _| {
+            let _ = notify.send(key.clone());
+        });
         namespaces.synced().await;
         self.inside = namespaces.keys().into_iter().map(|key| key.name).collect();
         let mut lists = SelectAll::new();

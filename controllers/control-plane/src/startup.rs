@@ -18,13 +18,16 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
     Kind(Kind),
+    /// Without them, a listener would not expect its load balancer's PROXY protocol header.
+    ProxyHeaders,
     CustomFilters,
     /// They only show in status.
     DnsRecords,
 }
 
 pub struct Startup {
-    required: HashMap<Kind, NotReady>,
+    /// The required inputs that have never been listed. A cache holds up readiness by itself, and has no token here.
+    required: HashMap<Input, Option<NotReady>>,
     /// The optional inputs that have never been listed.
     optional: HashSet<Input>,
     last_progress: Instant,
@@ -48,8 +51,9 @@ impl Startup {
     pub fn new(runtime: &Runtime, has_patches: bool) -> Self {
         let (optional, required): (Vec<Kind>, Vec<Kind>) =
             Kind::ALL.iter().partition(|kind| is_optional(**kind, has_patches));
+        let with_token = |kind| (Input::Kind(kind), Some(runtime.not_ready(&format!("{kind} watch"))));
         Self {
-            required: required.into_iter().map(|kind| (kind, runtime.not_ready(&format!("{kind} watch")))).collect(),
+            required: required.into_iter().map(with_token).chain([(Input::ProxyHeaders, None)]).collect(),
             optional: optional.into_iter().map(Input::Kind).chain([Input::CustomFilters, Input::DnsRecords]).collect(),
             last_progress: Instant::now(),
             has_given_up: false,
@@ -67,9 +71,7 @@ impl Startup {
 
     pub fn listed(&mut self, input: Input) {
         self.optional.remove(&input);
-        if let Input::Kind(kind) = input
-            && self.required.remove(&kind).is_some()
-        {
+        if self.required.remove(&input).is_some() {
             self.last_progress = Instant::now();
         }
     }
@@ -129,7 +131,7 @@ impl Startup {
         self.optional.iter().any(|input| match input {
             // A kind that is required for patches is optional only while they have no effect.
             Input::Kind(kind) => kind.startup() != kind::Startup::RequiredForPatches,
-            Input::CustomFilters => true,
+            Input::ProxyHeaders | Input::CustomFilters => true,
             Input::DnsRecords => false,
         })
     }

@@ -15,6 +15,7 @@ use portico_crds::Reason;
 use portico_routing::api::Text;
 use portico_routing::status::Status;
 use portico_routing::{Kind, ObjectId};
+use portico_runtime::watch::Raw;
 use portico_runtime::{self as runtime, Runtime, apply};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -22,7 +23,6 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::metrics::StatusWrites;
 use super::status_merge::{self, ANCESTORS, PARENTS};
 use super::status_text::{StatusText, Templates};
-use super::watch::Raw;
 
 const FIELD_MANAGER: &str = "portico-control-plane";
 const CONCURRENT_WRITES: usize = 16;

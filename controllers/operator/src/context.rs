@@ -11,7 +11,7 @@ use portico_crds::{ClientPolicy, ControlPlane, ControlPlaneRevision, GatewayPara
 use portico_routing::Kind;
 use portico_routing::api::{ListenerSet, Namespace, Object, Policy};
 use portico_runtime::apply::Writer;
-use portico_runtime::{Cache, Key, Queue, Requeue, Runtime, Source};
+use portico_runtime::{Cache, CacheGroup, Key, Queue, Requeue, Runtime, Source};
 use tokio::sync::watch;
 
 use super::Settings;
@@ -29,6 +29,8 @@ pub const INGRESS_OPERATOR_CRD: &str = "ingresscontrollers.operator.openshift.io
 
 pub struct Context {
     pub runtime: Runtime,
+    /// The caches below. Those that single controllers start later, through `runtime`, hold up only their controllers.
+    pub caches: CacheGroup,
     pub settings: Settings,
     /// True while this replica leads and serves classes. It competes only once every cache here is synced.
     pub active: watch::Receiver<bool>,
@@ -55,7 +57,9 @@ pub struct Context {
 }
 
 impl Context {
-    pub(super) fn new(runtime: &Runtime, settings: Settings, active: watch::Receiver<bool>) -> Self {
+    pub(super) fn new(process: &Runtime, settings: Settings, active: watch::Receiver<bool>) -> Self {
+        let caches = CacheGroup::new(process);
+        let runtime = caches.runtime();
         let writer = Writer::new(runtime.client(), settings.installation.qualify("portico-operator"));
         let definitions = Source::of::<CustomResourceDefinition>().metadata_only();
         let warnings = Source::of::<core::Event>().fields("involvedObject.kind=Service,type=Warning");
@@ -88,31 +92,11 @@ impl Context {
             hostname_claims: Cache::watch(runtime, Source::of::<HostnameClaim>()),
             routes: Routes::default(),
             move_times: std::sync::Mutex::default(),
-            runtime: runtime.clone(),
+            runtime: process.clone(),
+            caches,
             settings,
             active,
             writer,
-        }
-    }
-
-    pub(super) async fn synced(&self) {
-        self.classes.synced().await;
-        self.gateways.synced().await;
-        self.listener_sets.synced().await;
-        self.namespaces.synced().await;
-        self.parameters.synced().await;
-        self.nodes.synced().await;
-        self.control_planes.synced().await;
-        self.revisions.synced().await;
-        self.definitions.synced().await;
-        self.service_warnings.synced().await;
-        self.proxy_nodes.synced().await;
-        self.openshift.synced().await;
-        self.ingress_operator.synced().await;
-        self.http3_policies.synced().await;
-        self.hostname_claims.synced().await;
-        for kind in self.owned.all() {
-            kind.cache.synced().await;
         }
     }
 

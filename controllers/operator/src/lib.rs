@@ -58,7 +58,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     openshift::start(&context);
 
     runtime.spawn("leadership", async move {
-        context.synced().await;
+        context.caches.synced().await;
         let switched = Arc::new(Notify::new());
         let notify = switched.clone();
         context.on_controller_names_change(move || notify.notify_one());

@@ -5,23 +5,16 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::StreamExt;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
-use kube::runtime::watcher::{self, Event};
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
+use backon::ExponentialBuilder;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta};
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
-use super::{Runtime, Source, apply, lock};
+use crate::watch::{Collection, Event, Failure, Handler, Version, Watch};
+use crate::{NotReady, Runtime, Source, apply, lock};
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(10);
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
-pub(super) type WatchErrors = Family<[(&'static str, String); 1], Counter>;
 
 pub fn api_resource(group: &str, version: &str, kind: &str, plural: &str) -> ApiResource {
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
@@ -100,98 +93,19 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
         let cache = Self(Arc::new(shared));
         let name = format!("{} watch", source.resource.kind);
         let not_ready = if source.is_optional { None } else { Some(runtime.not_ready(&name)) };
-        runtime.spawn(&name, cache.clone().follow(runtime.clone(), source, not_ready, Box::new(reduce)));
-        cache
-    }
-
-    async fn follow(
-        self,
-        runtime: Runtime,
-        mut source: Source,
-        mut not_ready: Option<super::NotReady>,
-        reduce: Box<dyn Fn(DynamicObject) -> Option<T> + Send + Sync>,
-    ) -> anyhow::Result<()> {
-        let kind = &source.resource.kind.clone();
-        let store = |mut object: DynamicObject| {
-            let key = Key::of(&object.metadata);
-            object.metadata.managed_fields = None;
-            object.metadata.annotations.as_mut().map(|annotations| annotations.remove(LAST_APPLIED));
-            self.set(&key, reduce(object));
-            key
-        };
-        let complain = |error: &dyn fmt::Display| {
-            warn!(kind, %error, "cannot watch; will retry");
-            runtime.count_watch_error(kind);
-        };
-        let mut unlisted = BTreeSet::new();
-        let mut retry = FIRST_RETRY;
-        let mut events = source.events(&runtime);
-        let mut returned = Box::pin(runtime.contact().returned());
-        let (mut relists, mut relisting) = (runtime.0.relists.subscribe(), None);
-        let mut pause_until = None;
-        loop {
-            let next = async {
-                if let Some(time) = pause_until {
-                    sleep_until(time).await;
-                }
-                events.next().await
-            };
-            let event = tokio::select! {
-                Some(event) = next => Some(event),
-                () = &mut returned => {
-                    returned.set(runtime.contact().returned());
-                    None
-                }
-                request = relists.recv() => {
-                    relisting = request.ok();
-                    None
-                }
-            };
-            pause_until = None;
-            let Some(event) = event else {
-                (events, retry) = (source.events(&runtime), FIRST_RETRY);
-                continue;
-            };
-            match event {
-                Ok(Event::Init) => unlisted = self.keys().into_iter().collect(),
-                Ok(Event::InitApply(object)) => drop(unlisted.remove(&store(object))),
-                Ok(Event::InitDone) => {
-                    std::mem::take(&mut unlisted).iter().for_each(|key| self.set(key, None));
-                    self.0.synced.cancel();
-                    not_ready.take();
-                    relisting.take();
-                    retry = FIRST_RETRY;
-                }
-                Ok(Event::Apply(object)) => {
-                    store(object);
-                    retry = FIRST_RETRY;
-                }
-                Ok(Event::Delete(object)) => self.set(&Key::of(&object.metadata), None),
-                Err(error) => {
-                    match status_code(&error) {
-                        Some(404) => {
-                            let tried = source.resource.version.clone();
-                            match source.relocate(&runtime).await {
-                                Ok(false) => {
-                                    debug!(kind, "the cluster does not serve this kind");
-                                    self.0.synced.cancel();
-                                    not_ready.take();
-                                    relisting.take();
-                                }
-                                Ok(true) if source.resource.version != tried => {}
-                                Ok(true) => complain(&error),
-                                Err(error) => complain(&error),
-                            }
-                            events = source.events(&runtime);
-                        }
-                        Some(410) => debug!(kind, "the watch fell behind; listing again"),
-                        _ => complain(&error),
-                    }
-                    pause_until = Some(Instant::now() + retry.mul_f64(0.5 + fastrand::f64() / 2.0));
-                    retry = LAST_RETRY.min(retry.mul_f64(1.5));
-                }
-            }
+        if let Some(first_lists) = &runtime.first_lists {
+            lock(first_lists).push(cache.0.synced.clone());
         }
+        let filler = Filler {
+            cache: cache.clone(),
+            runtime: runtime.clone(),
+            source,
+            reduce: Box::new(reduce),
+            not_ready,
+            unlisted: BTreeSet::new(),
+        };
+        Watch::spawn(runtime, &name, filler);
+        cache
     }
 
     fn set(&self, key: &Key, new: Option<T>) {
@@ -251,22 +165,99 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
     }
 }
 
-pub fn map_event<T, U>(event: Event<T>, convert: impl FnOnce(T) -> U) -> Event<U> {
-    match event {
-        Event::Init => Event::Init,
-        Event::InitApply(object) => Event::InitApply(convert(object)),
-        Event::InitDone => Event::InitDone,
-        Event::Apply(object) => Event::Apply(convert(object)),
-        Event::Delete(object) => Event::Delete(convert(object)),
+/// Keeps a cache in step with its watch.
+struct Filler<T> {
+    cache: Cache<T>,
+    runtime: Runtime,
+    source: Source,
+    reduce: Box<dyn Fn(DynamicObject) -> Option<T> + Send + Sync>,
+    not_ready: Option<NotReady>,
+    /// The objects that the list under way has not shown yet.
+    unlisted: BTreeSet<Key>,
+}
+
+impl<T: PartialEq + Send + Sync + 'static> Handler for Filler<T> {
+    const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(50))
+        .with_max_delay(Duration::from_secs(5))
+        .with_factor(1.5)
+        .with_jitter()
+        .without_max_times();
+
+    async fn begin_list(&mut self) -> anyhow::Result<Option<(Collection, ListParams)>> {
+        self.unlisted = self.cache.keys().into_iter().collect();
+        Ok(Some((self.source.collection(self.runtime.client()), self.source.list_params())))
+    }
+
+    async fn end_list(&mut self, _: Version) -> anyhow::Result<()> {
+        for key in std::mem::take(&mut self.unlisted) {
+            self.cache.set(&key, None);
+        }
+        self.mark_synced();
+        Ok(())
+    }
+
+    async fn take(&mut self, event: Event) {
+        match event {
+            Event::Applied(raw) => {
+                let key = Key::of(&raw.metadata);
+                self.unlisted.remove(&key);
+                match self.source.parse(&raw) {
+                    Ok(object) => self.store(&key, object),
+                    Err(error) => {
+                        warn!(kind = self.source.resource.kind, object = %key, %error, "cannot read an object");
+                        self.cache.set(&key, None);
+                    }
+                }
+            }
+            Event::Deleted(raw) => self.cache.set(&Key::of(&raw.metadata), None),
+            Event::Reached(_) => {}
+        }
+    }
+
+    async fn failed(&mut self, error: &anyhow::Error) -> Failure {
+        match error.downcast_ref().and_then(apply::code) {
+            Some(404) => return self.relocate(error).await,
+            Some(410) => debug!(kind = self.source.resource.kind, "the watch fell behind; listing again"),
+            _ => self.report(error),
+        }
+        Failure::Interrupted
     }
 }
 
-pub fn status_code(error: &watcher::Error) -> Option<u16> {
-    match error {
-        watcher::Error::InitialListFailed(error)
-        | watcher::Error::WatchStartFailed(error)
-        | watcher::Error::WatchFailed(error) => apply::code(error),
-        watcher::Error::WatchError(status) => Some(status.code),
-        watcher::Error::NoResourceVersion => None,
+impl<T: PartialEq + Send + Sync + 'static> Filler<T> {
+    fn store(&self, key: &Key, mut object: DynamicObject) {
+        object.metadata.managed_fields = None;
+        if let Some(annotations) = &mut object.metadata.annotations {
+            annotations.remove(LAST_APPLIED);
+        }
+        self.cache.set(key, (self.reduce)(object));
+    }
+
+    fn mark_synced(&mut self) {
+        self.cache.0.synced.cancel();
+        self.not_ready = None;
+    }
+
+    /// A 404 may mean that the kind is not served, that it is served at another version, or nothing at all.
+    async fn relocate(&mut self, not_found: &anyhow::Error) -> Failure {
+        let tried = self.source.resource.version.clone();
+        match self.source.relocate(&self.runtime).await {
+            Ok(false) => {
+                debug!(kind = self.source.resource.kind, "the cluster does not serve this kind");
+                self.mark_synced();
+                return Failure::NotServed;
+            }
+            Ok(true) if self.source.resource.version != tried => {}
+            Ok(true) => self.report(not_found),
+            Err(error) => self.report(&error),
+        }
+        Failure::Interrupted
+    }
+
+    fn report(&self, error: &dyn fmt::Display) {
+        let kind = &self.source.resource.kind;
+        warn!(kind, %error, "cannot watch; will retry");
+        self.runtime.count_watch_error(kind);
     }
 }

@@ -28,8 +28,8 @@ impl Fence {
                 let may_go_on = is_open(&self.0.borrow());
                 if may_go_on { work.as_mut().poll(context).map(Some) } else { Poll::Ready(None) }
             });
-            if let Some(outcome) = while_open.await {
-                return outcome;
+            if let Some(output) = while_open.await {
+                return output;
             }
             let _ = closes.wait_for(is_open).await;
         }

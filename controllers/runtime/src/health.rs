@@ -49,7 +49,9 @@ impl Drop for NotReady {
         let mut waiting = lock(&self.health.waiting);
         match waiting.get_mut(&self.name) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(waiting.remove(&self.name)),
+            _ => {
+                waiting.remove(&self.name);
+            }
         }
     }
 }

@@ -70,7 +70,9 @@ impl Election {
         loop {
             let started = Instant::now();
             match timeout(REQUEST_TIMEOUT, self.claim(&mut seen)).await {
-                Ok(Ok(held)) => drop(claimed_until.send(held.then_some(started + STEP_DOWN_AFTER))),
+                Ok(Ok(held)) => {
+                    claimed_until.send_replace(held.then_some(started + STEP_DOWN_AFTER));
+                }
                 Ok(Err(kube::Error::Api(status))) if status.code == 409 => {}
                 Ok(Err(error)) => warn!(lease = self.name, %error, "cannot claim the lease"),
                 Err(_) => warn!(lease = self.name, "claiming the lease timed out"),

@@ -2,42 +2,51 @@
 
 pub mod apply;
 mod cache;
+mod cache_group;
 pub mod conditions;
 mod connection;
 mod contact;
 mod events;
 mod fence;
 mod flags;
+mod freshness;
 mod health;
 mod leader;
 mod queue;
 pub mod served;
 mod source;
+pub mod watch;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-pub use cache::{Cache, Key, api_resource, map_event, status_code};
+pub use cache::{Cache, Key, api_resource};
+pub use cache_group::CacheGroup;
 pub use connection::ClusterFlags;
 pub use contact::{Contact, Reach};
 pub use events::{Events, reference};
 pub use fence::Fence;
 pub use flags::{DEFAULT_NAMESPACE, HEALTH_PORT, LogFlags, LogFormat, RuntimeFlags};
+pub use freshness::Freshness;
 use futures::FutureExt;
 pub use health::{Health, NotReady, any_address, listen};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Client;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Metric;
-pub use queue::{Queue, Requeue};
+pub use queue::{Queue, Requeue, reconcile_span};
 pub use source::Source;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{broadcast, mpsc, watch};
+use tokio::sync::{broadcast, mpsc, watch as latest};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{error, info, warn};
+
+type WatchErrors = Family<[(&'static str, String); 1], Counter>;
 
 /// How long tasks get to finish after a shutdown begins. Less than a Pod's default grace period.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(15);
@@ -63,7 +72,11 @@ pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
 
 /// A handle on the process: start it, spawn tasks on it, then [`run`](Self::run) it.
 #[derive(Clone)]
-pub struct Runtime(Arc<Shared>);
+pub struct Runtime {
+    shared: Arc<Shared>,
+    /// Where the caches that are started through this handle register; see [`CacheGroup`].
+    first_lists: Option<cache_group::FirstLists>,
+}
 
 struct Shared {
     client: Client,
@@ -72,12 +85,12 @@ struct Shared {
     events: Events,
     contact: Contact,
     fence: Fence,
-    /// Each cache keeps its copy of a message until it has listed anew.
+    /// Each watch keeps its copy of a message until it has listed anew.
     relists: broadcast::Sender<mpsc::Sender<()>>,
     health: Arc<health::Health>,
     starting: Mutex<Option<NotReady>>,
     queue_metrics: queue::Metrics,
-    watch_errors: cache::WatchErrors,
+    watch_errors: WatchErrors,
     tasks: TaskTracker,
     shutdown: CancellationToken,
     failure: Mutex<Option<anyhow::Error>>,
@@ -105,7 +118,7 @@ impl Runtime {
         let health = health::Health::new();
         let (events, publish_events) = Events::new(client.clone(), role, &identity);
         let router = health.router();
-        let runtime = Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             client,
             namespace: flags.namespace.clone(),
             identity,
@@ -116,14 +129,15 @@ impl Runtime {
             starting: Mutex::new(Some(health.not_ready("start-up"))),
             health,
             queue_metrics: queue::Metrics::default(),
-            watch_errors: cache::WatchErrors::default(),
+            watch_errors: WatchErrors::default(),
             tasks: TaskTracker::new(),
             shutdown: CancellationToken::new(),
             failure: Mutex::default(),
-        }));
+        });
+        let runtime = Self { shared, first_lists: None };
         runtime.register("build", "The running version", Info::new([("version", version), ("role", role)]));
-        runtime.register("watch_errors", "Failed lists and watches", runtime.0.watch_errors.clone());
-        runtime.0.queue_metrics.register(&runtime);
+        runtime.register("watch_errors", "Failed lists and watches", runtime.shared.watch_errors.clone());
+        runtime.shared.queue_metrics.register(&runtime);
 
         // Not a supervised task, so that probes are answered until the very end.
         tokio::spawn(axum::serve(listener, router).into_future());
@@ -135,35 +149,36 @@ impl Runtime {
     }
 
     pub fn client(&self) -> Client {
-        self.0.client.clone()
+        self.shared.client.clone()
     }
 
     pub fn namespace(&self) -> &str {
-        &self.0.namespace
+        &self.shared.namespace
     }
 
     /// This replica's name: the Pod's, in a cluster.
     pub fn identity(&self) -> &str {
-        &self.0.identity
+        &self.shared.identity
     }
 
     pub fn events(&self) -> &Events {
-        &self.0.events
+        &self.shared.events
     }
 
     pub fn contact(&self) -> &Contact {
-        &self.0.contact
+        &self.shared.contact
     }
 
     /// For the work that only the holder of this process's Lease may do.
     pub fn fence(&self) -> Fence {
-        self.0.fence.clone()
+        self.shared.fence.clone()
     }
 
-    /// Has every cache list anew, and resolves when all hold what was written before this call.
+    /// Has every watch list anew, and resolves when all hold what was written before this call.
     pub async fn relist(&self) {
         let (unfinished, mut finished) = mpsc::channel(1);
-        drop(self.0.relists.send(unfinished));
+        // Without watches there is no receiver, and nothing to wait for.
+        drop(self.shared.relists.send(unfinished));
         if tokio::time::timeout(RELIST_DEADLINE, finished.recv()).await.is_err() {
             warn!("some kinds could not be listed anew; going on with what is known of them");
         }
@@ -171,21 +186,21 @@ impl Runtime {
 
     /// Cancelled when the process begins to shut down.
     pub fn shutdown(&self) -> CancellationToken {
-        self.0.shutdown.clone()
+        self.shared.shutdown.clone()
     }
 
     /// Keeps `/readyz` failing, naming `what`, until the result is dropped.
     pub fn not_ready(&self, what: &str) -> NotReady {
-        self.0.health.not_ready(what)
+        self.shared.health.not_ready(what)
     }
 
     /// Serves `metric` as `portico_<name>`.
     pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
-        self.0.health.register(name, help, metric);
+        self.shared.health.register(name, help, metric);
     }
 
     pub fn count_watch_error(&self, kind: &str) {
-        self.0.watch_errors.get_or_create(&[("kind", kind.to_owned())]).inc();
+        self.shared.watch_errors.get_or_create(&[("kind", kind.to_owned())]).inc();
     }
 
     /// Runs `task` until shutdown, when it is dropped. If it ends or panics sooner, the process fails.
@@ -196,9 +211,9 @@ impl Runtime {
 
     /// Like [`spawn`](Self::spawn), for a task that watches [`shutdown`](Self::shutdown) and is given time to end.
     pub fn spawn_graceful(&self, name: &str, task: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
-        let (shared, name) = (self.0.clone(), name.to_owned());
+        let (shared, name) = (self.shared.clone(), name.to_owned());
         let task = tokio::spawn(task);
-        self.0.tasks.spawn(async move {
+        self.shared.tasks.spawn(async move {
             let failure = match task.await {
                 Ok(Ok(())) if shared.shutdown.is_cancelled() => return,
                 Ok(Ok(())) => anyhow!("it ended unexpectedly"),
@@ -212,15 +227,15 @@ impl Runtime {
     }
 
     /// Competes for the Lease `name` in Portico's namespace. The result is true while this replica may write.
-    pub fn elect(&self, name: &str) -> watch::Receiver<bool> {
+    pub fn elect(&self, name: &str) -> latest::Receiver<bool> {
         self.elect_for(name, None)
     }
 
     /// [`elect`](Self::elect), with a Lease that is removed with `owner`.
-    pub fn elect_for(&self, name: &str, owner: Option<OwnerReference>) -> watch::Receiver<bool> {
+    pub fn elect_for(&self, name: &str, owner: Option<OwnerReference>) -> latest::Receiver<bool> {
         let gauge = Gauge::<i64>::default();
         self.register("leader", "Whether this replica holds the leader lease", gauge.clone());
-        let (leading, receiver) = watch::channel(false);
+        let (leading, receiver) = latest::channel(false);
         let election = leader::Election::new(self, name, owner, leading, gauge);
         self.spawn_graceful("leader election", election.run(self.shutdown()));
         receiver
@@ -228,14 +243,14 @@ impl Runtime {
 
     /// Ends start-up and waits for a signal or a failed task, then for the other tasks.
     pub async fn run(self) -> anyhow::Result<()> {
-        lock(&self.0.starting).take();
-        self.0.shutdown.cancelled().await;
+        lock(&self.shared.starting).take();
+        self.shared.shutdown.cancelled().await;
         info!("shutting down");
         let _stopping = self.not_ready("shutdown");
-        self.0.tasks.close();
-        if tokio::time::timeout(SHUTDOWN_DEADLINE, self.0.tasks.wait()).await.is_err() {
-            warn!(tasks = self.0.tasks.len(), "some tasks did not end in time");
+        self.shared.tasks.close();
+        if tokio::time::timeout(SHUTDOWN_DEADLINE, self.shared.tasks.wait()).await.is_err() {
+            warn!(tasks = self.shared.tasks.len(), "some tasks did not end in time");
         }
-        lock(&self.0.failure).take().map_or(Ok(()), Err)
+        lock(&self.shared.failure).take().map_or(Ok(()), Err)
     }
 }

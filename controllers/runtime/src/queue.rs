@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use prometheus_client::metrics::counter::Counter;
@@ -12,18 +13,26 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
-use tracing::{debug, warn};
+use tracing::{Instrument, Span, debug, error_span, warn};
 
 use super::{Runtime, apply, lock};
 
 const CONCURRENCY: usize = 8;
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(30);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(Duration::from_secs(15))
+    .with_jitter()
+    .without_max_times();
 /// A request on a dead connection must not hold its key for ever.
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// When to look at a key again even if nothing changes.
 pub type Requeue = Option<Duration>;
+
+/// The span of one reconcile. It has the highest level, so that every line that is logged at all names its object.
+pub fn reconcile_span(controller: &str, object: &dyn Display) -> Span {
+    error_span!("reconcile", controller, %object)
+}
 
 pub(super) struct Metrics {
     reconciles: Family<[(&'static str, &'static str); 2], Counter>,
@@ -108,7 +117,7 @@ impl<K: Clone + Ord + Display + Send + Sync + 'static> Queue<K> {
                 tokio::select! {
                     biased;
                     _ = active.changed() => {}
-                    () = handle.fence().guard(queue.work(&handle.0.queue_metrics, name, &reconcile)) => {}
+                    () = handle.fence().guard(queue.work(&handle.shared.queue_metrics, name, &reconcile)) => {}
                 }
                 *lock(&queue.0.pending) = None;
             }
@@ -122,7 +131,7 @@ impl<K: Clone + Ord + Display + Send + Sync + 'static> Queue<K> {
     {
         let mut running = FuturesUnordered::new();
         let mut busy = BTreeSet::new();
-        let mut backoffs: BTreeMap<K, Duration> = BTreeMap::new();
+        let mut backoffs: BTreeMap<K, ExponentialBackoff> = BTreeMap::new();
         let mut timers = Timers { by_key: BTreeMap::new(), by_time: BTreeSet::new() };
         loop {
             while let Some(key) = timers.pop_due() {
@@ -132,7 +141,10 @@ impl<K: Clone + Ord + Display + Send + Sync + 'static> Queue<K> {
                 && let Some(key) = self.pop(&busy)
             {
                 busy.insert(key.clone());
-                let (started, work) = (Instant::now(), timeout(RECONCILE_TIMEOUT, reconcile(key.clone())));
+                let started = Instant::now();
+                let span = reconcile_span(controller, &key);
+                let work = span.in_scope(|| reconcile(key.clone()));
+                let work = timeout(RECONCILE_TIMEOUT, work).instrument(span);
                 running.push(async move { (key, started, work.await.unwrap_or_else(|late| Err(late.into()))) });
             }
             let next_timer = timers.by_time.first().map(|(time, _)| *time);
@@ -142,19 +154,23 @@ impl<K: Clone + Ord + Display + Send + Sync + 'static> Queue<K> {
                 () = sleep_until(next_timer.unwrap_or_else(Instant::now)), if next_timer.is_some() => continue,
             };
             busy.remove(&key);
-            let outcome = if result.is_ok() { "success" } else { "error" };
-            metrics.reconciles.get_or_create(&[("controller", controller), ("result", outcome)]).inc();
+            let label = if result.is_ok() { "success" } else { "error" };
+            metrics.reconciles.get_or_create(&[("controller", controller), ("result", label)]).inc();
             metrics.seconds.get_or_create(&[("controller", controller)]).observe(started.elapsed().as_secs_f64());
-            let backoff = backoffs.remove(&key).map_or(FIRST_RETRY, |last| LAST_RETRY.min(last * 2));
-            let requeue = result.unwrap_or_else(|error| {
-                if error.downcast_ref().and_then(apply::code) == Some(409) {
-                    debug!(controller, object = %key, "lost a race; will retry");
-                } else {
-                    warn!(controller, object = %key, "will retry: {error:#}");
+            let requeue = match result {
+                Ok(requeue) => {
+                    backoffs.remove(&key);
+                    requeue
                 }
-                backoffs.insert(key.clone(), backoff);
-                Some(backoff.mul_f64(0.5 + fastrand::f64() / 2.0))
-            });
+                Err(error) => {
+                    if error.downcast_ref().and_then(apply::code) == Some(409) {
+                        debug!(controller, object = %key, "lost a race; will retry");
+                    } else {
+                        warn!(controller, object = %key, "will retry: {error:#}");
+                    }
+                    backoffs.entry(key.clone()).or_insert_with(|| BACKOFF.build()).next()
+                }
+            };
             timers.set(key, requeue.map(|delay| Instant::now() + delay));
         }
     }

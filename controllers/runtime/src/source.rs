@@ -1,14 +1,12 @@
 //! What a cache watches.
 
-use futures::StreamExt;
-use futures::stream::BoxStream;
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
-use kube::runtime::watcher::{self, Event};
+use kube::Client;
+use kube::api::{ApiResource, DynamicObject, ListParams};
 use serde_json::Value;
 
-use super::served::{VERSIONS, served_version};
-use super::{Runtime, api_resource, apply, map_event};
+use crate::served::{VERSIONS, served_version};
+use crate::watch::{Collection, Raw};
+use crate::{Runtime, api_resource};
 
 /// Lists are read in small pages, since a page is held whole before it is reduced.
 const PAGE_SIZE: u32 = 50;
@@ -17,7 +15,7 @@ const PAGE_SIZE: u32 = 50;
 pub struct Source {
     pub(super) resource: ApiResource,
     namespace: String,
-    config: watcher::Config,
+    params: ListParams,
     metadata_only: bool,
     any_version: bool,
     pub(super) is_optional: bool,
@@ -25,11 +23,11 @@ pub struct Source {
 
 impl Source {
     pub fn new(resource: ApiResource) -> Self {
-        let config = watcher::Config::default().page_size(PAGE_SIZE);
+        let params = ListParams::default().limit(PAGE_SIZE);
         Self {
             resource,
             namespace: String::new(),
-            config,
+            params,
             metadata_only: false,
             any_version: false,
             is_optional: false,
@@ -45,11 +43,11 @@ impl Source {
     }
 
     pub fn labels(self, selector: &str) -> Self {
-        Self { config: self.config.labels(selector), ..self }
+        Self { params: self.params.labels(selector), ..self }
     }
 
     pub fn fields(self, selector: &str) -> Self {
-        Self { config: self.config.fields(selector), ..self }
+        Self { params: self.params.fields(selector), ..self }
     }
 
     pub fn metadata_only(self) -> Self {
@@ -75,20 +73,29 @@ impl Source {
         Ok(true)
     }
 
-    pub(super) fn events(&self, runtime: &Runtime) -> BoxStream<'static, watcher::Result<Event<DynamicObject>>> {
-        if !self.metadata_only {
-            let api = apply::api(runtime.client(), &self.resource, &self.namespace);
-            return watcher::watcher(api, self.config.clone()).boxed();
+    pub(super) fn collection(&self, client: Client) -> Collection {
+        let namespace = if self.namespace.is_empty() { None } else { Some(self.namespace.as_str()) };
+        if self.metadata_only {
+            Collection::metadata(client, &self.resource, namespace)
+        } else {
+            Collection::whole(client, &self.resource, namespace)
         }
-        let api: Api<PartialObjectMeta<DynamicObject>> = match self.namespace.as_str() {
-            "" => Api::all_with(runtime.client(), &self.resource),
-            namespace => Api::namespaced_with(runtime.client(), namespace, &self.resource),
-        };
-        let whole = |partial: PartialObjectMeta<DynamicObject>| DynamicObject {
-            types: None,
-            metadata: partial.metadata,
-            data: Value::Object(serde_json::Map::new()),
-        };
-        watcher::watcher(api, self.config.clone()).map(move |event| event.map(|event| map_event(event, whole))).boxed()
+    }
+
+    pub(super) fn list_params(&self) -> ListParams {
+        self.params.clone()
+    }
+
+    pub(super) fn parse(&self, raw: &Raw) -> serde_json::Result<DynamicObject> {
+        let object: DynamicObject = serde_json::from_str(raw.text.get())?;
+        if self.metadata_only {
+            // The text's own type is PartialObjectMetadata.
+            return Ok(DynamicObject {
+                types: None,
+                metadata: object.metadata,
+                data: Value::Object(Default::default()),
+            });
+        }
+        Ok(object)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use portico_routing::api::Object;
 use portico_routing::{Engine, ObjectId};
+use portico_runtime::watch::{Raw, Version};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -11,8 +12,6 @@ use tokio::time::Instant;
 use super::needs::Needs;
 use super::prefetch::Prefetch;
 use super::view::View;
-use crate::collection::Version;
-use crate::watch::Raw;
 
 pub struct Change {
     /// `None` for a deletion.

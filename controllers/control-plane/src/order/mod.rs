@@ -22,7 +22,8 @@ use kube::api::ApiResource;
 use portico_routing::api::Object;
 use portico_routing::kind::Role;
 use portico_routing::{Engine, Kind, ObjectId};
-use portico_runtime::Runtime;
+use portico_runtime::watch::{Raw, Version, parse_version};
+use portico_runtime::{Runtime, lock};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -33,9 +34,8 @@ use self::needs::Needs;
 use self::prefetch::Prefetch;
 use self::round::{Answer, Reply, Round};
 use self::view::View;
-use super::collection::{Version, parse_version};
-use super::lag::Lag;
-use super::watch::{List, Raw, Restarts};
+use crate::catch_up::SharedFreshness;
+use crate::watch::{List, Restarts};
 
 /// How often the deadlines of waiting changes are looked at.
 const TICK: Duration = Duration::from_millis(250);
@@ -91,7 +91,7 @@ enum Start {
 pub struct Order {
     runtime: Runtime,
     controller_names: Vec<String>,
-    lag: Lag,
+    freshness: SharedFreshness,
     restarts: Restarts,
     view: View,
     held: Held,
@@ -115,12 +115,12 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn new(runtime: &Runtime, controller_names: &[String], lag: Lag, restarts: Restarts) -> Self {
+    pub fn new(runtime: &Runtime, controller_names: &[String], freshness: SharedFreshness, restarts: Restarts) -> Self {
         let (reply_sender, replies) = mpsc::unbounded_channel();
         Self {
             runtime: runtime.clone(),
             controller_names: controller_names.to_vec(),
-            lag,
+            freshness,
             restarts,
             view: View::default(),
             held: Held::new(),
@@ -319,7 +319,7 @@ impl Order {
 
     fn take_reply(&mut self, (number, question, answer): Reply) {
         if matches!(answer, Answer::Failed) {
-            self.lag.interrupted(question.kind());
+            lock(&self.freshness).interrupted(question.kind(), Instant::now());
         }
         if let Some(round) = self.rounds.get_mut(&number) {
             round.take_answer(question, answer);

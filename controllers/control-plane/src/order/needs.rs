@@ -9,7 +9,7 @@ use portico_routing::{Key, Kind, ObjectId};
 
 use super::change::{Change, Objects};
 use super::view::Scope;
-use crate::collection::is_name;
+use crate::requests::is_name;
 
 #[derive(Default)]
 pub struct Needs {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use portico_routing::{Engine, Kind, ObjectId};
+use portico_runtime::watch::Version;
 use tokio::time::{Instant, sleep};
 
 use super::change::{Change, Check, Objects, Stage};
@@ -11,7 +12,7 @@ use super::needs::{Needs, Planner};
 use super::round::{self, Question, Round};
 use super::view::Scope;
 use super::{Order, Start, has_shared_versions, is_ordered};
-use crate::collection::{self, Version};
+use crate::requests;
 
 /// A round waits for the answers of the one before, so that a busy API server gets fewer and larger ones. It does not
 /// wait longer than this, since those may be another tenant's long lists.
@@ -114,7 +115,7 @@ impl Order {
         }
         let (client, asked, known_before) = (self.runtime.client(), Instant::now(), self.version);
         self.version_request.spawn(async move {
-            let current = round::in_time(collection::current_version(client)).await;
+            let current = round::in_time(requests::current_version(client)).await;
             if let Err(error) = &current {
                 tracing::warn!(%error, "cannot learn the current resource version; trying again");
                 sleep(round::RETRY).await;

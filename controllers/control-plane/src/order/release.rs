@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use portico_routing::{Engine, Key, Kind, ObjectId};
+use portico_runtime::watch::Version;
 use tokio::time::Instant;
 
 use super::change::{Change, Check, Held, Objects, Stage};
@@ -11,7 +12,6 @@ use super::kept::Cause;
 use super::round::{self, Answer, Progress, Question, Round};
 use super::view::Scope;
 use super::{Order, Released, Start, TICK, prefetch};
-use crate::collection::Version;
 use crate::credentials::Credentials;
 
 /// How long a change waits for its Secrets before a stand-in takes its place.

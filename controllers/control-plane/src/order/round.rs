@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use kube::api::ApiResource;
 use portico_routing::{Kind, ObjectId, PORTICO_GROUP};
+use portico_runtime::watch::{Collection, Version, list_params, parse_version};
 use portico_runtime::{Runtime, apply};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -14,8 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::has_shared_versions;
 use super::view::{Listing, Scope, View};
-use crate::collection::{self, Collection, Version, parse_version};
-use crate::watch;
+use crate::requests::{self, newest_resource};
 
 const CONCURRENT_QUESTIONS: usize = 12;
 const PAGE_SIZE: u32 = 250;
@@ -165,15 +165,15 @@ fn ask(runtime: Runtime, view: &View, question: Question, version: Version) -> B
     let served = view.of(kind).and_then(|kind_view| kind_view.resource.clone());
     async move {
         let client = runtime.client();
-        let outcome = match &question {
+        let result = match &question {
             Question::List(scope) => list(client, served, scope, version).await.map(Answer::Listing),
-            Question::Definition(_) => in_time(collection::live_definition(client, kind)).await.map(Answer::Live),
+            Question::Definition(_) => in_time(requests::live_definition(client, kind)).await.map(Answer::Live),
             Question::Namespace(name) => {
-                let namespaces = Collection::metadata(client, &watch::resource(kind, "v1"), None);
+                let namespaces = Collection::metadata(client, &newest_resource(kind), None);
                 in_time(namespaces.live_uid(name)).await.map(Answer::Live)
             }
         };
-        match outcome {
+        match result {
             Ok(answer) => (question, answer),
             Err(error) => {
                 tracing::warn!(%kind, %error, "cannot confirm that the watch is current; changes that depend on it wait");
@@ -207,9 +207,9 @@ async fn list(
     version: Version,
 ) -> anyhow::Result<Listing> {
     let kind = scope.kind();
-    let resource = served.clone().unwrap_or_else(|| watch::resource(kind, "v1"));
+    let resource = served.clone().unwrap_or_else(|| newest_resource(kind));
     let objects = Collection::metadata(client, &resource, scope.namespace());
-    let mut params = collection::list_params(PAGE_SIZE, has_shared_versions(kind).then_some(version));
+    let mut params = list_params(PAGE_SIZE, has_shared_versions(kind).then_some(version));
     if let Scope::Object(id) = scope {
         params = params.fields(&format!("metadata.name={}", id.key.name()));
     }
@@ -217,7 +217,7 @@ async fn list(
     loop {
         let mut page = match timeout(REQUEST_TIMEOUT, objects.page(&params)).await? {
             Err(error) if served.is_none() && apply::code(&error) == Some(404) => return Ok(listing),
-            outcome => outcome?,
+            result => result?,
         };
         listing.version = parse_version(page.version());
         listing.objects.extend(page.take_items().iter().map(|raw| (raw.id(kind).key, parse_version(raw.version()))));

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use kube::api::ApiResource;
 use portico_routing::{Key, Kind, ObjectId};
-
-use crate::collection::Version;
+use portico_runtime::watch::Version;
 
 /// Some objects of one kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

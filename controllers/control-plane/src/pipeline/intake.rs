@@ -2,18 +2,19 @@
 
 use portico_routing::api::Object;
 use portico_routing::{Kind, ObjectId};
+use portico_runtime::watch::Raw;
 
 use super::{Pipeline, read};
 use crate::order::{Event, is_ordered};
 use crate::startup::Input;
-use crate::watch::{Raw, Update};
+use crate::watch::Update;
 
 impl Pipeline {
     pub(super) fn take_update(&mut self, update: Update) {
         match update {
-            Update::Interrupted(kind) => self.catch_up.lag.interrupted(kind),
+            Update::Interrupted(kind) => self.catch_up.interrupted(kind),
             Update::Listing(kind, resource) => {
-                self.catch_up.lag.listing(kind);
+                self.catch_up.listing(kind);
                 self.catching_up.remove(&kind);
                 if is_ordered(kind) {
                     self.order.listing(kind, resource.clone());

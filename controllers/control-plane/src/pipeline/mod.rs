@@ -8,6 +8,7 @@ use portico_routing::api::{CustomFilter, Object};
 use portico_routing::status::{ListenersStatus, Status};
 use portico_routing::{Engine, Key, Kind, ObjectId};
 use portico_runtime::Runtime;
+use portico_runtime::watch::Raw;
 use portico_xds::extension::is_patch_rejection;
 use portico_xds::{Hub, Options};
 use serde_json::{Value, json};
@@ -28,7 +29,7 @@ use super::proxy_headers::ProxyHeaders;
 use super::render::{Renderer, installed_rate_limit_service};
 use super::startup::{Input, Startup};
 use super::status_writer::StatusWriter;
-use super::watch::{self as watches, Raw, Update};
+use super::watch::{self as watches, Update};
 use super::{Settings, scope};
 
 /// Updates that wait are taken together, up to this many.
@@ -41,6 +42,24 @@ enum Notice {
     CustomFilter(ObjectId, Option<CustomFilter>),
     DnsRecord { hostname: String },
     Listed(Input),
+}
+
+#[derive(Clone)]
+struct Notifier(mpsc::UnboundedSender<Notice>);
+
+impl Notifier {
+    fn send(&self, notice: Notice) {
+        // The pipeline stops only with the process.
+        let _ = self.0.send(notice);
+    }
+
+    fn when_listed(&self, input: Input, first_list: impl Future<Output = ()> + Send + 'static) {
+        let notifier = self.clone();
+        tokio::spawn(async move {
+            first_list.await;
+            notifier.send(Notice::Listed(input));
+        });
+    }
 }
 
 pub struct Pipeline {
@@ -86,28 +105,22 @@ impl Pipeline {
         let restarts =
             watches::start(runtime, &scope::limit(runtime, settings.watched_namespaces.as_ref(), update_sender));
 
-        let (notify, notices) = mpsc::unbounded_channel();
-        let notify_of_record = notify.clone();
-        let dns = DnsStatus::watch(runtime, move |hostname| {
-            let _ = notify_of_record.send(Notice::DnsRecord { hostname });
-        });
-        let notify_of_header = notify.clone();
-        let proxy_headers =
-            ProxyHeaders::watch(runtime, move |key| drop(notify_of_header.send(Notice::ProxyHeader(key))));
-        let notify_of_filter = notify.clone();
+        let (notice_sender, notices) = mpsc::unbounded_channel();
+        let notifier = Notifier(notice_sender);
+        let of_records = notifier.clone();
+        let dns = DnsStatus::watch(runtime, move |hostname| of_records.send(Notice::DnsRecord { hostname }));
+        let of_headers = notifier.clone();
+        let proxy_headers = ProxyHeaders::watch(runtime, move |key| of_headers.send(Notice::ProxyHeader(key)));
+        let of_filters = notifier.clone();
         let custom_filters = CustomFilters::watch(runtime, settings.extensions.kinds(), move |id, filter| {
-            let _ = notify_of_filter.send(Notice::CustomFilter(id, filter));
+            of_filters.send(Notice::CustomFilter(id, filter));
         });
-        let (records, notify_of_list) = (dns.synced(), notify.clone());
-        tokio::spawn(async move {
-            records.await;
-            let _ = notify_of_list.send(Notice::Listed(Input::DnsRecords));
-        });
-        let (filters, notify_of_list) = (custom_filters.clone(), notify.clone());
-        tokio::spawn(async move {
-            filters.synced().await;
-            let _ = notify_of_list.send(Notice::Listed(Input::CustomFilters));
-        });
+        notifier.when_listed(Input::DnsRecords, dns.synced());
+        let headers = proxy_headers.clone();
+        notifier.when_listed(Input::ProxyHeaders, async move { headers.synced().await });
+        let filters = custom_filters.clone();
+        notifier.when_listed(Input::CustomFilters, async move { filters.synced().await });
+
         let metrics = Metrics::register(runtime, &hub);
         let mut engine = settings.extensions.engine(&settings.controller_name);
         engine.remember_rules();
@@ -118,12 +131,12 @@ impl Pipeline {
             custom_filters,
             admin,
             startup: Startup::new(runtime, settings.extensions.extensions.patch_policies),
-            order: Order::new(runtime, &settings.controller_name, catch_up.lag.clone(), restarts),
+            order: Order::new(runtime, &settings.controller_name, catch_up.freshness(), restarts),
             catch_up,
             credentials: Credentials::new(runtime.client()),
             gateways: Gateways::default(),
             ownership: Ownership::new(&settings.revision),
-            peers: Peers::start(runtime, settings, &hub, move || drop(notify.send(Notice::Rejections))),
+            peers: Peers::start(runtime, settings, &hub, move || notifier.send(Notice::Rejections)),
             proxy_headers,
             dns,
             statuses: StatusWriter::new(runtime, &settings.controller_name, metrics.status_writes.clone()),
@@ -139,9 +152,6 @@ impl Pipeline {
 
     /// Nothing in this loop waits for the API server or the extension server. Their answers are events like any other.
     pub async fn run(mut self) -> anyhow::Result<()> {
-        for gateway in self.proxy_headers.synced().await {
-            self.take_notice(Notice::ProxyHeader(gateway));
-        }
         let (mut rejections, mut answers) = (self.hub.rejections(), self.hub.proxies());
         let mut batch = Vec::new();
         loop {
@@ -162,7 +172,10 @@ impl Pipeline {
                 Ok(()) = answers.changed(), if self.renderer.has_patches() => {
                     self.renderer.learn_from(&self.hub);
                 }
-                Some(reply) = self.admin.recv() => drop(reply.send(self.engine.unsettled_copy())),
+                Some(reply) = self.admin.recv() => {
+                    // The caller may have hung up.
+                    let _ = reply.send(self.engine.unsettled_copy());
+                }
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
                 () = self.order.progress() => {}
                 () = self.credentials.progress() => {}
@@ -281,11 +294,19 @@ impl Pipeline {
             Notice::CustomFilter(id, None) => self.engine.remove(&id),
             Notice::Listed(input) => {
                 self.startup.listed(input);
-                // The first of them may have come before anything listened.
-                if input == Input::CustomFilters {
-                    for filter in self.custom_filters.all() {
-                        self.engine.apply(Object::CustomFilter(Box::new(filter)));
+                // A cache's first objects may have come before anything listened.
+                match input {
+                    Input::CustomFilters => {
+                        for filter in self.custom_filters.all() {
+                            self.engine.apply(Object::CustomFilter(Box::new(filter)));
+                        }
                     }
+                    Input::ProxyHeaders => {
+                        for gateway in self.proxy_headers.gateways() {
+                            self.take_notice(Notice::ProxyHeader(gateway));
+                        }
+                    }
+                    Input::Kind(_) | Input::DnsRecords => {}
                 }
                 self.statuses.touch_where(|_| true);
             }

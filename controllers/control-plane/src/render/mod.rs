@@ -195,7 +195,9 @@ impl Renderer {
         let Some(stages) = self.gateways.get_mut(&gateway).filter(|stages| stages.call == Some(number)) else { return };
         if extended.failure() != stages.extended.failure() {
             self.changed_problems.insert(gateway.clone());
-            extended.failure().inspect(|cause| tracing::warn!(%gateway, cause, "the extension server failed"));
+            if let Some(cause) = extended.failure() {
+                tracing::warn!(%gateway, cause, "the extension server failed");
+            }
         }
         if extended.failure().is_some() {
             self.retries.insert(gateway.clone(), Instant::now() + EXTENSION_RETRY);
@@ -271,15 +273,19 @@ impl Renderer {
 
     /// What this replica knows of rejected patches, for [`share`](Self::share) on the others.
     pub fn patch_rejections(&self) -> BTreeMap<Key, Vec<Rejection>> {
-        let patched = self.gateways.iter().take_while(|_| self.patches_enabled);
-        let rejected = patched.filter(|(_, stages)| !stages.patched.rejections().is_empty());
+        if !self.patches_enabled {
+            return BTreeMap::new();
+        }
+        let rejected = self.gateways.iter().filter(|(_, stages)| !stages.patched.rejections().is_empty());
         rejected.map(|(gateway, stages)| (gateway.clone(), stages.patched.rejections().to_vec())).collect()
     }
 
     /// Says whether an [`update`](Self::update) is due.
     pub fn share(&mut self, gateway: &Key, rejections: Vec<Rejection>) -> bool {
         let is_news = self.gateways.get_mut(gateway).is_some_and(|it| it.patched.set_rejected_elsewhere(rejections));
-        self.due.extend(is_news.then(|| gateway.clone()));
+        if is_news {
+            self.due.insert(gateway.clone());
+        }
         is_news
     }
 }

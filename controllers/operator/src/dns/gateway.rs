@@ -37,7 +37,7 @@ pub(super) struct Desired {
 }
 
 pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue> {
-    dns.synced().await;
+    dns.caches.synced().await;
     let context = &dns.context;
     // The records of a deleted Gateway are left to the garbage collector, which goes by the API server, not a cache.
     let all = records_of(&dns, &key);

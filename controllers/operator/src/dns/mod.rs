@@ -37,7 +37,7 @@ use portico_crds::{DNSRecord, DNSZone};
 use portico_dns::{Claim, Intent};
 use portico_routing::api::Labels;
 use portico_runtime::apply::Writer;
-use portico_runtime::{Cache, Key, Queue, Source, lock};
+use portico_runtime::{Cache, CacheGroup, Key, Queue, Source, lock};
 use serde::de::DeserializeOwned;
 pub use store::ZONE_LABEL;
 use tokio::sync::watch;
@@ -51,6 +51,7 @@ struct Dns {
     context: Arc<Context>,
     /// A field manager of its own, since a Gateway's other conditions have other writers.
     writer: Writer,
+    caches: CacheGroup,
     zones: Cache<Zone>,
     records: Cache<Record>,
     /// What the workers last found, by zone and record.
@@ -68,11 +69,6 @@ struct Dns {
 }
 
 impl Dns {
-    async fn synced(&self) {
-        self.zones.synced().await;
-        self.records.synced().await;
-    }
-
     fn zones(&self) -> Zones {
         Zones(self.zones.all())
     }
@@ -94,7 +90,8 @@ fn reduce<K: kube::Resource + DeserializeOwned>(object: DynamicObject) -> Option
 }
 
 pub fn start(context: &Arc<Context>) {
-    let runtime = &context.runtime;
+    let caches = CacheGroup::new(&context.runtime);
+    let runtime = caches.runtime();
     let (for_zones, for_records) = (context.controller_name().to_owned(), context.controller_name().to_owned());
     let dns = Arc::new(Dns {
         context: context.clone(),
@@ -105,6 +102,7 @@ pub fn start(context: &Arc<Context>) {
         records: Cache::watch_with(runtime, Source::of::<DNSRecord>(), move |object| {
             reduce::<DNSRecord>(object).filter(|record| record.spec.controller_name == for_records).map(Record::new)
         }),
+        caches: caches.clone(),
         findings: Mutex::default(),
         released: Mutex::default(),
         handovers: Mutex::default(),

@@ -14,7 +14,7 @@ use super::objects::{DNS_RECORD, Record, Zone};
 const PENDING: &str = "Pending";
 
 pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue> {
-    dns.synced().await;
+    dns.caches.synced().await;
     let Some(record) = dns.records.get(&key) else { return Ok(None) };
     let all_zones = dns.zones();
     let mut zones = all_zones.of(&record);

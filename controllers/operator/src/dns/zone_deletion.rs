@@ -29,7 +29,7 @@ pub(super) struct Wait {
 }
 
 pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue> {
-    dns.synced().await;
+    dns.caches.synced().await;
     let Some(zone) = dns.zones.get(&key) else {
         lock(&dns.zone_waits).remove(&key);
         dns.vanished.forget(&key);

@@ -42,7 +42,7 @@ pub(super) async fn run(dns: Arc<Dns>) -> anyhow::Result<()> {
 
 /// Stopping a worker at any point is safe, as a crash is.
 async fn supervise(dns: &Arc<Dns>) -> anyhow::Result<Infallible> {
-    dns.synced().await;
+    dns.caches.synced().await;
     let owner = default_owner(dns).await;
     let mut changes = dns.changes.subscribe();
     let mut tasks = JoinSet::new();

@@ -56,12 +56,6 @@ impl Config {
         [&self.infrastructure, &self.dns, &self.proxy, &self.api_server, &self.feature_gates, &self.trusted_ca]
     }
 
-    pub async fn synced(&self) {
-        for cache in self.caches() {
-            cache.synced().await;
-        }
-    }
-
     /// These objects change a few times in a cluster's life, so listeners are not told which did.
     pub fn on_change(&self, changed: impl Fn() + Clone + Send + 'static) {
         self.caches().iter().for_each(|cache| cache.on_any_change(changed.clone()));

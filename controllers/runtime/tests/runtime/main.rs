@@ -5,4 +5,9 @@
 mod cache;
 mod conditions;
 mod fence;
+mod freshness;
+mod leader;
+mod queue;
+mod support;
 mod tasks;
+mod watch;

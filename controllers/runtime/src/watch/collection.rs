@@ -1,27 +1,18 @@
 //! The list and watch requests for one kind.
-//!
-//! kube's watcher cannot list at a chosen resource version, and does not tell how far it has come. [`super::order`]
-//! needs both.
-
-use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::{ApiResource, GetParams, ListParams, VersionMatch, WatchEvent, WatchParams};
 use kube::core::Request;
 use kube::{Client, Resource};
-use portico_routing::Kind;
-use portico_runtime::apply;
 use serde::Deserialize;
 
-use super::watch::Raw;
+use super::Raw;
+use crate::apply;
 
 /// The API server ends a watch after this time.
-const WATCH_SECONDS: u32 = 290;
-/// A watch that has been silent for longer has lost its connection.
-pub const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+pub(super) const WATCH_SECONDS: u32 = 290;
 
 /// A resource version as a number. Those of custom resources are comparable across kinds, since an API server keeps
 /// them all in one store.
@@ -31,15 +22,7 @@ pub fn parse_version(text: &str) -> Version {
     text.parse().unwrap_or_default()
 }
 
-/// Whether an object can have this name. A reference may hold any text, which must not become part of a URL.
-pub fn is_name(text: &str) -> bool {
-    let is_alphanumeric = |byte: &u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
-    let bytes = text.as_bytes();
-    bytes.len() <= 253
-        && bytes.first().is_some_and(is_alphanumeric)
-        && bytes.iter().all(|byte| is_alphanumeric(byte) || matches!(byte, b'-' | b'.'))
-}
-
+/// The objects of one kind, in one namespace or in all.
 pub struct Collection {
     client: Client,
     request: Request,
@@ -77,8 +60,8 @@ pub fn list_params(page_size: u32, version: Option<Version>) -> ListParams {
 }
 
 impl Collection {
-    pub fn whole(client: Client, resource: &ApiResource) -> Self {
-        Self { client, request: Request::new(Raw::url_path(resource, None)), metadata_only: false }
+    pub fn whole(client: Client, resource: &ApiResource, namespace: Option<&str>) -> Self {
+        Self { client, request: Request::new(Raw::url_path(resource, namespace)), metadata_only: false }
     }
 
     pub fn metadata(client: Client, resource: &ApiResource, namespace: Option<&str>) -> Self {
@@ -90,8 +73,18 @@ impl Collection {
         self.client.request(request.map_err(kube::Error::BuildRequest)?).await
     }
 
-    pub async fn watch(&self, version: &str) -> kube::Result<BoxStream<'static, kube::Result<WatchEvent<Raw>>>> {
-        let params = WatchParams::default().timeout(WATCH_SECONDS);
+    /// The changes after `version` of the objects that `list` selects.
+    pub(super) async fn watch(
+        &self,
+        list: &ListParams,
+        version: &str,
+    ) -> kube::Result<BoxStream<'static, kube::Result<WatchEvent<Raw>>>> {
+        let params = WatchParams {
+            label_selector: list.label_selector.clone(),
+            field_selector: list.field_selector.clone(),
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
+        };
         let request = if self.metadata_only {
             self.request.watch_metadata(&params, version)
         } else {
@@ -115,19 +108,4 @@ impl Collection {
             Err(error) => Err(error),
         }
     }
-}
-
-fn definitions(client: Client) -> Collection {
-    Collection::metadata(client, &ApiResource::erase::<CustomResourceDefinition>(&()), None)
-}
-
-/// The UID of the kind's CRD, unless that is gone or being deleted.
-pub async fn live_definition(client: Client, kind: Kind) -> kube::Result<Option<String>> {
-    definitions(client).live_uid(&kind.crd_name()).await
-}
-
-/// The version that the store of custom resources has now. Every list tells it, and the cheapest is an empty one.
-pub async fn current_version(client: Client) -> kube::Result<Version> {
-    let page = definitions(client).page(&ListParams::default().fields("metadata.name=none")).await?;
-    Ok(parse_version(page.version()))
 }
