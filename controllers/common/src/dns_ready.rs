@@ -12,8 +12,7 @@ const NAMES_IN_A_MESSAGE: usize = 5;
 /// The parts of a `DNSReady` condition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Readiness {
-    /// `True`, `False` or `Unknown`.
-    pub status: &'static str,
+    pub status: ConditionStatus,
     pub reason: &'static str,
     pub message: String,
 }
@@ -30,21 +29,25 @@ pub fn listener_dns_ready(hostname: &str, records: &[&DNSRecord]) -> Readiness {
     let conditions: Vec<Option<&Condition>> = records.into_iter().map(published).collect();
     let with_status = |status| conditions.iter().flatten().find(|condition| condition.status == status);
     if let Err(error) = Name::parse(hostname) {
-        readiness("False", "RecordNotFound", &error.to_string())
+        readiness(ConditionStatus::False, "RecordNotFound", &error.to_string())
     } else if conditions.is_empty() {
         let message = format!(
             "{hostname} has no DNSRecord. One is made once the Gateway has an address; for a ListenerSet, only if \
              the Gateway's parameters set dns.listenerSetHostnames."
         );
-        readiness("False", "RecordNotFound", &message)
+        readiness(ConditionStatus::False, "RecordNotFound", &message)
     } else if let Some(failed) = with_status(ConditionStatus::False) {
-        readiness("False", "FailedZones", &format!("{}: {}", failed.reason, failed.message))
+        readiness(ConditionStatus::False, "FailedZones", &format!("{}: {}", failed.reason, failed.message))
     } else if conditions.contains(&None) {
-        readiness("Unknown", "UnknownZones", &format!("{hostname} is being published."))
+        readiness(ConditionStatus::Unknown, "UnknownZones", &format!("{hostname} is being published."))
     } else if let Some(unknown) = with_status(ConditionStatus::Unknown) {
-        readiness("Unknown", if unknown.reason == UNMANAGED { UNMANAGED } else { "UnknownZones" }, &unknown.message)
+        readiness(
+            ConditionStatus::Unknown,
+            if unknown.reason == UNMANAGED { UNMANAGED } else { "UnknownZones" },
+            &unknown.message,
+        )
     } else {
-        readiness("True", "NoFailedZones", &format!("{hostname} is published."))
+        readiness(ConditionStatus::True, "NoFailedZones", &format!("{hostname} is published."))
     }
 }
 
@@ -60,7 +63,9 @@ pub fn is_published(record: &DNSRecord) -> bool {
 
 /// A route's condition, from that of each hostname which has one.
 pub fn route_dns_ready(hostnames: &[(&str, Readiness)]) -> Option<Readiness> {
-    let (_, worst) = hostnames.iter().min_by_key(|(_, it)| (it.status != "False", it.status == "True"))?;
+    let (_, worst) = hostnames
+        .iter()
+        .min_by_key(|(_, it)| (it.status != ConditionStatus::False, it.status == ConditionStatus::True))?;
     let alike = hostnames.iter().filter(|(_, it)| it.status == worst.status);
     let lines: Vec<String> = alike.map(|(hostname, it)| format!("{hostname}: {}", it.message)).collect();
     Some(Readiness { status: worst.status, reason: worst.reason, message: lines.join("\n") })
@@ -68,8 +73,8 @@ pub fn route_dns_ready(hostnames: &[(&str, Readiness)]) -> Option<Readiness> {
 
 /// The Gateway's condition, from that of each hostname. Those of other namespaces are reported on their own objects.
 pub fn gateway_dns_ready(hostnames: &[(&str, Readiness)], of_tenants: &[(&str, Readiness)]) -> Condition {
-    for (text, status) in [("False", ConditionStatus::False), ("Unknown", ConditionStatus::Unknown)] {
-        let unready: Vec<_> = hostnames.iter().filter(|(_, readiness)| readiness.status == text).collect();
+    for status in [ConditionStatus::False, ConditionStatus::Unknown] {
+        let unready: Vec<_> = hostnames.iter().filter(|(_, readiness)| readiness.status == status).collect();
         if unready.is_empty() {
             continue;
         }
@@ -83,7 +88,7 @@ pub fn gateway_dns_ready(hostnames: &[(&str, Readiness)], of_tenants: &[(&str, R
         return Condition::new(DNS_READY, status, reason, lines.join("\n"));
     }
     let message = if !of_tenants.is_empty() {
-        let failed = of_tenants.iter().filter(|(_, readiness)| readiness.status == "False").count();
+        let failed = of_tenants.iter().filter(|(_, readiness)| readiness.status == ConditionStatus::False).count();
         format!(
             "Every hostname of this namespace is published. Hostnames of other namespaces that failed: {failed}; \
              their ListenerSets and routes have a DNSReady of their own."

@@ -4,16 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use portico_common::dns_ready::{DNS_READY, Readiness, listener_dns_ready, route_dns_ready};
+use portico_common::dns_ready::{Readiness, listener_dns_ready, route_dns_ready};
 use portico_common::names;
-use portico_crds::{ConditionType, DNSRecord};
+use portico_crds::{Condition, ConditionType, DNSRecord};
 use portico_routing::api::{Gateway, Listener, Metadata, Object, Route, Text};
-use portico_routing::status::{ParentStatus, Status};
 use portico_routing::{Engine, Key, Kind, ObjectId};
 use portico_runtime::{self as runtime, Cache, Runtime, Source, lock};
-use serde_json::{Value, json};
 
 use super::gateways::Gateways;
+use super::status::{Entry, Shape};
 
 pub struct DnsStatus {
     records: Cache<DNSRecord>,
@@ -90,33 +89,27 @@ impl DnsStatus {
         self.named.range(first..).take_while(|(name, _)| name.as_str() == hostname).map(|(_, id)| id.clone()).collect()
     }
 
-    /// Adds `DNSReady` to the entries of `wanted`, which is `status` as JSON.
-    pub fn add(&self, engine: &Engine, gateways: &Gateways, id: &ObjectId, status: &Status, wanted: &mut Value) {
-        let of_listeners = |listeners: &[Listener], metadata: &Metadata| -> Vec<Option<Readiness>> {
-            let Some((gateway, uid)) = gateway_of(engine, gateways, id) else { return Vec::new() };
-            let of_listener = |it: &Listener| self.of_hostname(gateway, uid, id.kind, metadata, it.hostname.as_ref()?);
-            listeners.iter().map(of_listener).collect()
-        };
-        let (list, metadata, conditions) = match (engine.get(id), status) {
-            (Some(Object::Gateway(it)), _) => {
-                ("listeners", &it.metadata, of_listeners(&it.spec.listeners, &it.metadata))
-            }
-            (Some(Object::ListenerSet(it)), _) => {
-                ("listeners", &it.metadata, of_listeners(&it.spec.listeners, &it.metadata))
-            }
-            (Some(Object::Route(kind, route)), Status::Route { parents }) => {
-                let of_parent = |parent| self.of_route(engine, gateways, *kind, route, parent);
-                ("parents", &route.metadata, parents.iter().map(of_parent).collect())
+    /// Adds `DNSReady` to the listeners or parents in an object's status.
+    pub fn add(&self, engine: &Engine, gateways: &Gateways, id: &ObjectId, status: &mut Shape) {
+        let (listeners, metadata, statuses): (&[Listener], _, _) = match (engine.get(id), status) {
+            (Some(Object::Gateway(it)), Shape::Listeners(status)) => (&it.spec.listeners, &it.metadata, status),
+            (Some(Object::ListenerSet(it)), Shape::Listeners(status)) => (&it.spec.listeners, &it.metadata, status),
+            (Some(Object::Route(kind, route)), Shape::Parents(parents)) => {
+                for parent in parents {
+                    if let Some(readiness) = self.of_route(engine, gateways, *kind, route, parent) {
+                        parent.conditions.push(condition(readiness, &route.metadata));
+                    }
+                }
+                return;
             }
             _ => return,
         };
-        let entries = wanted.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
-        for (entry, readiness) in entries.zip(conditions) {
-            if let (Some(conditions), Some(dns)) = (entry["conditions"].as_array_mut(), readiness) {
-                conditions.push(json!({
-                    "type": DNS_READY, "status": dns.status, "reason": dns.reason, "message": dns.message,
-                    "observedGeneration": metadata.generation(),
-                }));
+        let Some((gateway, uid)) = gateway_of(engine, gateways, id) else { return };
+        for (listener, status) in listeners.iter().zip(&mut statuses.listeners) {
+            if let Some(hostname) = &listener.hostname
+                && let Some(readiness) = self.of_hostname(gateway, uid, id.kind, metadata, hostname)
+            {
+                status.conditions.push(condition(readiness, metadata));
             }
         }
     }
@@ -127,12 +120,12 @@ impl DnsStatus {
         gateways: &Gateways,
         kind: Kind,
         route: &Route,
-        parent: &ParentStatus,
+        parent: &Entry,
     ) -> Option<Readiness> {
-        if !parent.conditions.iter().any(|condition| condition.r#type == ConditionType::Accepted && condition.status) {
+        if !Condition::find(&parent.conditions, ConditionType::Accepted).is_some_and(Condition::is_true) {
             return None;
         }
-        let target = parent.parent_ref.target();
+        let target = parent.reference().target();
         let parent = ObjectId::new(target.known_kind()?, target.key(&route.metadata.namespace));
         let (gateway, uid) = gateway_of(engine, gateways, &parent)?;
         let mut each = Vec::new();
@@ -172,6 +165,11 @@ impl DnsStatus {
         let is_excluded = [&gateway.metadata, source].iter().any(|it| it.annotations.excludes_from_dns(name));
         (is_fault && !is_excluded).then_some(readiness)
     }
+}
+
+fn condition(readiness: Readiness, about: &Metadata) -> Condition {
+    let condition = Condition::new(ConditionType::DNSReady, readiness.status, readiness.reason, readiness.message);
+    Condition { observed_generation: Some(about.generation()), ..condition }
 }
 
 /// The Gateway that a Gateway or a ListenerSet stands for, and its UID.

@@ -17,9 +17,7 @@ pub mod render;
 mod requests;
 mod scope;
 mod startup;
-mod status_merge;
-mod status_text;
-mod status_writer;
+pub mod status;
 mod watch;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -96,6 +94,12 @@ impl Settings {
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let runtime = Runtime::start("control-plane", &settings.runtime).await?;
+    start(&runtime, &settings).await?;
+    runtime.run().await
+}
+
+/// Spawns the control plane's tasks on `runtime`.
+pub async fn start(runtime: &Runtime, settings: &Settings) -> anyhow::Result<()> {
     let hub = Hub::default();
     let xds = server::serve(hub.clone(), listen(settings.xds_address).await?, settings.tls_dir.clone());
     runtime.spawn("xDS server", async { Ok(xds.await?) });
@@ -105,7 +109,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let admin = admin::start(settings.admin_address, &hub).await?;
     let (tls_min_version, tls_ciphers) = (settings.tls_min_version, settings.tls_ciphers.clone());
     let options = Options { bind, tls_min_version, tls_ciphers, ..Options::default() };
-    let pipeline = pipeline::Pipeline::start(&runtime, &settings, hub, options, admin)?;
+    let pipeline = pipeline::Pipeline::start(runtime, settings, hub, options, admin)?;
     runtime.spawn("translation", pipeline.run());
-    runtime.run().await
+    Ok(())
 }

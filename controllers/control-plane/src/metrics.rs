@@ -6,10 +6,12 @@ use portico_runtime::Runtime;
 use portico_xds::{Hub, dump};
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder};
 use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+
+use crate::status::StatusWrites;
 
 pub struct Metrics {
     pub translation_seconds: Histogram,
@@ -19,8 +21,6 @@ pub struct Metrics {
     pub kept_objects: Gauge,
     pub withheld_gateways: Gauge,
 }
-
-pub type StatusWrites = Family<[(&'static str, &'static str); 2], Counter>;
 
 impl Metrics {
     pub fn register(runtime: &Runtime, hub: &Hub) -> Self {

@@ -11,7 +11,6 @@ use portico_routing::api::{Labels, Object, ParentReference};
 use portico_routing::{Engine, Key, ObjectId};
 use portico_runtime::watch::Raw;
 use serde::Deserialize;
-use serde_json::Value;
 
 pub struct Ownership {
     revision: String,
@@ -74,8 +73,7 @@ impl Ownership {
     }
 
     /// The same for the `parentRef` or `ancestorRef` of an entry in the status of `holder`.
-    pub fn leads_elsewhere(&self, engine: &Engine, holder: &ObjectId, reference: &Value) -> bool {
-        let Ok(reference) = ParentReference::deserialize(reference) else { return false };
+    pub fn leads_elsewhere(&self, engine: &Engine, holder: &ObjectId, reference: &ParentReference) -> bool {
         let target = reference.target();
         let parent = target.known_kind().map(|kind| ObjectId::new(kind, target.key(holder.key.namespace())));
         parent.is_some_and(|parent| self.is_elsewhere(engine, &parent))

@@ -43,8 +43,14 @@ pub fn limit(
         watched::includes(&watched, &namespace.name_any(), Some(namespace.labels())).then_some(())
     });
     let (input, updates) = mpsc::channel(output.max_capacity());
-    let (inside, served, passed, admissions) = Default::default();
-    let scope = Scope { runtime: runtime.clone(), output, inside, served, passed, admissions };
+    let scope = Scope {
+        runtime: runtime.clone(),
+        output,
+        inside: HashSet::new(),
+        served: HashMap::new(),
+        passed: HashSet::new(),
+        admissions: HashMap::new(),
+    };
     runtime.spawn("watched namespaces", scope.run(namespaces, updates));
     input
 }

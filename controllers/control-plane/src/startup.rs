@@ -3,14 +3,13 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
-use portico_crds::ConditionType;
+use portico_crds::{Condition, ConditionType};
 use portico_routing::status::Status;
 use portico_routing::{Engine, Key, Kind, ObjectId, kind};
 use portico_runtime::{NotReady, Runtime};
-use serde_json::Value;
 use tokio::time::Instant;
 
-use super::status_writer::StatusWriter;
+use super::status::StatusWriter;
 
 /// How long an optional input may make no progress before the replica starts without it.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -140,28 +139,23 @@ impl Startup {
 /// The Gateways on which the engine has less of `id` than its stored status reports.
 fn incomplete_gateways(engine: &Engine, statuses: &StatusWriter, id: &ObjectId) -> Vec<Key> {
     let (Some(stored), Some(status)) = (statuses.stored(id), engine.status(id)) else { return Vec::new() };
-    let entries = |field: &str| stored[field].as_array().cloned().unwrap_or_default();
-    let exceeds = |stored: &Value, found: usize| stored.as_u64().is_some_and(|stored| stored > found as u64);
     match status {
         Status::Listeners(status) => {
-            let stored_listeners = entries("listeners");
             let lacks_routes = status.listeners.iter().any(|listener| {
-                let stored = stored_listeners.iter().find(|stored| stored["name"] == *listener.name);
-                stored.is_some_and(|stored| exceeds(&stored["attachedRoutes"], listener.attached_routes))
+                let stored = stored.listeners.iter().find(|stored| stored.name == listener.name);
+                stored.is_some_and(|stored| stored.attached_routes > listener.attached_routes)
             });
-            let lacks_sets =
-                exceeds(&stored["attachedListenerSets"], status.attached_listener_sets.unwrap_or_default());
+            let lacks_sets = stored.attached_listener_sets.unwrap_or(0) > status.attached_listener_sets.unwrap_or(0);
             if lacks_routes || lacks_sets { engine.gateway_of(id).into_iter().cloned().collect() } else { Vec::new() }
         }
         Status::Route { parents } => {
-            let is_resolved = |condition: &Value| condition["type"] == "ResolvedRefs" && condition["status"] == "True";
-            let stored_parents = entries("parents");
+            let is_resolved = |it: &Condition| it.type_ == ConditionType::ResolvedRefs.as_str() && it.is_true();
             let mut gateways = Vec::new();
             for parent in parents {
                 let is_unresolved =
                     parent.conditions.iter().any(|it| it.r#type == ConditionType::ResolvedRefs && !it.status);
-                let ours = stored_parents.iter().filter(|stored| stored["controllerName"] == *parent.controller_name);
-                let was_resolved = ours.filter_map(|stored| stored["conditions"].as_array()).flatten().any(is_resolved);
+                let ours = stored.parents.iter().filter(|stored| stored.controller_name == parent.controller_name);
+                let was_resolved = ours.flat_map(|stored| &stored.conditions).any(is_resolved);
                 let target = parent.parent_ref.target();
                 if is_unresolved
                     && was_resolved
@@ -172,6 +166,6 @@ fn incomplete_gateways(engine: &Engine, statuses: &StatusWriter, id: &ObjectId) 
             }
             gateways
         }
-        _ => Vec::new(),
+        Status::Class { .. } | Status::Policy { .. } => Vec::new(),
     }
 }

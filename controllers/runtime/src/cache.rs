@@ -146,7 +146,7 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.filter(|_| true)
+        lock(&self.0.objects).values().cloned().collect()
     }
 
     /// The objects that `wanted` accepts, in key order. It must not use this cache.

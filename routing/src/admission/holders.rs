@@ -87,9 +87,10 @@ impl Holders {
         });
         for Use { hostname, user, .. } in unrecorded {
             let namespace = user.key.namespace();
-            let is_free = match user.kind {
-                Kind::ListenerSet => holders.check_listener(rules, hostname, namespace).is_ok(),
-                _ => holders.holder(rules, hostname).is_none_or(|holder| holder == namespace),
+            let is_free = if user.kind.is_parent() {
+                holders.check_listener(rules, hostname, namespace).is_ok()
+            } else {
+                holders.holder(rules, hostname).is_none_or(|holder| holder == namespace)
             };
             if is_free && !holders.holds(hostname) {
                 holders.hold(rules, hostname.clone(), namespace, true);

@@ -63,9 +63,12 @@ impl Engine {
             let uses = || gateway.compiled.listener_uses.iter().chain(&gateway.route_uses);
             let holders = Holders::assign(rules, self.store.hostname_claims(&id), uses());
             for Use { hostname, user, .. } in uses() {
-                let result = |holders: &Holders| match user.kind {
-                    Kind::ListenerSet => holders.check_listener(rules, hostname, user.key.namespace()),
-                    _ => holders.check_name(rules, hostname, user.key.namespace()),
+                let result = |holders: &Holders| {
+                    if user.kind.is_parent() {
+                        holders.check_listener(rules, hostname, user.key.namespace())
+                    } else {
+                        holders.check_name(rules, hostname, user.key.namespace())
+                    }
                 };
                 if result(&gateway.holders) != result(&holders) {
                     self.stale.insert(if user.kind == Kind::ListenerSet { id.clone() } else { user.clone() });

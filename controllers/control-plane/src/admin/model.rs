@@ -1,32 +1,57 @@
 //! A Gateway's model as JSON. It names what it shows, so that nothing secret in a filter or a policy can slip in.
 
+use std::collections::BTreeMap;
+
 use portico_routing::model::{Branch, Chain, Change, Endpoint, Entry, Handler, PathMatch, Target};
 use portico_routing::{Engine, Key};
+use serde::Serialize;
 use serde_json::{Value, json};
+
+#[derive(Default, Serialize)]
+struct Model {
+    ports: BTreeMap<String, Vec<Value>>,
+    tables: BTreeMap<String, Vec<Value>>,
+    clusters: BTreeMap<String, Cluster>,
+    secrets: BTreeMap<String, &'static str>,
+}
+
+#[derive(Default, Serialize)]
+struct Cluster {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    protocol: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tls: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    endpoints: Option<Vec<Value>>,
+}
 
 /// The engine in use never holds its model whole, so this takes an unsettled copy.
 pub fn describe(mut engine: Engine, gateway: &Key) -> Option<Value> {
     engine.settle();
     engine.gateways().find(|key| *key == gateway)?;
-    let mut model = json!({"ports": {}, "tables": {}, "clusters": {}, "secrets": {}});
+    let mut model = Model::default();
     engine.drain_changes(|key, change| match change {
         _ if key != gateway => {}
-        Change::Port(port, Some(chains)) => model["ports"][port.to_string()] = chains.iter().map(chain).collect(),
+        Change::Port(port, Some(chains)) => {
+            model.ports.insert(port.to_string(), chains.iter().map(chain).collect());
+        }
         Change::Table(id, Some(table)) => {
-            model["tables"][format!("{}/{}", id.port, id.hostname)] = table.entries.iter().map(entry).collect();
+            model.tables.insert(format!("{}/{}", id.port, id.hostname), table.entries.iter().map(entry).collect());
         }
         Change::Cluster(id, Some(cluster)) => {
-            let shown = &mut model["clusters"][id.to_string()];
-            shown["protocol"] = json!(format!("{:?}", cluster.protocol));
-            shown["tls"] = json!(cluster.tls.iter().any(Option::is_some));
+            let shown = model.clusters.entry(id.to_string()).or_default();
+            shown.protocol = Some(format!("{:?}", cluster.protocol));
+            shown.tls = Some(cluster.tls.iter().any(Option::is_some));
         }
         Change::Endpoints(id, list) => {
-            model["clusters"][id.to_string()]["endpoints"] = list.iter().map(endpoint).collect()
+            model.clusters.entry(id.to_string()).or_default().endpoints = Some(list.iter().map(endpoint).collect());
         }
-        Change::Secret(id, Some(_)) => model["secrets"][id.to_string()] = json!("[redacted]"),
+        Change::Secret(id, Some(_)) => {
+            model.secrets.insert(id.to_string(), "[redacted]");
+        }
         _ => {}
     });
-    Some(model)
+    Some(json!(model))
 }
 
 fn chain(chain: &Chain) -> Value {

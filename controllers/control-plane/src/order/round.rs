@@ -79,8 +79,16 @@ impl Round {
             }
         });
         let now = Instant::now();
-        let (answers, confirmed) = Default::default();
-        Self { version, began: now, last_answer: now, has_expired: false, answers, unanswered, confirmed, _task: task }
+        Self {
+            version,
+            began: now,
+            last_answer: now,
+            has_expired: false,
+            answers: HashMap::new(),
+            unanswered,
+            confirmed: HashSet::new(),
+            _task: task,
+        }
     }
 
     pub fn is_asking(&self) -> bool {

@@ -22,10 +22,7 @@ impl Pipeline {
                     let held = self.engine.ids().filter(|id| id.kind == kind).map(|id| id.key.clone());
                     self.unconfirmed.insert(kind, held.collect());
                 }
-                match resource {
-                    Some(resource) => self.statuses.served.insert(kind, resource),
-                    None => self.statuses.served.remove(&kind),
-                };
+                self.statuses.set_served(kind, resource);
                 if kind == Kind::ListenerSet {
                     self.statuses.touch_where(|kind| kind == Kind::Gateway);
                 }

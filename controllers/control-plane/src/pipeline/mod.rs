@@ -5,13 +5,11 @@ mod intake;
 use std::collections::{HashMap, HashSet};
 
 use portico_routing::api::{CustomFilter, Object};
-use portico_routing::status::{ListenersStatus, Status};
 use portico_routing::{Engine, Key, Kind, ObjectId};
 use portico_runtime::Runtime;
 use portico_runtime::watch::Raw;
 use portico_xds::extension::is_patch_rejection;
 use portico_xds::{Hub, Options};
-use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
@@ -28,7 +26,7 @@ use super::peers::Peers;
 use super::proxy_headers::ProxyHeaders;
 use super::render::{Renderer, installed_rate_limit_service};
 use super::startup::{Input, Startup};
-use super::status_writer::StatusWriter;
+use super::status::{DesiredStatus, StatusWriter};
 use super::watch::{self as watches, Update};
 use super::{Settings, scope};
 
@@ -263,7 +261,7 @@ impl Pipeline {
         self.statuses.flush(
             |id| {
                 let is_due = !order.holds(id) && !ownership.is_elsewhere(engine, id);
-                if is_due { wanted_status(engine, gateways, dns, id) } else { None }
+                if is_due { desired_status(engine, gateways, dns, id) } else { None }
             },
             |id, reference| ownership.leads_elsewhere(engine, id, reference),
         );
@@ -323,33 +321,26 @@ fn read(id: &ObjectId, raw: &Raw) -> Option<Object> {
     read.inspect_err(|error| tracing::warn!(object = %id, %error, "cannot read an object")).ok()
 }
 
-/// The engine's status, and as JSON with `DNSReady` added once the records are known.
-fn wanted_status(
+/// The engine's status, with `DNSReady` added once the records are known.
+fn desired_status(
     engine: &Engine,
     gateways: &Gateways,
     dns: Option<&DnsStatus>,
     id: &ObjectId,
-) -> Option<(Status, Value)> {
+) -> Option<DesiredStatus> {
     let Some(status) = engine.status(id) else { return orphan_status(engine, id) };
-    let mut wanted = json!(status);
+    let mut desired = DesiredStatus::of(status)?;
     if let Some(dns) = dns {
-        dns.add(engine, gateways, id, &status, &mut wanted);
+        dns.add(engine, gateways, id, &mut desired.shape);
     }
-    Some((status, wanted))
+    Some(desired)
 }
 
-/// A ListenerSet whose Gateway does not exist belongs to no controller, and must not go on looking served.
-fn orphan_status(engine: &Engine, id: &ObjectId) -> Option<(Status, Value)> {
+/// The status of a ListenerSet whose Gateway does not exist.
+fn orphan_status(engine: &Engine, id: &ObjectId) -> Option<DesiredStatus> {
     let Object::ListenerSet(set) = engine.get(id)? else { return None };
     if set.gateway().is_some_and(|key| engine.get(&ObjectId::new(Kind::Gateway, key)).is_some()) {
         return None;
     }
-    let conditions = ["Accepted", "Programmed"].map(|name| {
-        json!({
-            "type": name, "status": "Unknown", "reason": "Pending", "message": "spec.parentRef: no such Gateway exists",
-            "observedGeneration": set.metadata.generation(),
-        })
-    });
-    let nothing = ListenersStatus { conditions: Vec::new(), listeners: Vec::new(), attached_listener_sets: None };
-    Some((Status::Listeners(nothing), json!({"conditions": conditions, "listeners": []})))
+    Some(DesiredStatus::orphan(set.metadata.generation()))
 }

@@ -228,7 +228,7 @@ fn a_listener_is_ready_only_when_all_its_records_are_published_as_they_now_are()
         (record("spec: {dnsName: other.example.com}"), ("True", "NoFailedZones")),
     ] {
         let readiness = listener_dns_ready("www.example.com", &[&published, &other]);
-        assert_eq!((readiness.status, readiness.reason), expected);
+        assert_eq!((json!(readiness.status).as_str().unwrap(), readiness.reason), expected);
     }
     assert_eq!(listener_dns_ready("*.example.com", &[&published]).reason, "RecordNotFound");
     assert!(listener_dns_ready(&format!("{}.example.com", "a".repeat(64)), &[]).message.contains("longer than 63"));

@@ -6,24 +6,28 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use kube::Api;
 use kube::api::{ApiResource, Patch, PatchParams};
-use portico_crds::Reason;
-use portico_routing::api::Text;
-use portico_routing::status::Status;
+use portico_routing::api::{ParentReference, Text};
 use portico_routing::{Kind, ObjectId};
 use portico_runtime::watch::Raw;
-use portico_runtime::{self as runtime, Runtime, apply};
-use serde_json::{Value, json};
+use portico_runtime::{self as runtime, Runtime, apply, reconcile_span};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use serde::Serialize;
 use tokio::time::{Instant, sleep_until, timeout};
+use tracing::Instrument;
 
-use super::metrics::StatusWrites;
-use super::status_merge::{self, ANCESTORS, PARENTS};
-use super::status_text::{StatusText, Templates};
+use super::merge::{self, ANCESTOR_LIMIT, MergedEntry, PARENT_LIMIT};
+use super::text::{StatusText, Templates};
+use super::{DesiredStatus, ListenersStatus, Shape, StoredStatus};
 
+/// The controller's name in log lines.
+const CONTROLLER: &str = "status";
 const FIELD_MANAGER: &str = "portico-control-plane";
 const CONCURRENT_WRITES: usize = 16;
 /// Keeps a long queue from delaying the next change on its way to the proxies.
@@ -31,10 +35,35 @@ const CHECKS_PER_TURN: usize = 32;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 /// A parent's count of attached routes changes with every route; it is written at most this often.
 const PARENT_PAUSE: Duration = Duration::from_millis(250);
-const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LAST_RETRY: Duration = Duration::from_secs(15);
-/// Reasons that every new Gateway passes through, and that deserve no Event.
-const PASSING_REASONS: [Reason; 3] = [Reason::Pending, Reason::AddressNotAssigned, Reason::NoResources];
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(200))
+    .with_max_delay(Duration::from_secs(15))
+    .without_max_times();
+
+/// Counts writes by kind and result.
+pub type StatusWrites = Family<[(&'static str, &'static str); 2], Counter>;
+
+#[derive(Debug, Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum StatusPatch {
+    /// A server-side apply, since the operator writes other fields of a Gateway's status.
+    Listeners { api_version: String, kind: String, status: ListenersStatus },
+    /// The list is atomic and shared with other controllers, so it is replaced only at the version that was read.
+    Entries { metadata: Precondition, status: EntryList },
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Precondition {
+    resource_version: Text,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum EntryList {
+    Parents(Vec<MergedEntry>),
+    Ancestors(Vec<MergedEntry>),
+}
 
 struct Stored {
     uid: Box<str>,
@@ -52,7 +81,7 @@ pub struct StatusWriter {
     controller_names: Vec<String>,
     writes: StatusWrites,
     leading: bool,
-    pub served: HashMap<Kind, ApiResource>,
+    served: HashMap<Kind, ApiResource>,
     stored: BTreeMap<ObjectId, Stored>,
     templates: Templates,
 
@@ -85,8 +114,29 @@ impl StatusWriter {
 
     pub fn set_leading(&mut self, leading: bool) {
         self.leading = leading;
-        (self.outdated, self.queue, self.busy, self.pausing, self.in_flight) = Default::default();
+        self.abandon_work();
         self.touch_where(|_| true);
+    }
+
+    fn abandon_work(&mut self) {
+        self.outdated = HashSet::new();
+        self.queue = VecDeque::new();
+        self.busy = HashSet::new();
+        self.pausing.clear();
+        self.in_flight.clear();
+    }
+
+    /// Says at which version the cluster serves a kind, or with `None` that it does not.
+    pub fn set_served(&mut self, kind: Kind, resource: Option<ApiResource>) {
+        match resource {
+            Some(resource) => self.served.insert(kind, resource),
+            None => self.served.remove(&kind),
+        };
+    }
+
+    /// Whether every status has been checked, and written where it had to be.
+    pub fn is_idle(&self) -> bool {
+        self.outdated.is_empty() && self.busy.is_empty()
     }
 
     /// The reply to a write may overtake the watch, so a watch's older version is passed over. A list is always right.
@@ -104,8 +154,8 @@ impl StatusWriter {
     }
 
     /// The status that the object has in the cluster.
-    pub fn stored(&self, id: &ObjectId) -> Option<Value> {
-        self.stored.get(id)?.status.as_ref().map(StatusText::to_json)
+    pub fn stored(&self, id: &ObjectId) -> Option<StoredStatus> {
+        self.stored.get(id)?.status.as_ref().map(StatusText::parse)
     }
 
     pub fn forget(&mut self, id: &ObjectId) {
@@ -138,7 +188,7 @@ impl StatusWriter {
         let has_work = self.has_work();
         tokio::select! {
             biased;
-            Some((id, outcome)) = self.in_flight.next() => self.finish(id, outcome),
+            Some((id, reply)) = self.in_flight.next() => self.finish(id, reply),
             () = sleep_until(resume.unwrap_or_else(Instant::now)), if resume.is_some() => {
                 if let Some((_, id)) = self.pausing.pop_first() {
                     self.release(id);
@@ -149,82 +199,101 @@ impl StatusWriter {
         }
     }
 
-    /// Starts some writes. `wanted` gives an object's status, both typed and as it is to be stored.
-    /// `elsewhere` says whether its entry for a parent or ancestor is another revision's.
+    /// Starts some writes. `is_elsewhere` says whether an object's entry for a parent or ancestor is another revision's.
     pub fn flush(
         &mut self,
-        wanted: impl Fn(&ObjectId) -> Option<(Status, Value)>,
-        elsewhere: impl Fn(&ObjectId, &Value) -> bool,
+        desired: impl Fn(&ObjectId) -> Option<DesiredStatus>,
+        is_elsewhere: impl Fn(&ObjectId, &ParentReference) -> bool,
     ) {
         for _ in 0..CHECKS_PER_TURN {
-            let Some(id) = self.has_work().then(|| self.queue.pop_front()).flatten() else { return };
+            if !self.has_work() {
+                return;
+            }
+            let Some(id) = self.queue.pop_front() else { return };
             self.outdated.remove(&id);
-            let write = wanted(&id).and_then(|(status, json)| self.write(&id, &status, json, |it| elsewhere(&id, it)));
-            if let Some(write) = write {
+            let Some(desired) = desired(&id) else { continue };
+            if let Some(write) = self.write(&id, desired, |reference| is_elsewhere(&id, reference)) {
                 self.busy.insert(id);
                 self.in_flight.push(write);
             }
         }
     }
 
+    /// `None` if there is nothing to write.
     fn write(
         &self,
         id: &ObjectId,
-        status: &Status,
-        mut wanted: Value,
-        elsewhere: impl Fn(&Value) -> bool,
+        desired: DesiredStatus,
+        is_elsewhere: impl Fn(&ParentReference) -> bool,
     ) -> Option<Write> {
         let (resource, stored) = (self.served.get(&id.kind)?, self.stored.get(id)?);
-        let current = stored.status.as_ref().map(StatusText::to_json).unwrap_or_default();
-        let (patch, parameters) = if id.kind.is_parent() {
-            let is_orphan = status.conditions().is_empty();
-            if is_orphan && !stored.was_ours {
-                return None;
+        let current = stored.status.as_ref().map(StatusText::parse).unwrap_or_default();
+        let patch = self.patch(desired.shape, resource, stored, &current, is_elsewhere)?;
+        let (patch, parameters) = match patch {
+            StatusPatch::Listeners { .. } => (Patch::Apply(patch), PatchParams::apply(FIELD_MANAGER).force()),
+            StatusPatch::Entries { .. } => {
+                (Patch::Merge(patch), PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() })
             }
-            // CRDs from before ListenerSet refuse the field.
-            if !self.served.contains_key(&Kind::ListenerSet) {
-                wanted.as_object_mut()?.remove("attachedListenerSets");
-            }
-            let status = status_merge::listeners(wanted, &current)?;
-            let object = json!({"apiVersion": resource.api_version, "kind": resource.kind, "status": status});
-            (Patch::Apply(object), PatchParams::apply(FIELD_MANAGER).force())
-        } else {
-            // The list is atomic and shared with other controllers, so it is replaced only as it was read.
-            let list = if id.kind.is_route() { PARENTS } else { ANCESTORS };
-            let entries = list.merge(wanted, &current, &self.controller_names, elsewhere)?;
-            let patch = json!({"metadata": {"resourceVersion": stored.version}, "status": {list.field: entries}});
-            (Patch::Merge(patch), PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() })
         };
 
-        let is_news = |condition: &&portico_routing::status::Condition| {
-            condition.is_failure()
-                && !PASSING_REASONS.contains(&condition.reason)
-                && !status_merge::reports(&current, condition.reason.as_str(), &condition.message)
-        };
-        let news = status.conditions().into_iter().find(is_news).cloned();
+        let new_failure = desired.failures.into_iter().find(|it| !current.reports(it.reason.as_str(), &it.message));
         let about = runtime::reference(resource, &runtime::Key::new(id.key.namespace(), id.key.name()), &stored.uid);
         let api = Api::<Raw>::namespaced_with(self.runtime.client(), id.key.namespace(), resource);
+        let span = reconcile_span(CONTROLLER, id);
         let (id, events) = (id.clone(), self.runtime.events().clone());
         let write = async move {
-            let outcome =
-                async { Ok(timeout(WRITE_TIMEOUT, api.patch_status(id.key.name(), &parameters, &patch)).await??) }
-                    .await;
-            if let (Ok(_), Some(news)) = (&outcome, news) {
-                events.warning(about, news.reason.as_str(), &news.message);
+            let reply = match timeout(WRITE_TIMEOUT, api.patch_status(id.key.name(), &parameters, &patch)).await {
+                Ok(reply) => reply.map_err(anyhow::Error::from),
+                Err(late) => Err(late.into()),
+            };
+            if let (Ok(_), Some(failure)) = (&reply, new_failure) {
+                events.warning(about, failure.reason.as_str(), &failure.message);
             }
-            (id, outcome)
+            (id, reply)
         };
-        Some(write.boxed())
+        Some(write.instrument(span).boxed())
     }
 
-    fn finish(&mut self, id: ObjectId, outcome: anyhow::Result<Raw>) {
+    fn patch(
+        &self,
+        desired: Shape,
+        resource: &ApiResource,
+        stored: &Stored,
+        current: &StoredStatus,
+        is_elsewhere: impl Fn(&ParentReference) -> bool,
+    ) -> Option<StatusPatch> {
+        let is_own = |controller: &str, reference: Option<&ParentReference>| {
+            self.controller_names.iter().any(|name| name == controller) && !reference.is_some_and(&is_elsewhere)
+        };
+        let list = match desired {
+            Shape::Orphan(_) if !stored.was_ours => return None,
+            Shape::Listeners(mut status) | Shape::Orphan(mut status) => {
+                // CRDs from before ListenerSet refuse the field.
+                if !self.served.contains_key(&Kind::ListenerSet) {
+                    status.attached_listener_sets = None;
+                }
+                return Some(StatusPatch::Listeners {
+                    api_version: resource.api_version.clone(),
+                    kind: resource.kind.clone(),
+                    status: merge::listeners(status, current)?,
+                });
+            }
+            Shape::Parents(own) => EntryList::Parents(merge::entries(own, &current.parents, PARENT_LIMIT, is_own)?),
+            Shape::Ancestors(own) => {
+                EntryList::Ancestors(merge::entries(own, &current.ancestors, ANCESTOR_LIMIT, is_own)?)
+            }
+        };
+        Some(StatusPatch::Entries { metadata: Precondition { resource_version: stored.version.clone() }, status: list })
+    }
+
+    fn finish(&mut self, id: ObjectId, reply: anyhow::Result<Raw>) {
+        let _span = reconcile_span(CONTROLLER, &id).entered();
         let mut pause = id.kind.is_parent().then_some(PARENT_PAUSE);
-        let code = outcome.as_ref().err().and_then(|error| apply::code(error.downcast_ref()?));
-        let result = match (&outcome, self.stored.get_mut(&id)) {
+        let result = match (reply, self.stored.get_mut(&id)) {
             (_, None) => "gone",
             (Ok(raw), Some(_)) => {
                 let was_outdated = self.outdated.contains(&id);
-                self.observe(&id, raw, false);
+                self.observe(&id, &raw, false);
                 // The reply only repeats what was just written.
                 if !was_outdated {
                     self.outdated.remove(&id);
@@ -232,10 +301,10 @@ impl StatusWriter {
                 "written"
             }
             (Err(error), Some(stored)) => {
-                pause = Some(FIRST_RETRY.saturating_mul(1 << stored.failures.min(16)).min(LAST_RETRY));
+                pause = BACKOFF.build().nth(stored.failures.into());
                 stored.failures = stored.failures.saturating_add(1);
                 self.outdated.insert(id.clone());
-                if matches!(code, Some(404 | 409)) {
+                if matches!(error.downcast_ref().and_then(apply::code), Some(404 | 409)) {
                     "conflict"
                 } else {
                     tracing::warn!(object = %id, "cannot write its status; trying again: {error:#}");
@@ -244,9 +313,10 @@ impl StatusWriter {
             }
         };
         self.writes.get_or_create(&[("kind", id.kind.name()), ("result", result)]).inc();
-        match pause {
-            Some(pause) => drop(self.pausing.insert((Instant::now() + pause, id))),
-            None => self.release(id),
+        if let Some(pause) = pause {
+            self.pausing.insert((Instant::now() + pause, id));
+        } else {
+            self.release(id);
         }
     }
 

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use serde_json::Value;
+use super::StoredStatus;
 
 const TIME_FIELD: &str = r#""lastTransitionTime":""#;
 /// Takes the place of a time. JSON text cannot hold it.
@@ -20,7 +20,7 @@ pub struct StatusText {
 }
 
 impl StatusText {
-    pub fn to_json(&self) -> Value {
+    pub fn parse(&self) -> StoredStatus {
         let times = self.times.split(GAP);
         let text: String = self.template.split(GAP).zip(times).flat_map(|(part, time)| [part, time]).collect();
         serde_json::from_str(&text).unwrap_or_default()
