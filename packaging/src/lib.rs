@@ -6,6 +6,7 @@ mod network;
 pub mod packages;
 pub mod permissions;
 mod reference;
+mod troubleshooting;
 pub mod uninstall;
 
 use clap::Args;

@@ -17,6 +17,7 @@ pub type Files = BTreeMap<String, String>;
 pub fn files(options: &Options, bundle_image: Option<&str>) -> anyhow::Result<Files> {
     let mut files = Files::from([("crds/portico.dev.yaml".to_owned(), to_yaml(&definitions())?)]);
     files.extend(super::reference::files());
+    files.insert(super::troubleshooting::PATH.to_owned(), super::troubleshooting::page());
     files.extend(chart::files(options)?);
     files.extend(bundle::files(options, bundle_image)?);
     Ok(files)
