@@ -275,7 +275,13 @@ impl Compiler<'_> {
         let mut unresolved = Vec::new();
         let mut result = ListenerResult::default();
         match merged {
-            Err(problem) => result.refused = Some(problem),
+            Err(problem) => {
+                result.refused = Some(problem);
+                // A refused listener gets no keys, but its `ResolvedRefs` must be true to its references.
+                if matches!(listener.protocol, Some(Protocol::Https | Protocol::TlsTerminate)) {
+                    self.key_pairs(owner, spec, &mut unresolved);
+                }
+            }
             Ok(protocol) => {
                 let terminates = matches!(protocol, Protocol::Https | Protocol::TlsTerminate);
                 let mut termination = None;

@@ -28,6 +28,21 @@ impl Compiler<'_> {
         spec: &api::Listener,
         unresolved: &mut Vec<Problem>,
     ) -> Vec<SecretId> {
+        let mut certificates = Vec::new();
+        for (index, key_pair) in self.key_pairs(owner, spec, unresolved).into_iter().enumerate() {
+            let id = SecretId::Certificate(listener.clone(), index);
+            self.compiled.secrets.insert(id.clone(), Secret::KeyPair(key_pair));
+            certificates.push(id);
+        }
+        certificates
+    }
+
+    pub(super) fn key_pairs(
+        &self,
+        owner: &ObjectId,
+        spec: &api::Listener,
+        unresolved: &mut Vec<Problem>,
+    ) -> Vec<Arc<KeyPair>> {
         let references = spec.tls.as_ref().map_or(&[][..], |tls| &tls.certificate_refs);
         if references.is_empty() {
             unresolved.push(
@@ -35,18 +50,14 @@ impl Compiler<'_> {
                     .at("tls.certificateRefs"),
             );
         }
-        let mut certificates = Vec::new();
+        let mut key_pairs = Vec::new();
         for (index, reference) in references.iter().enumerate() {
             match self.key_pair(owner, reference, Reason::InvalidCertificateRef) {
-                Ok(key_pair) => {
-                    let id = SecretId::Certificate(listener.clone(), certificates.len());
-                    self.compiled.secrets.insert(id.clone(), Secret::KeyPair(key_pair));
-                    certificates.push(id);
-                }
+                Ok(key_pair) => key_pairs.push(key_pair),
                 Err(problem) => unresolved.push(problem.at(format_args!("tls.certificateRefs[{index}]"))),
             }
         }
-        certificates
+        key_pairs
     }
 
     fn key_pair(
