@@ -1,11 +1,12 @@
 //! The `portico` binary.
 
 mod commands;
+mod flags;
+mod output;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use portico_diagnose::offline;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -61,7 +62,7 @@ impl Command {
             Self::Completion { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "portico", &mut script);
-                Ok(offline::print(&String::from_utf8(script)?).map(|()| ExitCode::SUCCESS)?)
+                Ok(output::print(&String::from_utf8(script)?).map(|()| ExitCode::SUCCESS)?)
             }
             Self::Manifests(args) => commands::manifests::run(&args),
             Self::Uninstall(args) => commands::uninstall::run(args).await,

@@ -2,9 +2,12 @@
 
 use std::process::ExitCode;
 
-use portico_diagnose::offline::{self, Format, InputFlags, Verdict};
+use portico_diagnose::offline::{self, Finding, Verdict};
 use portico_routing::Kind;
-use serde_json::{Value, json};
+use serde_json::json;
+
+use crate::flags::InputFlags;
+use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,7 +22,7 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut workspace = match args.input.load() {
         Ok(workspace) => workspace,
-        Err(mistakes) => return Ok(offline::refuse(&mistakes)),
+        Err(mistakes) => return Ok(output::refuse(&mistakes)),
     };
     // Nothing else has a status that depends on translation.
     if args.input.extensions.extensions.server.is_some()
@@ -32,22 +35,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (fine, failed, skipped) = (count(Verdict::Fine), count(Verdict::Failed), count(Verdict::Skipped));
 
     if let Some(format) = args.output {
-        let mut items: Vec<Value> = Vec::new();
-        for finding in &findings {
-            let mut item = finding.manifest.json.clone();
-            if let Some(status) = &finding.status {
-                item["status"] = serde_json::to_value(status)?;
-            }
-            items.push(item);
-        }
-        offline::print(&format.render(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?)?;
+        let items = findings.iter().map(Finding::to_json).collect::<Result<Vec<_>, _>>()?;
+        output::print(&format.render(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?)?;
         // A missing parent shows in no status.
         eprint!("{}", offline::failures(&findings));
     } else if findings.is_empty() {
-        offline::print("The files hold no Gateway, route or policy.\n")?;
+        output::print("The files hold no Gateway, route or policy.\n")?;
     } else {
         let lines: String = findings.iter().map(ToString::to_string).collect();
-        offline::print(&format!("{lines}{fine} ok, {failed} failed, {skipped} skipped\n"))?;
+        output::print(&format!("{lines}{fine} ok, {failed} failed, {skipped} skipped\n"))?;
     }
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -2,12 +2,13 @@
 
 use std::process::ExitCode;
 
-use portico_diagnose::cluster::kinds::namespace_name;
 use portico_diagnose::doctor::{self, Scope};
+use portico_diagnose::inspect::Level;
 use portico_diagnose::inspect::names::Names;
-use portico_diagnose::inspect::{self, Level, LiveFlags, Painter};
-use portico_diagnose::offline::{self, Format};
-use portico_routing::{Key, Kind, ObjectId};
+use portico_routing::Key;
+
+use crate::flags::{LiveFlags, namespace_name};
+use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,24 +35,19 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (engine, mut live) = inspect::read(&args.live.cluster, &args.controller_names).await?;
-    let home = args.namespace.as_ref().unwrap_or(&live.cluster.default_namespace);
-    let gateway = args.gateway.map(|name| Key::new(home, &name));
-    if let Some(id) = gateway.clone().map(|key| ObjectId::new(Kind::Gateway, key)) {
-        let class = live.object(&id)["spec"]["gatewayClassName"].as_str().map(Key::global);
-        let class = ObjectId::new(Kind::GatewayClass, class.ok_or_else(|| anyhow::anyhow!("{id} does not exist"))?);
-        let controller = live.object(&class)["spec"]["controllerName"].as_str().map(str::to_owned);
-        if let Some(name) = controller {
-            anyhow::ensure!(live.controller_names.contains(&name), "{id} belongs to another controller, {name}");
-            live.installations.retain(|installation| installation.controller_names.contains(&name));
+    let (engine, mut live) = args.live.read(&args.controller_names).await?;
+    let mut scope = match args.gateway {
+        Some(name) => {
+            let namespace = args.namespace.as_ref().unwrap_or(&live.cluster.default_namespace);
+            Scope::of_gateway(Key::new(namespace, &name), &mut live)?
         }
-    }
-    let namespace = gateway.as_ref().map(|key| key.namespace().to_owned()).or(args.namespace);
-    let scope = Scope { namespace, gateway, preflight: args.preflight };
+        None => Scope { namespace: args.namespace, ..Scope::default() },
+    };
+    scope.preflight = args.preflight;
     let report = doctor::examine(&engine, &live, &scope, Names::new(args.live.resolver)).await?;
-    offline::print(&match args.output {
+    output::print(&match args.output {
         Some(format) => format.render(&report.data())?,
-        None => report.text(Painter::for_standard_output()),
+        None => report.text(output::painter()),
     })?;
     Ok(ExitCode::from(u8::from(report.count(Level::Broken) > 0)))
 }

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use portico_diagnose::cluster::kinds::namespace_name;
 use portico_diagnose::explain::{Inquiry, Question};
 use portico_diagnose::inspect::names::Names;
-use portico_diagnose::inspect::{self, LiveFlags, Painter};
-use portico_diagnose::offline::{self, Format, InputFlags};
 use portico_routing::Key;
+
+use crate::flags::{InputFlags, LiveFlags, namespace_name};
+use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(false).conflicts_with_all(["kubeconfig", "context"])))]
@@ -43,29 +43,30 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (engine, live) = if args.input.has_paths() {
         match args.input.load() {
             Ok(workspace) => (workspace.engine, None),
-            Err(mistakes) => return Ok(offline::refuse(&mistakes)),
+            Err(mistakes) => return Ok(output::refuse(&mistakes)),
         }
     } else {
-        inspect::read(&args.live.cluster, args.input.chosen_controller_names())
-            .await
-            .map(|(engine, live)| (engine, Some(live)))?
+        let (engine, live) = args.live.read(args.input.chosen_controller_names()).await?;
+        (engine, Some(live))
     };
     let looks_up = !question.is_by_address() && (live.is_some() || args.live.resolver.is_some());
-    let names = looks_up.then(|| Names::new(args.live.resolver)).transpose()?;
+    let names = if looks_up { Some(Names::new(args.live.resolver)?) } else { None };
     let is_meant = |key: &&Key| {
         args.namespace.as_ref().is_none_or(|it| it == key.namespace())
             && args.gateway.as_ref().is_none_or(|it| it == key.name())
     };
     let gateways: Vec<&Key> = engine.gateways().filter(is_meant).collect();
-    if let Some(name) = args.gateway.as_ref().filter(|_| gateways.is_empty()) {
+    if let Some(name) = &args.gateway
+        && gateways.is_empty()
+    {
         anyhow::bail!("Portico serves no Gateway named {name:?}");
     }
 
     let inquiry = Inquiry { engine: &engine, live: live.as_ref(), names: names.as_ref(), question: &question };
     let explanation = inquiry.explain(&gateways).await?;
-    offline::print(&match args.output {
+    output::print(&match args.output {
         Some(format) => format.render(&serde_json::to_value(&explanation)?)?,
-        None => explanation.text(Painter::for_standard_output()),
+        None => explanation.text(output::painter()),
     })?;
     Ok(ExitCode::from(u8::from(explanation.first_broken_step.is_some())))
 }

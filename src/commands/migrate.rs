@@ -5,13 +5,14 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use portico_diagnose::cluster::Cluster;
-use portico_diagnose::cluster::kinds::{Resource, namespace_name};
 use portico_diagnose::input::{self, Sources, printable};
-use portico_diagnose::offline::{self, Format};
-use portico_migrate::{Options, SOURCE_KINDS, Severity};
+use portico_migrate::{Options, Severity};
 use portico_packaging::to_yaml;
 use portico_runtime::ClusterFlags;
-use serde_json::{Value, json};
+use serde_json::json;
+
+use crate::flags::namespace_name;
+use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,12 +48,15 @@ fn secret(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let objects = match args.paths.is_empty() {
-        true => read_cluster(&args).await?,
-        false => match input::read_any(&mut Sources::new(args.paths)) {
+    let objects = if args.paths.is_empty() {
+        let cluster = Cluster::connect(&args.cluster).await?;
+        let namespace = args.namespace.as_ref().unwrap_or(&cluster.default_namespace);
+        cluster.migration_sources(if args.all_namespaces { "" } else { namespace }).await?
+    } else {
+        match input::read_any(&mut Sources::new(args.paths)) {
             Ok(objects) => objects,
-            Err(mistakes) => return Ok(offline::refuse(&mistakes)),
-        },
+            Err(mistakes) => return Ok(output::refuse(&mistakes)),
+        }
     };
     let options = Options {
         gateway_class: args.gateway_class,
@@ -62,27 +66,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let outcome = portico_migrate::convert(objects, &options);
     ensure!(outcome.sources > 0, "found no Ingress, OpenShift Route, Istio Gateway or VirtualService");
-    offline::print(&match args.output {
+    output::print(&match args.output {
         Format::Yaml => to_yaml(&outcome.objects)?,
         Format::Json => Format::Json.render(&json!({"apiVersion": "v1", "kind": "List", "items": outcome.objects}))?,
     })?;
     outcome.notes.iter().for_each(|note| eprintln!("{}", printable(&note.to_string())));
     Ok(ExitCode::from(u8::from(outcome.notes.iter().any(|note| note.severity == Severity::Restriction))))
-}
-
-async fn read_cluster(args: &Args) -> anyhow::Result<Vec<Value>> {
-    let cluster = Cluster::connect(&args.cluster).await?;
-    let namespace =
-        if args.all_namespaces { "" } else { args.namespace.as_ref().unwrap_or(&cluster.default_namespace) };
-    let mut objects: Vec<Value> = Vec::new();
-    for (group, kind) in SOURCE_KINDS {
-        // Istio keeps the restrictions on a gateway with its Pods, which may be anywhere.
-        let has_istio_gateway = objects.iter().any(|object| object["kind"] == "Gateway");
-        let namespace = if has_istio_gateway && portico_migrate::is_istio_restriction(kind) { "" } else { namespace };
-        for mut object in cluster.values(&Resource::new(group, kind), namespace, "").await? {
-            object["apiVersion"] = format!("{group}/v1").trim_start_matches('/').into();
-            objects.push(object);
-        }
-    }
-    Ok(objects)
 }

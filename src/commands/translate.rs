@@ -2,9 +2,12 @@
 
 use std::process::ExitCode;
 
-use portico_diagnose::offline::{self, Format, InputFlags};
+use portico_diagnose::offline;
 use portico_xds::dump;
 use serde_json::{Map, json};
+
+use crate::flags::InputFlags;
+use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +21,7 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut workspace = match args.input.load() {
         Ok(workspace) => workspace,
-        Err(mistakes) => return Ok(offline::refuse(&mistakes)),
+        Err(mistakes) => return Ok(output::refuse(&mistakes)),
     };
     let mut renderer = args.input.renderer()?;
     workspace.render(&mut renderer).await;
@@ -28,7 +31,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         entry.extend(dump::resources(&renderer.snapshot(gateway).cloned().unwrap_or_default()));
         gateways.push(entry);
     }
-    offline::print(&args.output.render(&json!({"gateways": gateways}))?)?;
+    output::print(&args.output.render(&json!({"gateways": gateways}))?)?;
     eprint!("{}", offline::failures(&workspace.findings()));
     Ok(ExitCode::SUCCESS)
 }

@@ -64,6 +64,7 @@ fn every_way_of_saving_the_same_objects_gives_the_same_result() {
     let objects: Vec<Value> = serde_saphyr::from_multiple(SAMPLE).unwrap();
     let pretty = |value: &Value| serde_json::to_string_pretty(value).unwrap();
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<u8>>();
+    let utf32 = |text: &str, unit: fn(u32) -> [u8; 4]| text.chars().map(u32::from).flat_map(unit).collect::<Vec<u8>>();
     let marked = format!("\u{feff}{SAMPLE}");
     let unrelated = "---\napiVersion: networking.istio.io/v1\nkind: Gateway\nmetadata: {name: edge}\nspec: {servers: []}\n\
                      ---\napiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n";
@@ -85,13 +86,17 @@ fn every_way_of_saving_the_same_objects_gives_the_same_result() {
         )
         .replace("- name: edge", "- name: *edge")
         .replace("- name: app\n          port: 80", "- name: app\n          <<: *app");
-    let variants: [(&str, Vec<u8>); 19] = [
+    let variants: [(&str, Vec<u8>); 23] = [
         ("CRLF", SAMPLE.replace('\n', "\r\n").into()),
         ("BOM", marked.clone().into()),
         ("BOM in joined files", SAMPLE.replace("---\n", "---\n\u{feff}").into()),
         ("UTF-16 LE", utf16(&marked.replace('\n', "\r\n"), u16::to_le_bytes)),
         ("UTF-16 BE", utf16(&marked, u16::to_be_bytes)),
         ("UTF-16 without BOM", utf16(SAMPLE, u16::to_le_bytes)),
+        ("UTF-16 BE without BOM", utf16(SAMPLE, u16::to_be_bytes)),
+        ("UTF-32 LE", utf32(&marked, u32::to_le_bytes)),
+        ("UTF-32 BE", utf32(&marked, u32::to_be_bytes)),
+        ("UTF-32 without BOM", utf32(SAMPLE, u32::to_le_bytes)),
         ("Latin-1 in a comment", [b"# Z\xfcrich\n", SAMPLE.as_bytes()].concat()),
         ("comments", SAMPLE.replace('\n', " # note\n\n").into()),
         ("empty documents", format!("---\n# none\n---\n{}...\n---\n---", SAMPLE.replace("---", "---\n---")).into()),

@@ -7,6 +7,8 @@ mod certificates;
 mod changes;
 mod check;
 mod compatibility;
+mod crds;
+mod doctor;
 mod envoy_agrees;
 mod explain;
 mod extension_server;

@@ -45,8 +45,15 @@ impl Generator {
         (0..self.0.usize(counts)).map(|_| make(self)).collect()
     }
 
+    /// An API server refuses a set that repeats an entry.
+    fn set_of(&mut self, choices: &[&str]) -> Value {
+        let mut entries = self.several(0..3, |this| this.one(choices));
+        entries.as_array_mut().unwrap().dedup();
+        entries
+    }
+
     fn names(&mut self) -> Value {
-        self.several(0..3, |this| this.one(&HEADERS))
+        self.set_of(&HEADERS)
     }
 
     fn listener(&mut self, name: String) -> Value {
@@ -114,7 +121,7 @@ impl Generator {
             5 => filter(
                 "CORS",
                 json!({
-                    "allowOrigins": self.several(0..3, |this| this.one(&ORIGINS)),
+                    "allowOrigins": self.set_of(&ORIGINS),
                     "allowMethods": self.several(0..2, |this| this.one(&["*", "GET"])),
                     "allowHeaders": self.names(),
                     "exposeHeaders": self.names(),
@@ -190,7 +197,11 @@ impl Generator {
         let hostnames =
             (!matches!(kind, "TCPRoute" | "UDPRoute")).then(|| self.several(0..3, |this| this.one(&HOSTNAMES)));
         let rules = self.several(1..5, |this| this.rule(kind));
-        object(kind, &name, json!({"parentRefs": [{"name": GATEWAY}], "hostnames": hostnames, "rules": rules}))
+        let route =
+            object(kind, &name, json!({"parentRefs": [{"name": GATEWAY}], "hostnames": hostnames, "rules": rules}));
+        // Only this version of the connection routes may have several rules, or no hostname.
+        let version = if matches!(kind, "HTTPRoute" | "GRPCRoute") { "v1" } else { "v1alpha2" };
+        with(route, "apiVersion", format!("gateway.networking.k8s.io/{version}"))
     }
 
     fn policy(&mut self) -> Value {

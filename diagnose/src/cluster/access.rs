@@ -3,9 +3,14 @@
 use std::fmt;
 
 use futures::{StreamExt, TryStreamExt};
-use serde_json::{Value, json};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, ResourceRule, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SelfSubjectRulesReview,
+    SelfSubjectRulesReviewSpec,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::{Cluster, Failure, Json};
+use super::{Cluster, Failure};
 
 const CONCURRENT_REVIEWS: usize = 16;
 
@@ -26,12 +31,26 @@ impl fmt::Display for Permission<'_> {
 }
 
 impl Permission<'_> {
-    fn is_in(&self, rule: &Value) -> bool {
-        let lists = |field: &str, wanted: &str| rule.texts(field).iter().any(|it| *it == wanted || *it == "*");
-        lists("/verbs", self.verb)
-            && lists("/apiGroups", self.group)
-            && lists("/resources", self.resource)
-            && (rule.items("/resourceNames").is_empty() || lists("/resourceNames", self.name))
+    fn is_in(&self, rule: &ResourceRule) -> bool {
+        let has = |list: &[String], wanted: &str| list.iter().any(|entry| entry == wanted || entry == "*");
+        let names = rule.resource_names.as_deref().unwrap_or_default();
+        has(&rule.verbs, self.verb)
+            && has(rule.api_groups.as_deref().unwrap_or_default(), self.group)
+            && has(rule.resources.as_deref().unwrap_or_default(), self.resource)
+            && (names.is_empty() || has(names, self.name))
+    }
+
+    fn attributes(&self, namespace: &str) -> ResourceAttributes {
+        let (resource, subresource) = self.resource.split_once('/').unwrap_or((self.resource, ""));
+        ResourceAttributes {
+            namespace: Some(namespace.to_owned()),
+            verb: Some(self.verb.to_owned()),
+            group: Some(self.group.to_owned()),
+            resource: Some(resource.to_owned()),
+            subresource: Some(subresource.to_owned()),
+            name: Some(self.name.to_owned()),
+            ..ResourceAttributes::default()
+        }
     }
 }
 
@@ -44,30 +63,39 @@ impl Cluster {
         mut wanted: Vec<Permission<'a>>,
     ) -> Result<Vec<Permission<'a>>, Failure> {
         // One call lists what RBAC grants. Another authorizer may grant more, so the rest is asked about one by one.
-        let nearby = if namespace.is_empty() { "kube-public" } else { namespace };
-        let granted = self.review("SelfSubjectRulesReview", user, json!({"namespace": nearby})).await?;
-        wanted.retain(|permission| !granted.items("/status/resourceRules").iter().any(|rule| permission.is_in(rule)));
+        let granted = self.granted_rules(user, if namespace.is_empty() { "kube-public" } else { namespace }).await?;
+        wanted.retain(|permission| !granted.iter().any(|rule| permission.is_in(rule)));
         let ask = async |permission: Permission<'a>| {
-            let Permission { verb, group, name, .. } = permission;
-            let (resource, subresource) = permission.resource.split_once('/').unwrap_or((permission.resource, ""));
-            let attributes = json!({
-                "namespace": namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource, "name": name,
-            });
-            let answer =
-                self.review("SelfSubjectAccessReview", user, json!({"resourceAttributes": attributes})).await?;
-            Ok((answer["status"]["allowed"] != true).then_some(permission))
+            let resource_attributes = Some(permission.attributes(namespace));
+            let spec = SelfSubjectAccessReviewSpec { resource_attributes, non_resource_attributes: None };
+            let answer = self.review(user, SelfSubjectAccessReview { spec, ..Default::default() }).await?;
+            let is_allowed = answer.status.is_some_and(|status| status.allowed);
+            Ok(if is_allowed { None } else { Some(permission) })
         };
         let answers: Vec<_> = futures::stream::iter(wanted).map(ask).buffered(CONCURRENT_REVIEWS).try_collect().await?;
         Ok(answers.into_iter().flatten().collect())
     }
 
-    async fn review(&self, kind: &str, user: Option<&str>, spec: Value) -> Result<Value, Failure> {
-        let path = format!("/apis/authorization.k8s.io/v1/{}s", kind.to_ascii_lowercase());
-        let request = http::Request::post(path).header("content-type", "application/json");
-        let request = user.into_iter().fold(request, |request, user| request.header("impersonate-user", user));
-        let body = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec}).to_string();
-        let action = user.map_or("review your permissions".to_owned(), |user| format!("impersonate {user}"));
-        let answer = self.send(request, body.into_bytes(), &action).await?;
+    async fn granted_rules(&self, user: Option<&str>, namespace: &str) -> Result<Vec<ResourceRule>, Failure> {
+        let spec = SelfSubjectRulesReviewSpec { namespace: Some(namespace.to_owned()) };
+        let answer = self.review(user, SelfSubjectRulesReview { spec, ..Default::default() }).await?;
+        Ok(answer.status.map(|status| status.resource_rules).unwrap_or_default())
+    }
+
+    /// An answer that cannot be read grants nothing.
+    async fn review<R>(&self, user: Option<&str>, review: R) -> Result<R, Failure>
+    where
+        R: k8s_openapi::Resource + Default + Serialize + DeserializeOwned,
+    {
+        let path = format!("/apis/{}/{}", R::API_VERSION, R::URL_PATH_SEGMENT);
+        let mut request = http::Request::post(path).header("content-type", "application/json");
+        let mut action = "review your permissions".to_owned();
+        if let Some(user) = user {
+            request = request.header("impersonate-user", user);
+            action = format!("impersonate {user}");
+        }
+        let body = serde_json::to_vec(&review).map_err(|error| Failure::Other(format!("cannot {action}: {error}")))?;
+        let answer = self.send(request, body, &action).await?;
         Ok(answer.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
     }
 }

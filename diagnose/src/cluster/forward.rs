@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::Pod;
-use serde_json::Value;
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
-use super::{Cluster, Json};
+use super::{Cluster, MetadataExt};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
 
 impl Cluster {
-    pub async fn ask_pod(&self, pod: &Value, port: u16, path: &str) -> anyhow::Result<Value> {
+    pub async fn ask_pod<T: DeserializeOwned>(&self, pod: &Pod, port: u16, path: &str) -> anyhow::Result<T> {
+        let pod = &pod.metadata;
         let exchange = async {
             let pods = kube::Api::<Pod>::namespaced(self.client.clone(), pod.namespace());
             let mut forwarder = pods.portforward(pod.name(), &[port]).await?;

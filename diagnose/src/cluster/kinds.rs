@@ -39,9 +39,3 @@ impl Resource {
         self.versions.iter().map(move |version| format!("{root}/{version}{scope}/{}", self.plural))
     }
 }
-
-/// For a flag's value, which becomes part of a URL.
-pub fn namespace_name(text: &str) -> Result<String, &'static str> {
-    let is_valid = portico_routing::hostname::is_valid(text) && !text.contains(['.', '*']) && text.len() <= 63;
-    is_valid.then(|| text.to_owned()).ok_or("a namespace's name has lower-case letters, digits and dashes")
-}

@@ -3,13 +3,16 @@
 pub mod access;
 mod forward;
 pub mod kinds;
+mod migration;
+mod objects;
 
 use std::time::Duration;
 
 use kinds::Resource;
+pub use objects::{Head, MetadataExt, RawObject, parse_all};
+use portico_routing::{ObjectId, hostname};
 use portico_runtime::{ClusterFlags, apply};
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,8 +37,10 @@ pub struct Cluster {
 impl Cluster {
     pub async fn connect(flags: &ClusterFlags) -> anyhow::Result<Self> {
         let mut config = flags.config().await?;
-        (config.connect_timeout, config.read_timeout) = (Some(CONNECT_TIMEOUT), Some(READ_TIMEOUT));
-        let (server, default_namespace) = (config.cluster_url.to_string(), config.default_namespace.clone());
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        config.read_timeout = Some(READ_TIMEOUT);
+        let server = config.cluster_url.to_string();
+        let default_namespace = config.default_namespace.clone();
         Ok(Self { client: config.try_into()?, server, default_namespace })
     }
 
@@ -68,7 +73,7 @@ impl Cluster {
     }
 
     /// Empty if the cluster does not have the kind. An empty `namespace` is all of them.
-    pub async fn list(&self, resource: &Resource, namespace: &str, query: &str) -> Result<Vec<Box<RawValue>>, Failure> {
+    pub async fn list(&self, resource: &Resource, namespace: &str, query: &str) -> Result<Vec<RawObject>, Failure> {
         self.list_as(resource, namespace, query, "application/json").await
     }
 
@@ -78,7 +83,7 @@ impl Cluster {
         namespace: &str,
         query: &str,
         accept: &str,
-    ) -> Result<Vec<Box<RawValue>>, Failure> {
+    ) -> Result<Vec<RawObject>, Failure> {
         #[derive(Deserialize)]
         struct List {
             items: Option<Vec<Box<RawValue>>>,
@@ -91,67 +96,26 @@ impl Cluster {
             if let Some(text) = self.send(request, Vec::new(), &action).await? {
                 let list: List =
                     serde_json::from_str(&text).map_err(|error| Failure::Other(format!("cannot {action}: {error}")))?;
-                return Ok(list.items.unwrap_or_default());
+                let items = list.items.into_iter().flatten();
+                return Ok(items.map(|json| RawObject { kind: resource.kind.clone(), json }).collect());
             }
         }
         Ok(Vec::new())
     }
 
-    /// [`list`](Self::list) as trees, each with its `kind`.
-    pub async fn values(&self, resource: &Resource, namespace: &str, query: &str) -> Result<Vec<Value>, Failure> {
-        let with_kind = |raw: &RawValue| {
-            let mut object = parse(raw);
-            object.as_object_mut()?.insert("kind".to_owned(), resource.kind.clone().into());
-            Some(object)
-        };
-        Ok(self.list(resource, namespace, query).await?.iter().filter_map(|raw| with_kind(raw)).collect())
+    /// The items parse as [`Head`].
+    pub async fn list_metadata(&self, resource: &Resource) -> Result<Vec<RawObject>, Failure> {
+        self.list_as(resource, "", "", METADATA_ONLY).await
     }
 
-    pub async fn metadata(&self, resource: &Resource) -> Result<Vec<Value>, Failure> {
-        Ok(self.list_as(resource, "", "", METADATA_ONLY).await?.iter().map(|raw| parse(raw)).collect())
-    }
-}
-
-pub fn parse(raw: &RawValue) -> Value {
-    serde_json::from_str(raw.get()).unwrap_or_default()
-}
-
-/// Shorthands for objects that are held as JSON. What is absent is empty.
-pub trait Json {
-    fn text(&self, pointer: &str) -> &str;
-    fn items(&self, pointer: &str) -> &[Value];
-
-    fn name(&self) -> &str {
-        self.text("/metadata/name")
-    }
-
-    fn namespace(&self) -> &str {
-        self.text("/metadata/namespace")
-    }
-
-    fn key(&self) -> portico_routing::Key {
-        portico_routing::Key::new(self.namespace(), self.name())
-    }
-
-    fn texts(&self, pointer: &str) -> Vec<&str> {
-        self.items(pointer).iter().filter_map(Value::as_str).collect()
-    }
-
-    fn label(&self, key: &str) -> &str {
-        self.text(&format!("/metadata/labels/{}", key.replace('/', "~1")))
-    }
-
-    fn condition(&self, name: &str) -> Option<&Value> {
-        self.items("/status/conditions").iter().find(|condition| condition["type"] == name)
-    }
-}
-
-impl Json for Value {
-    fn text(&self, pointer: &str) -> &str {
-        self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-    }
-
-    fn items(&self, pointer: &str) -> &[Value] {
-        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    /// The JSON of a namespaced object, or `None` if it does not exist.
+    pub async fn get(&self, id: &ObjectId) -> Result<Option<String>, Failure> {
+        // The identity comes from a reference, which may hold text that no object has as its name.
+        let is_name = |text: &str| hostname::is_valid(text) && !text.contains('*');
+        if !is_name(id.key.namespace()) || !is_name(id.key.name()) {
+            return Ok(None);
+        }
+        let Some(path) = Resource::of(id.kind).paths(id.key.namespace()).next() else { return Ok(None) };
+        self.text(&format!("{path}/{}", id.key.name()), &format!("read {id}")).await
     }
 }

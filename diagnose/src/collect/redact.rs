@@ -5,8 +5,6 @@ use std::collections::BTreeSet;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::cluster::Json;
-
 const REDACTED: &str = "[redacted]";
 /// A shorter value is likely to be an ordinary word too.
 const SHORTEST_SOUGHT: usize = 8;
@@ -46,14 +44,15 @@ impl Redactor {
         if let Some(metadata) = object["metadata"].as_object_mut() {
             metadata.remove("managedFields");
             // It repeats the whole object.
-            let annotations = metadata.get_mut("annotations").and_then(Value::as_object_mut);
-            annotations.map(|all| all.remove("kubectl.kubernetes.io/last-applied-configuration"));
+            if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
+                annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+            }
         }
         self.walk(object, "");
     }
 
     fn walk(&mut self, value: &mut Value, parent: &str) {
-        let is_own_setting = parent == "env" && value.text("/name").starts_with("PORTICO_");
+        let is_own_setting = parent == "env" && value["name"].as_str().is_some_and(|name| name.starts_with("PORTICO_"));
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item, parent)),
             Value::Object(fields) => {

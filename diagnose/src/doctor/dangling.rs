@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::ConfigMap;
+use portico_crds::Reason;
 use portico_operator::dns::left_behind;
-use portico_routing::Kind;
 
 use super::Doctor;
 use super::tree::Node;
 use crate::cluster::kinds::Resource;
-use crate::cluster::{Failure, Json};
+use crate::cluster::{Failure, MetadataExt};
+use crate::inspect::Finding;
 use crate::inspect::names::Names;
-use crate::inspect::{Finding, addresses};
 
 const NAMES_LOOKED_UP: usize = 500;
 const CONCURRENT_LOOKUPS: usize = 16;
@@ -28,14 +29,18 @@ struct Abandoned {
 
 impl Doctor<'_> {
     pub(super) async fn dangling_names(&self) -> Result<Option<Node>, Failure> {
-        let (Some(names), true) = (&self.names, self.scope.is_whole()) else { return Ok(None) };
+        let Some(names) = &self.names else { return Ok(None) };
+        if !self.scope.is_whole() {
+            return Ok(None);
+        }
         let mut in_use = self.addresses_in_use();
         let mut abandoned = self.left_by_deleted_zones().await?;
         abandoned.retain(|it| !it.targets.iter().any(|target| in_use.contains(target)));
         for zone in &self.live.zones {
-            let origin = format!("it is an orphan in DNSZone {}", zone.name());
-            let orphan = |name: &str| Abandoned { name: name.to_owned(), targets: Vec::new(), origin: origin.clone() };
-            abandoned.extend(zone.texts("/status/orphans").into_iter().map(orphan));
+            let origin = format!("it is an orphan in DNSZone {}", zone.metadata.name());
+            for name in zone.status.iter().flat_map(|status| &status.orphans) {
+                abandoned.push(Abandoned { name: name.clone(), targets: Vec::new(), origin: origin.clone() });
+            }
         }
         let mut seen = BTreeSet::new();
         abandoned.retain(|it| seen.insert((it.name.clone(), it.targets.clone())));
@@ -61,7 +66,7 @@ impl Doctor<'_> {
                 && reported.insert(name)
             {
                 let message = format!("{name} leads to {answer}, which no Gateway has; {origin}");
-                findings.push(Finding::warning("DanglingName", message));
+                findings.push(Finding::warning(Reason::DanglingName, message));
             }
         }
         Ok((!findings.is_empty()).then(|| Node::new("Names left in DNS", findings)))
@@ -69,11 +74,11 @@ impl Doctor<'_> {
 
     fn addresses_in_use(&self) -> BTreeSet<String> {
         let mut in_use = BTreeSet::new();
-        for id in self.live.ids().filter(|id| id.kind == Kind::Gateway) {
-            in_use.extend(addresses(&self.live.object(id)).into_iter().map(str::to_owned));
+        for gateway in self.live.gateways() {
+            in_use.extend(gateway.status.addresses().into_iter().map(str::to_owned));
         }
-        for record in self.live.records.iter().filter(|it| it.items("/metadata/ownerReferences").is_empty()) {
-            in_use.extend(record.texts("/spec/targets").into_iter().map(str::to_owned));
+        for record in self.live.records.iter().filter(|record| record.metadata.owners().is_empty()) {
+            in_use.extend(record.spec.targets.iter().cloned());
         }
         in_use
     }
@@ -82,10 +87,11 @@ impl Doctor<'_> {
         let (kind, query) = (Resource::core("ConfigMap"), format!("labelSelector={}", left_behind::LABEL));
         let mut abandoned = Vec::new();
         for installation in &self.live.installations {
-            let notes = self.if_permitted(self.live.cluster.values(&kind, installation.namespace(), &query).await)?;
-            for note in notes.unwrap_or_default() {
-                let origin = format!("a deleted DNSZone left it, according to ConfigMap {}", note.key());
-                for line in note["data"][left_behind::KEY].as_str().unwrap_or_default().lines() {
+            let notes = self.if_permitted(self.live.cluster.list(&kind, installation.namespace(), &query).await)?;
+            for note in self.readable::<ConfigMap>(&notes.unwrap_or_default()) {
+                let origin = format!("a deleted DNSZone left it, according to ConfigMap {}", note.metadata.key());
+                let names = note.data.unwrap_or_default().remove(left_behind::KEY).unwrap_or_default();
+                for line in names.lines() {
                     let mut words = line.split_whitespace().map(str::to_owned);
                     let Some(name) = words.next() else { continue };
                     abandoned.push(Abandoned { name, targets: words.collect(), origin: origin.clone() });

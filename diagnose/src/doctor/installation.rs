@@ -1,22 +1,28 @@
 //! Portico's own Pods and permissions.
 
 use futures::future::try_join_all;
+use portico_common::names::GATEWAY_UID_LABEL;
+use portico_crds::Reason;
 use portico_operator::revision;
 use portico_packaging::permissions::{Holder, RULES, Rule, Scope};
-use portico_routing::Kind;
 
 use super::Doctor;
 use super::tree::Node;
 use crate::cluster::access::Permission;
-use crate::cluster::{Failure, Json};
+use crate::cluster::{Failure, MetadataExt};
 use crate::inspect::{Finding, Installation, conditions};
 
 const PERMISSIONS_SHOWN: usize = 10;
 
 pub(super) fn refusal(who: &str, lacking: &[Permission<'_>]) -> Option<Finding> {
+    if lacking.is_empty() {
+        return None;
+    }
     let mut shown: Vec<String> = lacking.iter().take(PERMISSIONS_SHOWN).map(ToString::to_string).collect();
-    shown.extend((lacking.len() > shown.len()).then(|| format!("and {} more", lacking.len() - shown.len())));
-    (!shown.is_empty()).then(|| Finding::broken("PermissionMissing", format!("{who} may not {}", shown.join(", "))))
+    if lacking.len() > PERMISSIONS_SHOWN {
+        shown.push(format!("and {} more", lacking.len() - PERMISSIONS_SHOWN));
+    }
+    Some(Finding::broken(Reason::PermissionMissing, format!("{who} may not {}", shown.join(", "))))
 }
 
 fn permissions(rule: &Rule) -> impl Iterator<Item = Permission<'static>> {
@@ -30,7 +36,7 @@ impl Doctor<'_> {
     pub(super) async fn installations(&self) -> Result<Vec<Node>, Failure> {
         let live = self.live;
         if live.installations.is_empty() && !live.refusals.iter().any(|refusal| refusal.contains("deployments")) {
-            let absence = Finding::broken("NotInstalled", "no namespace has its Deployment portico-operator");
+            let absence = Finding::broken(Reason::NotInstalled, "no namespace has its Deployment portico-operator");
             let title = format!("Portico {}: not installed", live.controller_names.join(", "));
             return Ok(vec![Node::new(title, (!self.scope.preflight).then_some(absence))]);
         }
@@ -38,43 +44,47 @@ impl Doctor<'_> {
     }
 
     async fn installation(&self, installation: &Installation) -> Result<Node, Failure> {
-        let (live, namespace, names) = (self.live, installation.namespace(), &installation.controller_names);
-        let own = live
-            .workloads
-            .iter()
-            .filter(|it| it.namespace() == namespace && it.label("portico.dev/gateway-uid").is_empty());
-        let deployments = [&installation.operator].into_iter().chain(own).map(|deployment| {
-            let title = format!(
-                "Deployment {}: {}",
-                deployment.name(),
-                deployment.text("/spec/template/spec/containers/0/image")
-            );
-            Node::new(title, live.check_workload(deployment, "PorticoNotReady"))
-        });
-        let is_its_own =
-            |object: &serde_json::Value| names.iter().any(|name| name == object.text("/spec/controllerName"));
-        let planes = live.control_planes.iter().filter(|plane| is_its_own(plane));
-        let planes = planes
-            .map(|plane| Node::new(format!("ControlPlane {}", plane.name()), conditions::failures(&plane["status"])));
-        let has_class = live.ids().any(|id| id.kind == Kind::GatewayClass && is_its_own(&live.object(id)));
-        let idle = (!has_class).then(|| Finding::warning("NoGatewayClass", "no GatewayClass names this controller"));
+        let live = self.live;
+        let Installation { operator, controller_names } = installation;
+        let namespace = installation.namespace();
+        let mut node = Node::new(format!("Portico {} in namespace {namespace}", controller_names.join(", ")), []);
+        if !live.classes().any(|class| controller_names.contains(&class.spec.controller_name)) {
+            node.findings.push(Finding::warning(Reason::NoGatewayClass, "no GatewayClass names this controller"));
+        }
 
-        let operator = installation.operator.text("/spec/template/spec/serviceAccountName");
-        let mut refusals = Vec::new();
+        let generated = live.workloads.iter().filter(|workload| {
+            workload.metadata.namespace() == namespace && workload.metadata.label(GATEWAY_UID_LABEL).is_none()
+        });
+        for deployment in [operator].into_iter().chain(generated) {
+            let image = deployment.main_container().and_then(|container| container.image.as_deref());
+            let title = format!("Deployment {}: {}", deployment.metadata.name(), image.unwrap_or_default());
+            node.children.push(Node::new(title, deployment.check(live.pods(), Reason::PorticoNotReady)));
+        }
+        for plane in live.control_planes.iter().filter(|plane| controller_names.contains(&plane.spec.controller_name)) {
+            let findings = plane.status.iter().flat_map(|status| conditions::failures(&status.conditions));
+            node.children.push(Node::new(format!("ControlPlane {}", plane.metadata.name()), findings));
+        }
+        node.children.push(Node::new("permissions", self.missing_permissions(installation).await?));
+        Ok(node)
+    }
+
+    async fn missing_permissions(&self, installation: &Installation) -> Result<Vec<Finding>, Failure> {
+        let namespace = installation.namespace();
+        let operator = installation.operator.pod.service_account_name.as_deref().unwrap_or_default();
+        let mut findings = Vec::new();
         for (holder, account) in [(Holder::Operator, operator), (Holder::ControlPlane, revision::SERVICE_ACCOUNT)] {
             let user = format!("system:serviceaccount:{namespace}:{account}");
             for (scope, place) in [(Scope::Cluster, ""), (Scope::OwnNamespace, namespace)] {
                 let rules = RULES.iter().filter(|rule| rule.holder == holder && rule.scope == scope);
-                let lacking = live.cluster.lacking(Some(&user), place, rules.flat_map(permissions).collect()).await;
-                refusals.extend(refusal(
-                    &format!("ServiceAccount {account}"),
-                    &self.if_permitted(lacking)?.unwrap_or_default(),
-                ));
+                let lacking =
+                    self.live.cluster.lacking(Some(&user), place, rules.flat_map(permissions).collect()).await;
+                let lacking = self.if_permitted(lacking)?.unwrap_or_default();
+                if let Some(finding) = refusal(&format!("ServiceAccount {account}"), &lacking) {
+                    // An upgrade brings the permissions that are new in it.
+                    findings.push(if self.scope.preflight { finding.softened() } else { finding });
+                }
             }
         }
-        // An upgrade brings the permissions that are new in it.
-        let refusals = refusals.into_iter().map(|it| if self.scope.preflight { it.softened() } else { it });
-        let title = format!("Portico {} in namespace {namespace}", names.join(", "));
-        Ok(Node::new(title, idle).with(deployments).with(planes).with([Node::new("permissions", refusals)]))
+        Ok(findings)
     }
 }

@@ -28,8 +28,11 @@ impl Node {
 
     /// For parts of which there may be thousands: it counts all, and keeps those with a finding.
     pub fn summary(title: &str, parts: Vec<Node>) -> Option<Self> {
-        let counted = (!parts.is_empty()).then(|| Self::new(format!("{title}: {}", parts.len()), []));
-        counted.map(|node| node.with(parts.into_iter().filter(|part| !part.findings.is_empty())))
+        if parts.is_empty() {
+            return None;
+        }
+        let counted = Self::new(format!("{title}: {}", parts.len()), []);
+        Some(counted.with(parts.into_iter().filter(|part| !part.findings.is_empty())))
     }
 
     pub fn with(mut self, children: impl IntoIterator<Item = Node>) -> Self {
@@ -79,12 +82,14 @@ impl Report {
     }
 
     pub fn data(&self) -> Value {
-        let flat = |(part, finding): (&str, &Finding)| {
-            let mut entry = json!(finding);
-            entry["part"] = part.into();
-            entry
-        };
-        let findings: Vec<Value> = self.findings().into_iter().map(flat).collect();
+        #[derive(Serialize)]
+        struct Entry<'a> {
+            part: &'a str,
+            #[serde(flatten)]
+            finding: &'a Finding,
+        }
+        let findings: Vec<Entry<'_>> =
+            self.findings().into_iter().map(|(part, finding)| Entry { part, finding }).collect();
         json!({"findings": findings, "unchecked": self.unchecked, "tree": self.roots})
     }
 

@@ -7,16 +7,15 @@ mod words;
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::core::v1::{Service, ServicePort};
 use portico_routing::trace::{Handling, Request, Trace};
 use portico_routing::{Engine, Key, Kind, ObjectId, hostname};
 use serde::Serialize;
-use serde_json::Value;
 pub use url::Question;
 
-use crate::cluster::Json;
 use crate::input::printable;
 use crate::inspect::names::Names;
-use crate::inspect::{self, Finding, Level, Live, Painter};
+use crate::inspect::{Finding, Level, Live, Painter, StoredGateway};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,19 +59,31 @@ pub struct Inquiry<'a> {
 /// The Gateway that gets the request.
 struct Chosen<'a> {
     key: &'a Key,
-    /// Null for files.
-    stored: Value,
+    /// `None` for files.
+    stored: Option<StoredGateway<'a>>,
+    service: Option<Service>,
     request: Request,
     trace: Option<Trace>,
+}
+
+impl Chosen<'_> {
+    fn addresses(&self) -> Vec<&str> {
+        self.stored.map(|gateway| gateway.status.addresses()).unwrap_or_default()
+    }
+}
+
+/// The Service's port that has this node port.
+fn behind_node_port(service: Option<&Service>, node_port: u16) -> Option<&ServicePort> {
+    service?.spec.as_ref()?.ports.as_ref()?.iter().find(|port| port.node_port == Some(node_port.into()))
 }
 
 type Answer = Option<Result<BTreeSet<String>, String>>;
 
 impl<'a> Inquiry<'a> {
     pub async fn explain(&self, gateways: &[&'a Key]) -> anyhow::Result<Explanation> {
-        let answer = match self.names.filter(|_| !self.question.is_by_address()) {
-            Some(names) => Some(names.resolve(&self.question.host).await),
-            None => None,
+        let answer = match self.names {
+            Some(names) if !self.question.is_by_address() => Some(names.resolve(&self.question.host).await),
+            _ => None,
         };
         let chosen = self.choose(gateways, &answer);
         let mut steps = vec![self.dns(chosen.as_ref(), &answer).await, self.address(chosen.as_ref())];
@@ -102,12 +113,13 @@ impl<'a> Inquiry<'a> {
     /// One with a listener for the request comes first; then the one that the name leads to, and the best match.
     fn choose(&self, gateways: &[&'a Key], answer: &Answer) -> Option<Chosen<'a>> {
         let candidate = |key: &&'a Key| {
-            let stored = self.live.map(|live| live.object(&gateway_id(key))).unwrap_or_default();
+            let stored = self.live.and_then(|live| live.gateway(key));
+            let service = self.live.zip(stored).and_then(|(live, gateway)| live.service_of(gateway));
             let mut request = self.question.request.clone();
-            let service = self.live.and_then(|live| live.service_of(&stored)).unwrap_or_default();
-            let behind = service.items("/spec/ports").iter().find(|port| port["nodePort"] == request.port);
-            request.port = behind.and_then(|port| u16::try_from(port["port"].as_u64()?).ok()).unwrap_or(request.port);
-            Chosen { key, trace: self.engine.trace(key, &request), stored, request }
+            if let Some(behind) = behind_node_port(service.as_ref(), request.port) {
+                request.port = u16::try_from(behind.port).unwrap_or(request.port);
+            }
+            Chosen { key, trace: self.engine.trace(key, &request), stored, service, request }
         };
         let rank = |chosen: &Chosen<'_>| {
             let leads_to =
@@ -115,7 +127,7 @@ impl<'a> Inquiry<'a> {
             let trace = chosen.trace.as_ref();
             (
                 trace.is_some(),
-                inspect::addresses(&chosen.stored).iter().any(leads_to),
+                chosen.addresses().iter().any(leads_to),
                 trace.is_some_and(|it| matches!(it.handling, Handling::Served(_) | Handling::Forwarded { .. })),
                 trace.map(|it| (!hostname::is_wildcard(&it.listener.hostname), it.listener.hostname.len())),
                 self.declared_listeners(chosen.key).iter().any(|it| it.takes(&chosen.request)),

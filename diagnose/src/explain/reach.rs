@@ -1,13 +1,13 @@
 //! The steps that bring a connection to a proxy: DNS, address, listener and certificate, and the proxies themselves.
 
+use portico_crds::{ConditionType, DNSRecord, Reason};
 use portico_routing::api::{Listener, Object};
 use portico_routing::trace::{Handling, Request, Trace};
 use portico_routing::{Key, ObjectId, hostname};
-use serde_json::Value;
 
-use super::{Answer, Chosen, Inquiry, Step, gateway_id};
-use crate::cluster::Json;
-use crate::inspect::{self, Finding, Level, certificates, conditions};
+use super::{Answer, Chosen, Inquiry, Step, behind_node_port, gateway_id};
+use crate::cluster::MetadataExt;
+use crate::inspect::{Finding, Level, Status, certificates, conditions, records};
 
 const NO_CLUSTER: &str = "files do not tell";
 const LISTENERS_SHOWN: usize = 8;
@@ -20,7 +20,7 @@ pub(super) struct Declared<'a> {
 
 impl Declared<'_> {
     fn hostname(&self) -> &str {
-        self.spec.hostname.as_deref().unwrap_or(hostname::ANY)
+        self.spec.hostname_pattern()
     }
 
     pub fn takes(&self, request: &Request) -> bool {
@@ -39,21 +39,25 @@ impl<'a> Inquiry<'a> {
             };
             return Step::skipped("dns", why);
         };
-        let stored = chosen.map_or(&Value::Null, |chosen| &chosen.stored);
-        let name = |record: &Value| record.text("/spec/dnsName").trim_end_matches('.').to_owned();
-        let mut records: Vec<_> = self.live.iter().flat_map(|live| live.records_of(stored)).collect();
+        let name = |record: &DNSRecord| record.spec.dns_name.trim_end_matches('.').to_owned();
+        let mut records = match (self.live, chosen.and_then(|chosen| chosen.stored)) {
+            (Some(live), Some(gateway)) => live.records_of(gateway),
+            _ => Vec::new(),
+        };
         let closest = hostname::covering(host).find(|pattern| records.iter().any(|record| name(record) == *pattern));
         records.retain(|record| Some(name(record)) == closest);
 
-        let mut facts: Vec<String> = records.iter().map(|record| conditions::describe_record(record)).collect();
+        let mut facts: Vec<String> = records.iter().map(|record| records::describe(record)).collect();
         let found = answer.iter().flatten().map(String::as_str).collect::<Vec<_>>().join(", ");
-        facts.extend((!found.is_empty()).then(|| format!("DNS answers {found}")));
-        let addresses = inspect::addresses(stored);
+        if !found.is_empty() {
+            facts.push(format!("DNS answers {found}"));
+        }
+        let addresses = chosen.map(Chosen::addresses).unwrap_or_default();
         if self.live.is_some() && addresses.is_empty() {
             facts.push("no Gateway has an address for this name to lead to".to_owned());
             return Step { level: Level::Skipped, ..Step::new("dns", facts, []) };
         }
-        let mut findings: Vec<Finding> = records.iter().flat_map(|record| conditions::of_record(record)).collect();
+        let mut findings: Vec<Finding> = records.iter().flat_map(|record| records::failures(record)).collect();
         match names.compare(host, answer, &addresses).await {
             None => findings = findings.into_iter().map(Finding::softened).collect(),
             Some(wrong) => {
@@ -67,51 +71,55 @@ impl<'a> Inquiry<'a> {
     }
 
     /// Why a name does not resolve, where no record reports a failure.
-    async fn dns_cause(&self, records: &[&Value]) -> Option<Finding> {
+    async fn dns_cause(&self, records: &[&DNSRecord]) -> Option<Finding> {
         let Some(record) = records.first() else {
             return Some(Finding::broken(
-                "RecordNotFound",
+                Reason::RecordNotFound,
                 format!("the Gateway has no DNSRecord for {}", self.question.host),
             ));
         };
-        if conditions::is_unmanaged(record) {
-            return Some(Finding::broken("UnmanagedDNS", "Portico does not publish this record"));
+        if records::is_unmanaged(record) {
+            return Some(Finding::broken(Reason::UnmanagedDNS, "Portico does not publish this record"));
         }
-        let holds =
-            |zone: &&Value| record.items("/status/zones").iter().any(|it| it.text("/dnsZone/id") == zone.name());
-        let zone = self.live?.zones.iter().find(holds)?;
+        let names = records::zone_names(record);
+        let zone = self.live?.zones.iter().find(|zone| names.contains(&zone.metadata.name()))?;
         self.names?.check_zone(zone).await
     }
 
     pub(super) fn address(&self, chosen: Option<&Chosen<'_>>) -> Step {
-        let Some((live, Chosen { stored, key, .. })) = self.live.zip(chosen) else {
-            return Step::skipped(
-                "address",
-                if self.live.is_some() { "no Gateway takes the request" } else { NO_CLUSTER },
-            );
-        };
-        let Some(ready) = stored.condition("LoadBalancerReady") else {
+        if self.live.is_none() {
+            return Step::skipped("address", NO_CLUSTER);
+        }
+        let Some(chosen) = chosen else { return Step::skipped("address", "no Gateway takes the request") };
+        let Chosen { key, stored, service, .. } = chosen;
+        let Some(ready) = stored.and_then(|gateway| gateway.status.condition(ConditionType::LoadBalancerReady)) else {
             let message = format!("the operator has not reported on Gateway {key}");
-            return Step::new("address", Vec::new(), [Finding::broken("StatusOutdated", message)]);
+            return Step::new("address", Vec::new(), [Finding::broken(Reason::StatusOutdated, message)]);
         };
-        let addresses = inspect::addresses(stored);
-        let mut facts =
-            Vec::from_iter((!addresses.is_empty()).then(|| format!("Gateway {key} is at {}", addresses.join(", "))));
-        let service = live.service_of(stored).unwrap_or_default();
-        facts.extend(
-            (!service.is_null())
-                .then(|| format!("Service {} is of type {}", service.key(), service.text("/spec/type"))),
-        );
-        let ranges = service.texts("/spec/loadBalancerSourceRanges");
-        facts.extend((!ranges.is_empty()).then(|| format!("its load balancer admits only {}", ranges.join(", "))));
+        let addresses = chosen.addresses();
+        let mut facts = Vec::new();
+        if !addresses.is_empty() {
+            facts.push(format!("Gateway {key} is at {}", addresses.join(", ")));
+        }
+        if let Some(service) = service
+            && let Some(spec) = &service.spec
+        {
+            let service_type = spec.type_.as_deref().unwrap_or_default();
+            facts.push(format!("Service {} is of type {service_type}", service.metadata.key()));
+            let ranges = spec.load_balancer_source_ranges.as_deref().unwrap_or_default();
+            if !ranges.is_empty() {
+                facts.push(format!("its load balancer admits only {}", ranges.join(", ")));
+            }
+        }
 
-        let (reason, message) = (ready.text("/reason"), ready.text("/message"));
-        let is_node_port = service.items("/spec/ports").iter().any(|it| it["nodePort"] == self.question.request.port);
-        let finding = match ready["status"] == "True" {
-            true if reason.starts_with("NodePort") && !is_node_port => Some(Finding::broken("NodePortNeeded", message)),
-            true => None,
-            false if addresses.is_empty() => Some(Finding::broken(reason, message)),
-            false => Some(Finding::warning(reason, message)),
+        let is_node_port = behind_node_port(service.as_ref(), self.question.request.port).is_some();
+        let finding = if !ready.is_true() {
+            let failure = Finding::of_condition(ready);
+            Some(if addresses.is_empty() { failure } else { failure.softened() })
+        } else if ready.reason.starts_with("NodePort") && !is_node_port {
+            Some(Finding::broken(Reason::NodePortNeeded, &ready.message))
+        } else {
+            None
         };
         Step::new("address", facts, finding)
     }
@@ -130,9 +138,9 @@ impl<'a> Inquiry<'a> {
 
     /// The failures of a listener, or else of the object that has it.
     fn listener_failures(&self, owner: &ObjectId, name: &str) -> Vec<Finding> {
-        let status = conditions::computed(self.engine, owner);
-        let own = conditions::failures(conditions::of_listener(&status, name));
-        let found = if own.is_empty() { conditions::failures(&status) } else { own };
+        let status = Status::computed(self.engine, owner);
+        let own = conditions::failures(status.listener_conditions(name));
+        let found = if own.is_empty() { conditions::failures(&status.conditions) } else { own };
         found.into_iter().map(|it| it.about(format!("listener {name} of {owner}"))).collect()
     }
 
@@ -143,7 +151,8 @@ impl<'a> Inquiry<'a> {
                 format!("{} of {}: {protocol} on port {port} for {}", listener.name, listener.owner, listener.hostname);
             let lacks_certificate = super::words::terminates(listener.protocol) && listener.certificates.is_empty();
             let is_own_fault = matches!(handling, Handling::Refused) && !lacks_certificate;
-            let findings = self.listener_failures(&listener.owner, &listener.name).into_iter().filter(|_| is_own_fault);
+            let findings =
+                if is_own_fault { self.listener_failures(&listener.owner, &listener.name) } else { Vec::new() };
             return Step::new("listener", vec![fact], findings);
         }
         let request = chosen.map_or(&self.question.request, |chosen| &chosen.request);
@@ -157,7 +166,7 @@ impl<'a> Inquiry<'a> {
             if gateways.is_empty() {
                 message += ", since there is no Gateway whose class is Portico's";
             }
-            findings.push(Finding::broken("NoListener", message));
+            findings.push(Finding::broken(Reason::NoListener, message));
         }
         let mut nearest: Vec<_> = declared.iter().collect();
         nearest.sort_by_key(|it| (!hostname::covers(it.hostname(), &request.hostname()), it.spec.port != request.port));
@@ -180,25 +189,28 @@ impl<'a> Inquiry<'a> {
             return Some(Step::skipped("certificate", "the backend ends TLS"));
         }
         let mut facts: Vec<String> = listener.certificates.iter().map(|pair| certificates::describe(pair)).collect();
-        facts.extend(listener.requires_client_certificate.then(|| "the client must show a certificate too".to_owned()));
-        let findings = match listener.certificates.is_empty() {
-            true => self.listener_failures(&listener.owner, &listener.name),
-            false => certificates::check(&listener.certificates, if name.is_empty() { hostname::ANY } else { name }),
+        if listener.requires_client_certificate {
+            facts.push("the client must show a certificate too".to_owned());
+        }
+        let findings = if listener.certificates.is_empty() {
+            self.listener_failures(&listener.owner, &listener.name)
+        } else {
+            certificates::check(&listener.certificates, if name.is_empty() { hostname::ANY } else { name })
         };
         Some(Step::new("certificate", facts, findings))
     }
 
     pub(super) async fn proxies(&self, chosen: &Chosen<'_>) -> Step {
-        let Some(live) = self.live else {
-            let failures = conditions::failures(&conditions::computed(self.engine, &gateway_id(chosen.key)));
-            let mut obstacles = failures.into_iter().filter(|it| it.reason != "ListenersNotValid").peekable();
-            return match obstacles.peek() {
-                None => Step::skipped("proxies", NO_CLUSTER),
-                Some(_) => Step::new("proxies", Vec::new(), obstacles),
-            };
+        let (Some(live), Some(gateway)) = (self.live, chosen.stored) else {
+            let mut failures = conditions::failures(&Status::computed(self.engine, &gateway_id(chosen.key)).conditions);
+            failures.retain(|finding| finding.reason != Reason::ListenersNotValid);
+            if failures.is_empty() {
+                return Step::skipped("proxies", NO_CLUSTER);
+            }
+            return Step::new("proxies", Vec::new(), failures);
         };
         let connections = live.connections().await;
-        let (summary, findings) = live.check_proxies(&chosen.stored, &connections);
+        let (summary, findings) = live.check_proxies(gateway, &connections);
         let step = Step::new("proxies", vec![summary], findings);
         if connections.is_err() && step.level == Level::Ok { Step { level: Level::Skipped, ..step } } else { step }
     }

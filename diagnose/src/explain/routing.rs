@@ -1,19 +1,19 @@
 //! The steps inside a proxy: the rule, its filters and policies, and its backends.
 
-use portico_routing::api::Object;
+use portico_crds::Reason;
+use portico_routing::api::{Object, Route};
 use portico_routing::model::Target;
 use portico_routing::trace::{BackendState, Handling, Rival, Trace, Winner};
-use portico_routing::{Kind, ObjectId, hostname};
+use portico_routing::{Key, Kind, ObjectId, hostname};
 
 use super::{Chosen, Inquiry, Step, words};
-use crate::cluster::Json;
-use crate::inspect::{Finding, conditions};
+use crate::inspect::{Finding, Status, conditions};
 
 const RIVALS_SHOWN: usize = 12;
 
 /// What the proxy answers by itself to every such request.
-pub(super) fn status(outcome: &Handling, knows_endpoints: bool) -> Option<u16> {
-    let winner = match outcome {
+pub(super) fn status(handling: &Handling, knows_endpoints: bool) -> Option<u16> {
+    let winner = match handling {
         Handling::Answered(status) => return Some(*status),
         Handling::Served(winner) => winner,
         _ => return None,
@@ -25,7 +25,7 @@ pub(super) fn status(outcome: &Handling, knows_endpoints: bool) -> Option<u16> {
         Target::Failure => Some(500),
     });
     let first = statuses.next()?;
-    first.filter(|_| statuses.all(|status| status == first))
+    if statuses.all(|status| status == first) { first } else { None }
 }
 
 impl Inquiry<'_> {
@@ -34,8 +34,8 @@ impl Inquiry<'_> {
         let (reason, message) = match &trace.handling {
             Handling::Served(winner) => {
                 facts.insert(0, format!("{} wins", words::entry(&winner.entry)));
-                let strays = self.strays(chosen).into_iter().map(Finding::softened);
-                let findings = strays.chain(path_parameters(&chosen.request.target));
+                let unattached = self.unattached_routes(chosen).into_iter().map(Finding::softened);
+                let findings = unattached.chain(path_parameters(&chosen.request.target));
                 return vec![Step::new("rule", facts, findings), self.filters(winner), self.backends(winner)];
             }
             Handling::Forwarded { route, backends, ip_filter } => {
@@ -45,15 +45,19 @@ impl Inquiry<'_> {
                 return vec![Step::new("rule", facts, []), self.shares(route, shares)];
             }
             Handling::Refused if trace.listener.protocol.is_http() => return Vec::new(),
-            Handling::Refused => ("NoRule", "no usable route takes the connection"),
-            Handling::Answered(404) if facts.is_empty() => ("NoRule", "no route of this listener has the hostname"),
-            Handling::Answered(404) => ("NoRule", "no rule matches the request"),
-            Handling::Answered(421) => {
-                ("Misdirected", "the Host header belongs to another listener than the TLS server name")
+            Handling::Refused => (Reason::NoRule, "no usable route takes the connection"),
+            Handling::Answered(404) if facts.is_empty() => {
+                (Reason::NoRule, "no route of this listener has the hostname")
             }
-            Handling::Answered(_) => ("RefusedByClientPolicy", "the listener does not take this path or these headers"),
+            Handling::Answered(404) => (Reason::NoRule, "no rule matches the request"),
+            Handling::Answered(421) => {
+                (Reason::Misdirected, "the Host header belongs to another listener than the TLS server name")
+            }
+            Handling::Answered(_) => {
+                (Reason::RefusedByClientPolicy, "the listener does not take this path or these headers")
+            }
         };
-        let mut findings = self.strays(chosen);
+        let mut findings = self.unattached_routes(chosen);
         let finding = Finding::broken(reason, message);
         findings.push(if findings.is_empty() { finding } else { Finding { fix: None, ..finding } });
         vec![Step::new("rule", facts, findings)]
@@ -65,64 +69,83 @@ impl Inquiry<'_> {
     }
 
     /// The routes that are meant for this hostname or Gateway and are not attached.
-    fn strays(&self, chosen: &Chosen<'_>) -> Vec<Finding> {
-        let (host, mut findings) = (chosen.request.hostname(), Vec::new());
-        let mut routes: Vec<_> = (self.engine.ids())
-            .filter_map(|id| if let Object::Route(_, route) = self.engine.get(id)? { Some((id, route)) } else { None })
-            .filter(|(_, route)| {
-                route.spec.hostnames.is_empty() || route.spec.hostnames.iter().any(|it| hostname::covers(it, &host))
-            })
-            .collect();
-        routes.sort_by_key(|(id, _)| *id);
-        for (id, route) in routes {
-            for reference in &route.spec.parent_refs {
-                let target = reference.target();
-                let Some(kind) = target.known_kind().filter(|it| it.is_parent()) else {
-                    continue;
-                };
-                let parent = ObjectId::new(kind, target.key(id.key.namespace()));
-                if self.engine.get(&parent).is_none() && !route.spec.hostnames.is_empty() {
-                    findings
-                        .push(Finding::broken("ParentNotFound", format!("{id} names {parent}, which does not exist")));
-                } else if self.engine.gateway_of(&parent) == Some(chosen.key) {
-                    let (status, named) = (conditions::computed(self.engine, id), serde_json::json!(reference));
-                    let entries = status.items("/parents").iter().filter(|entry| entry["parentRef"] == named);
-                    let is_unattached = |it: &Finding| match it.reason.as_str() {
-                        "NoMatchingParent" | "NoMatchingListenerHostname" | "NotAllowedByListeners" => true,
-                        "InvalidParameters" => true,
-                        "HostnameReserved" | "HostnameTaken" | "HostnameNotAllowed" | "HiddenByListener" => {
-                            route.spec.hostnames.is_empty()
-                                || hostname::covering(&host).any(|name| it.message.contains(&format!(" {name} ")))
-                        }
-                        _ => false,
-                    };
-                    findings
-                        .extend(entries.flat_map(conditions::failures).filter(is_unattached).map(|it| it.about(id)));
-                }
+    fn unattached_routes(&self, chosen: &Chosen<'_>) -> Vec<Finding> {
+        let host = chosen.request.hostname();
+        let mut ids: Vec<&ObjectId> = self.engine.ids().filter(|id| id.kind.is_route()).collect();
+        ids.sort();
+        let mut findings = Vec::new();
+        for id in ids {
+            if let Some(Object::Route(_, route)) = self.engine.get(id)
+                && (route.spec.hostnames.is_empty()
+                    || route.spec.hostnames.iter().any(|it| hostname::covers(it, &host)))
+            {
+                findings.extend(self.why_unattached(id, route, chosen.key, &host));
             }
         }
-        for (live, id) in self.live.iter().flat_map(|live| live.unwatched.iter().map(move |id| (live, id))) {
-            if id.kind.is_route()
-                && live.object(id).texts("/spec/hostnames").iter().any(|it| hostname::covers(it, &host))
-            {
-                findings.extend(live.check_watched(id));
+        if let Some(live) = self.live {
+            for id in &live.unwatched {
+                if live.route(id).is_some_and(|route| route.spec.hostnames.iter().any(|it| hostname::covers(it, &host)))
+                {
+                    findings.extend(live.check_watched(id));
+                }
             }
         }
         findings.truncate(RIVALS_SHOWN);
         findings
     }
 
+    fn why_unattached(&self, id: &ObjectId, route: &Route, gateway: &Key, host: &str) -> Vec<Finding> {
+        let keeps_it_from_host = |finding: &Finding| match Reason::parse(&finding.reason) {
+            Some(
+                Reason::NoMatchingParent
+                | Reason::NoMatchingListenerHostname
+                | Reason::NotAllowedByListeners
+                | Reason::InvalidParameters,
+            ) => true,
+            Some(
+                Reason::HostnameReserved
+                | Reason::HostnameTaken
+                | Reason::HostnameNotAllowed
+                | Reason::HiddenByListener,
+            ) => {
+                route.spec.hostnames.is_empty()
+                    || hostname::covering(host).any(|name| finding.message.contains(&format!(" {name} ")))
+            }
+            _ => false,
+        };
+        let mut findings = Vec::new();
+        for reference in &route.spec.parent_refs {
+            let target = reference.target();
+            let Some(kind) = target.known_kind().filter(|kind| kind.is_parent()) else {
+                continue;
+            };
+            let parent = ObjectId::new(kind, target.key(id.key.namespace()));
+            if self.engine.get(&parent).is_none() && !route.spec.hostnames.is_empty() {
+                let message = format!("{id} names {parent}, which does not exist");
+                findings.push(Finding::broken(Reason::ParentNotFound, message));
+            } else if self.engine.gateway_of(&parent) == Some(gateway) {
+                let status = Status::computed(self.engine, id);
+                let entries = status.parents.iter().filter(|entry| entry.parent_ref == *reference);
+                let failures = entries.flat_map(|entry| conditions::failures(&entry.conditions));
+                findings.extend(failures.filter(keeps_it_from_host).map(|finding| finding.about(id)));
+            }
+        }
+        findings
+    }
+
+    /// The failures of a route or a policy.
     fn failures(&self, id: &ObjectId) -> Vec<Finding> {
-        let status = conditions::computed(self.engine, id);
-        let entries = status.items("/parents").iter().chain(status.items("/ancestors"));
-        let mut findings: Vec<_> = entries.flat_map(conditions::failures).map(|it| it.about(id)).collect();
+        let status = Status::computed(self.engine, id);
+        let failures = status.parents.iter().flat_map(|entry| conditions::failures(&entry.conditions));
+        let mut findings: Vec<_> = failures.map(|finding| finding.about(id)).collect();
         findings.dedup();
         findings
     }
 
-    fn warnings(&self, policy: &ObjectId) -> Option<Finding> {
-        let status = conditions::computed(self.engine, policy);
-        status.items("/ancestors").iter().flat_map(conditions::warnings).next().map(|it| it.about(policy))
+    fn first_warning(&self, policy: &ObjectId) -> Option<Finding> {
+        let status = Status::computed(self.engine, policy);
+        let warning = status.parents.iter().find_map(|entry| conditions::warnings(&entry.conditions).next())?;
+        Some(warning.about(policy))
     }
 
     fn filters(&self, winner: &Winner) -> Step {
@@ -149,9 +172,11 @@ impl Inquiry<'_> {
             None => Vec::new(),
         };
         for (_, policy) in winner.features.iter().filter(|(name, _)| *name == "ipFilter") {
-            findings.extend(self.warnings(policy));
+            findings.extend(self.first_warning(policy));
         }
-        facts.extend((facts.is_empty() && findings.is_empty()).then(|| "none, and no policy".to_owned()));
+        if facts.is_empty() && findings.is_empty() {
+            facts.push("none, and no policy".to_owned());
+        }
         Step::new("filters", facts, findings)
     }
 
@@ -199,15 +224,17 @@ impl Inquiry<'_> {
                 if knows_endpoints { state.ready_endpoints.to_string() } else { "the files do not tell".to_owned() };
             facts.push(format!("{percent}% to {backend} port {port}{tls}, ready endpoints: {ready}"));
             if knows_endpoints && state.ready_endpoints == 0 {
-                findings
-                    .push(Finding::broken("NoEndpoints", format!("{backend} has no ready endpoint for port {port}")));
+                findings.push(Finding::broken(
+                    Reason::NoEndpoints,
+                    format!("{backend} has no ready endpoint for port {port}"),
+                ));
             }
         }
         if fails {
             let causes = self.failures(route);
-            findings.extend(
-                causes.is_empty().then(|| Finding::broken("NoBackend", format!("the rule of {route} has no backend"))),
-            );
+            if causes.is_empty() {
+                findings.push(Finding::broken(Reason::NoBackend, format!("the rule of {route} has no backend")));
+            }
             findings.extend(causes);
         }
         Step::new("backends", facts, findings)
@@ -221,7 +248,7 @@ fn path_parameters(target: &str) -> Option<Finding> {
         let plain: Vec<&str> = path.split('/').filter_map(|segment| segment.split(';').next()).collect();
         let message =
             format!("a servlet container reads the path as {}, whose rule may have other policies", plain.join("/"));
-        Finding::warning("PathParameters", message)
+        Finding::warning(Reason::PathParameters, message)
     })
 }
 

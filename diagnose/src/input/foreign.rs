@@ -40,10 +40,15 @@ fn unpack(mut value: Value, list: &Value, objects: &mut Vec<Value>) -> bool {
         }
         _ => {
             let is_object = value["kind"].is_string() && value["apiVersion"].is_string();
-            objects.extend(is_object.then_some(value));
+            if is_object {
+                objects.push(value);
+            }
             return is_object;
         }
     };
-    let refused = items.into_iter().map(|item| unpack(item, &value, objects)).filter(|is_object| !is_object);
-    refused.count() == 0
+    let mut are_all_objects = true;
+    for item in items {
+        are_all_objects &= unpack(item, &value, objects);
+    }
+    are_all_objects
 }

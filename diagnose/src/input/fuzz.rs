@@ -32,7 +32,9 @@ fn translate(objects: impl Iterator<Item = Object>) -> usize {
     objects.for_each(|object| engine.apply(object));
     engine.settle();
     let served = Translator::new(Options::default()).update(&mut engine).len();
-    engine.take_status_changes().iter().for_each(|id| drop(engine.status(id)));
+    for id in engine.take_status_changes() {
+        std::hint::black_box(engine.status(&id));
+    }
     served
 }
 

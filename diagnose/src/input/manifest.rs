@@ -8,12 +8,14 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use portico_routing::api::Object;
-use portico_routing::{GATEWAY_GROUP, Kind, PORTICO_GROUP};
+use portico_routing::{GATEWAY_GROUP, Kind};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use super::files::File;
 use super::node::{Node, Path, Value, abridged};
+use super::schema::Definition;
 use super::strict::{self, closest};
 use super::{Flaw, rules};
 
@@ -26,21 +28,21 @@ pub struct Manifest {
     pub object: Object,
     /// As written, with its namespace and without its status.
     pub json: serde_json::Value,
+    /// The values that a policy's CRD refuses. They fail this policy alone, as they do in its status, and leave the
+    /// rest of the input usable.
+    pub violations: Vec<String>,
 }
 
 pub(super) struct Reader<'a> {
     file: &'a File,
-    manifests: Vec<Manifest>,
-    flaws: Vec<Flaw>,
+    pub manifests: Vec<Manifest>,
+    pub flaws: Vec<Flaw>,
+    pub warnings: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(file: &'a File) -> Self {
-        Self { file, manifests: Vec::new(), flaws: Vec::new() }
-    }
-
-    pub fn finish(self) -> (Vec<Manifest>, Vec<Flaw>) {
-        (self.manifests, self.flaws)
+        Self { file, manifests: Vec::new(), flaws: Vec::new(), warnings: Vec::new() }
     }
 
     pub fn read(&mut self, document: &Node) {
@@ -69,32 +71,80 @@ impl<'a> Reader<'a> {
         }
         let first_flaw = self.flaws.len();
         let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
-        match Kind::find(group, kind) {
-            Some(known) if known.versions().contains(&version) => self.read_object(node, known, (api_version, kind)),
-            _ if self.file.filter_kinds.iter().any(|it| it.group == group && it.kind == kind) => {
-                self.read_object(node, Kind::CustomFilter, (api_version, kind));
-            }
-            _ if group == PORTICO_GROUP && version == "v1" && self.check_portico_spec(node, kind) => {}
-            _ => self.refuse_near_miss(node, api_version, kind),
-        }
         let name = node.get("metadata").and_then(|metadata| metadata.get("name")?.text());
         let object = [Some(kind), name].into_iter().flatten().map(abridged).collect::<Vec<_>>().join(" ");
+        let is_custom_filter = self.file.filter_kinds.iter().any(|it| it.group == group && it.kind == kind);
+        match (Kind::find(group, kind), Definition::find(group, version, kind)) {
+            (Some(Kind::Secret), _) if node.get("sops").is_some_and(Node::is_map) => {
+                let place = self.place(node);
+                self.warnings.push(format!("{place}: {object} is encrypted with SOPS, and is skipped"));
+            }
+            (Some(known), definition) if known.versions().contains(&version) => {
+                self.read_object(node, known, (api_version, kind), definition);
+            }
+            _ if is_custom_filter => self.read_object(node, Kind::CustomFilter, (api_version, kind), None),
+            (_, Some(definition)) => {
+                self.refuse_unknown(node, &ENVELOPE);
+                self.flaws.extend(definition.validate(node));
+            }
+            _ => self.refuse_near_miss(node, api_version, kind),
+        }
         for flaw in &mut self.flaws[first_flaw..] {
             flaw.message = format!("{object}: {}", flaw.message);
         }
     }
 
-    fn read_object(&mut self, node: &Node, kind: Kind, (api_version, kind_name): (&str, &str)) {
+    fn place(&self, node: &Node) -> String {
+        format!("{}:{}", self.file.name, node.line)
+    }
+
+    fn read_object(
+        &mut self,
+        node: &Node,
+        kind: Kind,
+        (api_version, kind_name): (&str, &str),
+        definition: Option<&Definition>,
+    ) {
         let first_flaw = self.flaws.len();
         let metadata = self.metadata(node, kind);
         let body = node.without(&["apiVersion", "kind", "metadata", "status"]);
+        self.check_shape(node, &body, kind);
+        // A number too large for its type breaks a rule too, and the rule's message gives the range.
+        let by_rules = rules::check(kind, api_version.rsplit('/').next().unwrap_or_default(), node);
+        let mut by_type = self.flaws.split_off(first_flaw);
+        by_type.retain(|flaw| {
+            !flaw.message.ends_with(strict::OUT_OF_RANGE)
+                || !by_rules.iter().any(|other| other.message.starts_with(&flaw.message))
+        });
+        self.flaws.extend(by_type.into_iter().chain(by_rules));
+        if self.flaws.len() > first_flaw {
+            return;
+        }
+
+        let by_crd = definition.map(|definition| definition.validate(node)).unwrap_or_default();
+        let is_policy = kind.is_attached_policy() || kind == Kind::EnvoyPatchPolicy;
+        if !by_crd.is_empty() && !is_policy {
+            self.flaws.extend(by_crd);
+            return;
+        }
+        let violations = by_crd.iter().map(|flaw| format!("line {}: {}", flaw.line, flaw.message)).collect();
+
+        let envelope = [("apiVersion", json!(api_version)), ("kind", json!(kind_name)), ("metadata", json!(metadata))];
+        let json = body.fields().map(|(name, field)| (name, field.to_json())).chain(envelope).collect();
+        match Object::read(kind, &json) {
+            Ok(object) => self.manifests.push(Manifest { place: self.place(node), object, json, violations }),
+            Err(cause) => self.refuse(node, "", cause),
+        }
+    }
+
+    /// Finds unknown fields, missing fields and wrong types. `body` is `node` without its envelope.
+    fn check_shape(&mut self, node: &Node, body: &Node, kind: Kind) {
         match kind {
-            Kind::Namespace => _ = self.check::<Namespace>(&body, Path::Root),
-            Kind::Service => _ = self.check::<Service>(&body, Path::Root),
-            Kind::EndpointSlice => _ = self.check::<EndpointSlice>(&body, Path::Root),
-            Kind::Secret => self.check_with_base64::<Secret>(&body, "data"),
-            Kind::ConfigMap => self.check_with_base64::<ConfigMap>(&body, "binaryData"),
-            Kind::GatewayParameters => _ = self.check_portico_spec(node, kind.name()),
+            Kind::Namespace => self.check::<Namespace>(body, Path::Root),
+            Kind::Service => self.check::<Service>(body, Path::Root),
+            Kind::EndpointSlice => self.check::<EndpointSlice>(body, Path::Root),
+            Kind::Secret => self.check_with_base64::<Secret>(body, "data"),
+            Kind::ConfigMap => self.check_with_base64::<ConfigMap>(body, "binaryData"),
             Kind::CustomFilter => {}
             Kind::ServiceImport => self.refuse_unknown(node, &ENVELOPE),
             _ => {
@@ -108,25 +158,6 @@ impl<'a> Reader<'a> {
                 strict::check(&spec_only, Path::Root, &mut self.flaws, |strict| Object::read(kind, strict));
             }
         }
-        // A number too large for its type breaks a rule too, and the rule's message gives the range.
-        let by_rules = rules::check(kind, node);
-        let mut by_type = self.flaws.split_off(first_flaw);
-        by_type.retain(|flaw| {
-            !flaw.message.ends_with(strict::OUT_OF_RANGE)
-                || !by_rules.iter().any(|other| other.message.starts_with(&flaw.message))
-        });
-        self.flaws.extend(by_type.into_iter().chain(by_rules));
-        let Some(metadata) = metadata.filter(|_| self.flaws.len() == first_flaw) else { return };
-        let mut json = body.to_json();
-        json["apiVersion"] = api_version.into();
-        json["kind"] = kind_name.into();
-        json["metadata"] = serde_json::json!(metadata);
-        match Object::read(kind, &json) {
-            Ok(object) => {
-                self.manifests.push(Manifest { place: format!("{}:{}", self.file.name, node.line), object, json });
-            }
-            Err(cause) => self.refuse(node, "", cause),
-        }
     }
 
     /// Going through the API's own type also brings timestamps to the one form in which they can be compared.
@@ -136,25 +167,11 @@ impl<'a> Reader<'a> {
             return None;
         };
         let metadata = if metadata.is_map() { metadata.without(&["managedFields"]) } else { metadata.clone() };
-        let mut metadata: ObjectMeta = self.check(&metadata, Path::Field(&Path::Root, "metadata"))?;
+        let path = Path::Field(&Path::Root, "metadata");
+        let mut metadata = strict::check(&metadata, path, &mut self.flaws, |strict| ObjectMeta::deserialize(strict))?;
         let namespace = metadata.namespace.filter(|namespace| !namespace.is_empty());
         metadata.namespace = kind.is_namespaced().then(|| namespace.unwrap_or_else(|| "default".to_owned()));
         Some(metadata)
-    }
-
-    /// Says whether the kind is one of Portico's.
-    fn check_portico_spec(&mut self, node: &Node, kind: &str) -> bool {
-        let empty = Node { line: node.line, value: Value::Map([].into()) };
-        let (spec, path) = (node.get("spec").unwrap_or(&empty), Path::Field(&Path::Root, "spec"));
-        match kind {
-            "GatewayParameters" => _ = self.check::<portico_crds::GatewayParametersSpec>(spec, path),
-            "ControlPlane" => _ = self.check::<portico_crds::ControlPlaneSpec>(spec, path),
-            "DNSZone" => _ = self.check::<portico_crds::DNSZoneSpec>(spec, path),
-            "DNSRecord" => _ = self.check::<portico_crds::DNSRecordSpec>(spec, path),
-            _ => return false,
-        }
-        self.refuse_unknown(node, &ENVELOPE);
-        true
     }
 
     /// The API server allows line breaks in base64, which the type `T` does not, and our message must not quote it.
@@ -165,14 +182,14 @@ impl<'a> Reader<'a> {
         for (name, entry) in data.fields() {
             if entry.text().is_some_and(|text| STANDARD.decode(text.replace(['\r', '\n'], "")).is_err()) {
                 let plain = if field == "data" { "stringData" } else { "data" };
-                let cause = format!("not valid base64; plain text belongs in `{plain}`");
+                let cause = format!("not valid base64; plain text belongs in `{plain}`{}", entry.placeholder_hint());
                 self.flaws.push(Path::Field(&path, name).flaw(entry.line, cause));
             }
         }
     }
 
-    fn check<T: DeserializeOwned>(&mut self, node: &Node, path: Path<'_>) -> Option<T> {
-        strict::check(node, path, &mut self.flaws, |strict| Deserialize::deserialize(strict))
+    fn check<T: DeserializeOwned>(&mut self, node: &Node, path: Path<'_>) {
+        strict::check(node, path, &mut self.flaws, |strict| T::deserialize(strict));
     }
 
     /// Unrelated kinds are skipped, so a slip in `apiVersion` or `kind` would make an object vanish without a word.

@@ -1,8 +1,10 @@
 //! Reads the manifests that `-f` names, and refuses what an API server would, with file, line and field.
 //!
 //! `files` finds and reads the bytes, `text` decodes them, `yaml` parses them into `node`s that know their line, and
-//! `manifest` turns those into objects, checking shapes with `strict` and values with `rules`.
+//! `manifest` turns those into objects. It checks shapes with `strict`, Portico's kinds with `schema`, and the values of
+//! other kinds with `rules`.
 
+mod constraint;
 mod files;
 mod foreign;
 #[cfg(test)]
@@ -10,6 +12,7 @@ mod fuzz;
 mod manifest;
 mod node;
 mod rules;
+mod schema;
 mod strict;
 mod text;
 mod watch;
@@ -112,7 +115,10 @@ impl Parsed {
     fn of(file: &File) -> Self {
         let mut reader = manifest::Reader::new(file);
         let parsed = text::decode(&file.bytes).and_then(|text| yaml::parse(&text, |document| reader.read(&document)));
-        let (manifests, mut flaws) = reader.finish();
+        let manifest::Reader { manifests, mut flaws, warnings, .. } = reader;
+        for warning in warnings {
+            eprintln!("warning: {}", printable(&warning));
+        }
         flaws.extend(parsed.err());
         flaws.sort_by_key(|flaw| flaw.line);
         let mistakes = flaws.iter().map(|flaw| format!("{}:{}: {}", file.name, flaw.line, flaw.message)).collect();
@@ -128,7 +134,9 @@ fn merge<'a>(files: impl Iterator<Item = &'a Parsed>) -> Result<Manifests, Unrea
         mistakes.extend_from_slice(&file.mistakes);
         for manifest in &file.manifests {
             match manifests.entry(manifest.object.id()) {
-                Entry::Vacant(slot) => _ = slot.insert(manifest.clone()),
+                Entry::Vacant(slot) => {
+                    slot.insert(manifest.clone());
+                }
                 Entry::Occupied(first) if first.get().json == manifest.json => {}
                 Entry::Occupied(first) => mistakes.push(format!(
                     "{}: {}: metadata.name: a duplicate of the object at {}, with other contents",

@@ -60,6 +60,20 @@ impl Node {
         Node { line: self.line, value: Value::Map(kept) }
     }
 
+    pub fn only(&self, names: &[&str]) -> Node {
+        let kept = self.entries().iter().filter(|(key, _)| names.contains(&&**key)).cloned().collect();
+        Node { line: self.line, value: Value::Map(kept) }
+    }
+
+    /// The end of a message that refuses this value. Flux and `envsubst` replace `${NAME}` before an object is applied.
+    pub fn placeholder_hint(&self) -> &'static str {
+        if self.text().is_some_and(|text| text.contains("${")) {
+            "; substitute the `${…}` placeholder first, for example with `flux envsubst`"
+        } else {
+            ""
+        }
+    }
+
     /// Its type, as a message names it. Never its value, which may be secret.
     pub fn type_name(&self) -> &'static str {
         match self.value {

@@ -1,32 +1,20 @@
-//! Limits on single fields that the API server enforces and that types do not express.
+//! A copy of the limits on single fields of the kinds whose CRDs are not Portico's, where types do not express them.
 //!
-//! Enumerations and rules that span fields are left to routing, which reports them in status.
+//! Enumerations and rules that span fields are left to routing, which reports them in status. A test holds the tables
+//! for Gateway API to its CRDs.
 
-use std::collections::HashSet;
+#[cfg(test)]
+mod tests;
+
 use std::net::IpAddr;
 
 use portico_routing::{GATEWAY_GROUP, Kind, hostname};
 
 use super::Flaw;
-use super::node::{Node, Path, Value, abridged};
-use super::strict::OUT_OF_RANGE;
+use super::constraint::Constraint::{self, Between, Entries, Forbidden, Form, Length, Required, Set, Unique};
+use super::node::{Node, Path};
 
-#[derive(Clone, Copy)]
-enum Rule {
-    Between(i64, i64),
-    /// Of a list or a mapping.
-    Entries(usize, usize),
-    /// Of a string.
-    Length(usize, usize),
-    /// No two items of the list have the same value in this field.
-    Unique(&'static str),
-    Needs(&'static str),
-    /// The field belongs to other kinds, with which routing shares a type.
-    Foreign,
-    /// What is expected, and the test for it.
-    Form(&'static str, fn(&str) -> bool),
-}
-use Rule::{Between, Entries, Foreign, Form, Length, Needs, Unique};
+type Rule = Constraint<'static>;
 
 /// Each rule holds for every field whose path ends in one of its patterns.
 type Rules = &'static [(&'static [&'static str], Rule)];
@@ -39,7 +27,7 @@ const HOSTNAME: Rule =
 const EXACT_HOSTNAME: Rule = Form("a lower-case hostname with no wildcard, port or final dot", is_dns_name);
 
 const METADATA: Rules = &[
-    (&["metadata"], Needs("name")),
+    (&["metadata"], Required("name")),
     (&["metadata.name"], NAME),
     (
         &["metadata.namespace"],
@@ -84,25 +72,30 @@ const GATEWAY_API: Rules = &[
     (&["kinds", "infrastructure.labels"], Entries(0, 8)),
     (&["listeners", "headers", "queryParams", "set", "add"], Unique("name")),
     (&["perPort"], Unique("port")),
+    (&["remove", "codes", "allowOrigins", "allowMethods", "allowHeaders", "exposeHeaders"], Set),
+    (&["allowedHeaders", "allowedResponseHeaders"], Set),
 ];
 
-const HTTP_ROUTE: Rules = &[(&["hostnames"], Entries(0, 16)), (&["method.service", "method.method"], Foreign)];
+const HTTP_ROUTE: Rules = &[(&["hostnames"], Entries(0, 16)), (&["method.service", "method.method"], Forbidden)];
 
 const GRPC_ROUTE: Rules = &[
     (&["hostnames"], Entries(0, 16)),
-    (&["matches[].path", "queryParams", "timeouts", "retry", "requestRedirect", "urlRewrite", "cors"], Foreign),
+    (&["matches[].path", "queryParams", "timeouts", "retry", "requestRedirect", "urlRewrite", "cors"], Forbidden),
 ];
 
-const STREAM_RULES: (&[&str], Rule) = (&["matches", "filters", "timeouts", "retry", "sessionPersistence"], Foreign);
-const TLS_ROUTE: Rules = &[(&["spec"], Needs("rules")), (&["hostnames"], Entries(0, 1024)), STREAM_RULES];
-const TCP_OR_UDP_ROUTE: Rules = &[(&["spec"], Needs("rules")), (&["hostnames"], Foreign), STREAM_RULES];
+const STREAM_ROUTE: Rules =
+    &[(&["spec"], Required("rules")), (&["matches", "filters", "timeouts", "retry", "sessionPersistence"], Forbidden)];
+const TCP_OR_UDP_ROUTE: Rules = &[(&["hostnames"], Forbidden)];
+const TLS_ROUTE_V1ALPHA2: Rules = &[(&["hostnames"], Entries(0, 1024))];
+const TLS_ROUTE: Rules = &[(&["spec"], Required("hostnames")), (&["hostnames"], Entries(1, 1024))];
+const ONE_RULE: Rules = &[(&["rules"], Entries(1, 1))];
 
 const SERVICE: Rules = &[
     (
         &["metadata.name", "ports[].name"],
         Form("a name of up to 63 lower-case letters, digits and `-`", |name| name.is_empty() || is_dns_label(name)),
     ),
-    (&["ports[]"], Needs("port")),
+    (&["ports[]"], Required("port")),
     (&["port"], PORT),
     (&["targetPort"], Between(0, 65535)),
     (&["ports"], Unique("name")),
@@ -114,7 +107,7 @@ const ENDPOINT_SLICE: Rules = &[
     (&["ports"], Unique("name")),
     (&["protocol"], Form("TCP, UDP or SCTP", is_port_protocol)),
     (&["addressType"], Form("IPv4, IPv6 or FQDN", |name| matches!(name, "IPv4" | "IPv6" | "FQDN"))),
-    (&["endpoints[]"], Needs("addresses")),
+    (&["endpoints[]"], Required("addresses")),
 ];
 
 // The API server also refuses loopback addresses, but those are what `portico run` is for.
@@ -123,89 +116,66 @@ const IPV4_SLICE: Rules =
 const IPV6_SLICE: Rules =
     &[(&["addresses[]"], Form("an IPv6 address", |text| matches!(text.parse(), Ok(IpAddr::V6(_)))))];
 
-pub(super) fn check(kind: Kind, object: &Node) -> Vec<Flaw> {
-    let own = match kind {
-        Kind::HttpRoute => HTTP_ROUTE,
-        Kind::GrpcRoute => GRPC_ROUTE,
-        Kind::TlsRoute => TLS_ROUTE,
-        Kind::TcpRoute | Kind::UdpRoute => TCP_OR_UDP_ROUTE,
-        Kind::Service | Kind::ServiceImport => SERVICE,
-        Kind::EndpointSlice => ENDPOINT_SLICE,
-        _ => &[],
-    };
-    let shared = match object.get("addressType").and_then(Node::text) {
-        Some("IPv4") => IPV4_SLICE,
-        Some("IPv6") => IPV6_SLICE,
-        _ if kind.group() == GATEWAY_GROUP => GATEWAY_API,
-        _ => &[],
-    };
+pub(super) fn check(kind: Kind, version: &str, object: &Node) -> Vec<Flaw> {
+    let tables = tables(kind, version, object.get("addressType").and_then(Node::text));
     let mut flaws = Vec::new();
     for (name, node) in object.fields() {
         let path = Path::Field(&Path::Root, name);
         match name {
             "metadata" if node.is_map() => {
-                let identity = node.entries().iter().filter(|(name, _)| matches!(&**name, "name" | "namespace"));
-                let identity = Node { line: node.line, value: Value::Map(identity.cloned().collect()) };
-                walk(&identity, path, &[METADATA, own], &mut flaws);
+                let of_kind = if matches!(kind, Kind::Service | Kind::ServiceImport) { SERVICE } else { &[] };
+                walk(&node.only(&["name", "namespace"]), path, &[METADATA, of_kind], &mut flaws);
             }
             "metadata" | "kind" | "status" => {}
-            _ => walk(node, path, &[own, shared], &mut flaws),
+            _ => walk(node, path, &tables, &mut flaws),
         }
     }
     flaws
 }
 
-fn walk(node: &Node, path: Path<'_>, rules: &[Rules], flaws: &mut Vec<Flaw>) {
-    let applying =
-        rules.iter().copied().flatten().filter(|(patterns, _)| patterns.iter().any(|end| path.ends_with(end)));
-    flaws.extend(applying.filter_map(|(_, rule)| rule.broken_by(node, path)).take(1));
-    // The names in these mappings are the user's own, and only look like fields.
-    if ["labels", "annotations", "options", "matchLabels", "selector"].iter().any(|end| path.ends_with(end)) {
+/// The rules for everything but `metadata`. The first rule that a field breaks is reported.
+fn tables(kind: Kind, version: &str, address_type: Option<&str>) -> Vec<Rules> {
+    let mut tables = match (kind, version, address_type) {
+        (Kind::HttpRoute, ..) => vec![HTTP_ROUTE],
+        (Kind::GrpcRoute, ..) => vec![GRPC_ROUTE],
+        (Kind::TlsRoute, "v1alpha2", _) => vec![STREAM_ROUTE, TLS_ROUTE_V1ALPHA2],
+        (Kind::TlsRoute, ..) => vec![STREAM_ROUTE, TLS_ROUTE, ONE_RULE],
+        (Kind::TcpRoute | Kind::UdpRoute, "v1alpha2", _) => vec![STREAM_ROUTE, TCP_OR_UDP_ROUTE],
+        (Kind::TcpRoute | Kind::UdpRoute, ..) => vec![STREAM_ROUTE, TCP_OR_UDP_ROUTE, ONE_RULE],
+        (Kind::Service | Kind::ServiceImport, ..) => vec![SERVICE],
+        (Kind::EndpointSlice, _, Some("IPv4")) => vec![ENDPOINT_SLICE, IPV4_SLICE],
+        (Kind::EndpointSlice, _, Some("IPv6")) => vec![ENDPOINT_SLICE, IPV6_SLICE],
+        (Kind::EndpointSlice, ..) => vec![ENDPOINT_SLICE],
+        _ => Vec::new(),
+    };
+    if kind.group() == GATEWAY_GROUP {
+        tables.push(GATEWAY_API);
+    }
+    tables
+}
+
+fn walk(node: &Node, path: Path<'_>, tables: &[Rules], flaws: &mut Vec<Flaw>) {
+    flaws.extend(check_field(node, path, tables));
+    if has_free_keys(path) {
         return;
     }
     for (name, child) in node.fields() {
-        walk(child, Path::Field(&path, name), rules, flaws);
+        walk(child, Path::Field(&path, name), tables, flaws);
     }
     for (index, item) in node.items().iter().enumerate() {
-        walk(item, Path::Item(&path, index), rules, flaws);
+        walk(item, Path::Item(&path, index), tables, flaws);
     }
 }
 
-impl Rule {
-    /// A value of the wrong type breaks no rule: that has been reported already.
-    fn broken_by(self, node: &Node, path: Path<'_>) -> Option<Flaw> {
-        let cause = match (self, &node.value) {
-            (Between(least, most), Value::Integer(number)) if !(least..=most).contains(number) => {
-                format!("{number} {OUT_OF_RANGE}: expected {least} to {most}")
-            }
-            (Entries(least, most), Value::List(_) | Value::Map(_)) => {
-                let count = node.items().len() + node.entries().len();
-                (!(least..=most).contains(&count))
-                    .then(|| format!("expected {least} to {most} entries, found {count}"))?
-            }
-            (Length(least, most), Value::Text(text)) => {
-                let count = text.chars().count();
-                (!(least..=most).contains(&count))
-                    .then(|| format!("expected {least} to {most} characters, found {count}"))?
-            }
-            (Unique(field), Value::List(items)) => {
-                let mut seen = HashSet::new();
-                let mut values = items.iter().enumerate().filter_map(|(index, item)| Some((index, item.get(field)?)));
-                let (index, repeat) = values.find(|(_, value)| !seen.insert(value.to_json().to_string()))?;
-                let cause = format!("a duplicate: an earlier entry has the same {field}");
-                return Some(Path::Field(&Path::Item(&path, index), field).flaw(repeat.line, cause));
-            }
-            (Needs(field), Value::Map(_)) if node.get(field).is_none() => {
-                format!("the required field `{field}` is missing")
-            }
-            (Foreign, _) => "unknown field for this kind".to_owned(),
-            (Form(expected, fits), Value::Text(text)) if !fits(text) => {
-                format!("expected {expected}, found `{}`", abridged(text))
-            }
-            _ => return None,
-        };
-        Some(path.flaw(node.line, cause))
-    }
+fn check_field(node: &Node, path: Path<'_>, tables: &[Rules]) -> Option<Flaw> {
+    let rules = tables.iter().copied().flatten();
+    let mut applying = rules.filter(|(patterns, _)| patterns.iter().any(|end| path.ends_with(end)));
+    applying.find_map(|(_, rule)| rule.check(node, path))
+}
+
+/// The names in these mappings are the user's own, and only look like fields.
+fn has_free_keys(path: Path<'_>) -> bool {
+    ["labels", "annotations", "options", "matchLabels", "selector"].iter().any(|end| path.ends_with(end))
 }
 
 fn is_dns_name(name: &str) -> bool {

@@ -78,9 +78,7 @@ impl Strict<'_> {
     }
 
     fn mismatch(self, wanted: &str) -> Error {
-        let is_scalar = matches!(self.node.value, Value::Bool(_) | Value::Integer(_) | Value::Float(_));
-        let hint = if wanted == "a string" && is_scalar { "; put it in quotes" } else { "" };
-        Error::Unplaced(format!("expected {wanted}, found {}{hint}", self.node.type_name()))
+        Error::Unplaced(wrong_type(wanted, self.node))
     }
 
     fn seed<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Error> {
@@ -195,6 +193,12 @@ impl<'de> de::Deserializer<'de> for Strict<'_> {
     serde::forward_to_deserialize_any! {
         i8 i16 i64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
     }
+}
+
+pub(super) fn wrong_type(wanted: &str, node: &Node) -> String {
+    let is_scalar = matches!(node.value, Value::Bool(_) | Value::Integer(_) | Value::Float(_));
+    let hint = if wanted == "a string" && is_scalar { "; put it in quotes" } else { node.placeholder_hint() };
+    format!("expected {wanted}, found {}{hint}", node.type_name())
 }
 
 pub(super) fn unknown_field(name: &str, known: &[&str]) -> String {

@@ -59,7 +59,8 @@ impl Watcher {
                 }
             }
             if now != seen {
-                (seen, since) = (now, time);
+                seen = now;
+                since = time;
             }
         }
     }

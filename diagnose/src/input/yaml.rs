@@ -27,7 +27,9 @@ pub(super) fn parse(text: &str, mut each: impl FnMut(Node)) -> Result<(), Flaw> 
         let piece = &*piece;
         for event in Parser::new_from_str_with_options(piece, granit_parser::options! { emit_comments: false }) {
             let (event, span) = event.map_err(|error| syntax_flaw(&error, piece, lines_before))?;
-            builder.accept(event, lines_before + span.start.line())?.map(&mut each);
+            if let Some(document) = builder.accept(event, lines_before + span.start.line())? {
+                each(document);
+            }
         }
         lines_before += line_count(piece);
     }
@@ -56,9 +58,10 @@ fn escape_for_yaml(json: &str) -> Cow<'_, str> {
     }
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
-        match is_forbidden(character) {
-            true => escaped += &format!("\\u{:04x}", u32::from(character)),
-            false => escaped.push(character),
+        if is_forbidden(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
         }
     }
     escaped.into()

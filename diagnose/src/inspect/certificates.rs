@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use portico_crds::Reason;
 use portico_routing::certificate::KeyPair;
 use portico_routing::hostname;
 
@@ -32,14 +33,16 @@ pub fn check(pairs: &[Arc<KeyPair>], wanted: &str) -> Vec<Finding> {
     if serving.is_empty() && !pairs.is_empty() {
         let all: Vec<_> = pairs.iter().map(|pair| describe(pair)).collect();
         return vec![Finding::broken(
-            "CertificateNameMismatch",
+            Reason::CertificateNameMismatch,
             format!("{wanted} gets a certificate {}", all.join("; or ")),
         )];
     }
     let finding = |pair: &Arc<KeyPair>| match expiry(pair).duration_since(Timestamp::now()) {
-        left if left.is_negative() => Some(Finding::broken("CertificateExpired", format!("it was {}", describe(pair)))),
+        left if left.is_negative() => {
+            Some(Finding::broken(Reason::CertificateExpired, format!("it was {}", describe(pair))))
+        }
         left if left < NEAR_EXPIRY => {
-            Some(Finding::warning("CertificateExpiresSoon", format!("it is {}", describe(pair))))
+            Some(Finding::warning(Reason::CertificateExpiresSoon, format!("it is {}", describe(pair))))
         }
         _ => None,
     };

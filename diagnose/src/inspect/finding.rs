@@ -1,10 +1,8 @@
 //! Something that is wrong, and how to show it.
 
-use std::io::IsTerminal;
-
+use portico_crds::{Condition, Reason};
 use serde::Serialize;
 
-use super::remedies;
 use crate::input::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -19,18 +17,28 @@ pub enum Level {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
     pub level: Level,
+    /// Text, because a condition in a cluster may have another release's or another controller's reason.
     pub reason: String,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub fix: Option<String>,
+    pub fix: Option<&'static str>,
 }
 
 impl Finding {
-    pub fn broken(reason: &str, message: impl Into<String>) -> Self {
-        Self { level: Level::Broken, reason: reason.to_owned(), message: message.into(), fix: remedies::fix(reason) }
+    pub fn broken(reason: Reason, message: impl Into<String>) -> Self {
+        let fix = reason.remedy().map(|remedy| remedy.text);
+        Self { level: Level::Broken, reason: reason.to_string(), message: message.into(), fix }
     }
 
-    pub fn warning(reason: &str, message: impl Into<String>) -> Self {
+    pub fn of_condition(condition: &Condition) -> Self {
+        let Condition { reason, message, .. } = condition;
+        match Reason::parse(reason) {
+            Some(reason) => Self::broken(reason, message),
+            None => Self { level: Level::Broken, reason: reason.clone(), message: message.clone(), fix: None },
+        }
+    }
+
+    pub fn warning(reason: Reason, message: impl Into<String>) -> Self {
         Self::broken(reason, message).softened()
     }
 
@@ -51,20 +59,17 @@ impl Finding {
 
 #[derive(Clone, Copy)]
 pub struct Painter {
-    colours: bool,
+    pub colours: bool,
 }
 
 impl Painter {
     pub const PLAIN: Self = Self { colours: false };
 
-    pub fn for_standard_output() -> Self {
-        let is_declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self { colours: std::io::stdout().is_terminal() && !is_declined }
-    }
-
     pub fn paint(self, level: Level, text: &str) -> String {
+        if !self.colours {
+            return text.to_owned();
+        }
         let code = match level {
-            _ if !self.colours => return text.to_owned(),
             Level::Skipped => "2",
             Level::Ok => "32",
             Level::Warning => "33",

@@ -8,17 +8,11 @@ use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr::{RData, RecordType};
 use hickory_resolver::{Resolver, TokioResolver};
-use serde_json::Value;
+use portico_crds::{DNSZone, Reason, Visibility};
 
 use super::Finding;
-use crate::cluster::Json;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
-
-pub fn server_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let with_default_port = |_| text.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, 53));
-    text.parse().or_else(with_default_port).map_err(|_| "expected an IP address, with or without a port")
-}
 
 pub struct Names(TokioResolver);
 
@@ -36,7 +30,8 @@ impl Names {
                 builder
             }
         };
-        (builder.options_mut().timeout, builder.options_mut().attempts) = (TIMEOUT, 1);
+        builder.options_mut().timeout = TIMEOUT;
+        builder.options_mut().attempts = 1;
         Ok(Self(builder.build()?))
     }
 
@@ -72,10 +67,10 @@ impl Names {
     ) -> Option<Finding> {
         let answer = match answer {
             Err(cause) => {
-                return Some(Finding::broken("NameNotResolved", format!("the lookup of {name} failed: {cause}")));
+                return Some(Finding::broken(Reason::NameNotResolved, format!("the lookup of {name} failed: {cause}")));
             }
             Ok(answer) if answer.is_empty() => {
-                return Some(Finding::broken("NameNotResolved", format!("DNS has no address for {name}")));
+                return Some(Finding::broken(Reason::NameNotResolved, format!("DNS has no address for {name}")));
             }
             Ok(answer) => answer,
         };
@@ -87,20 +82,25 @@ impl Names {
         }
         let found = Vec::from_iter(answer.iter().map(String::as_str)).join(", ");
         let message = format!("DNS answers {found} for {name}, not {}", addresses.join(", "));
-        (!addresses.is_empty()).then(|| Finding::broken("NameLeadsElsewhere", message))
+        (!addresses.is_empty()).then(|| Finding::broken(Reason::NameLeadsElsewhere, message))
     }
 
     /// Whether the resolver finds a public DNSZone.
-    pub async fn check_zone(&self, zone: &Value) -> Option<Finding> {
-        let apex = zone["spec"]["domain"].as_str().filter(|_| zone["spec"]["visibility"] != "Private")?;
+    pub async fn check_zone(&self, zone: &DNSZone) -> Option<Finding> {
+        if zone.spec.visibility == Visibility::Private {
+            return None;
+        }
+        let apex = &zone.spec.domain;
         let mut message = match self.ask(apex, RecordType::NS).await {
-            Ok(servers) => servers.is_empty().then(|| format!("DNS knows no name server for {apex}"))?,
+            Ok(servers) if servers.is_empty() => format!("DNS knows no name server for {apex}"),
+            Ok(_) => return None,
             Err(cause) => format!("the lookup of the name servers of {apex} failed: {cause}"),
         };
-        let delegation = zone.texts("/status/delegation");
-        if !delegation.is_empty() {
-            message += &format!("; the parent zone needs {}", delegation.join(" and "));
+        if let Some(status) = &zone.status
+            && !status.delegation.is_empty()
+        {
+            message += &format!("; the parent zone needs {}", status.delegation.join(" and "));
         }
-        Some(Finding::broken("ZoneNotDelegated", message))
+        Some(Finding::broken(Reason::ZoneNotDelegated, message))
     }
 }

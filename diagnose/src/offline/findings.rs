@@ -7,6 +7,7 @@ use portico_routing::api::{Object, ParentReference, Target};
 use portico_routing::status::{Condition, Status};
 use portico_routing::trace::Shadowed;
 use portico_routing::{Key, Kind, ObjectId};
+use serde::Serialize;
 
 use super::Workspace;
 use crate::input::{Manifest, printable};
@@ -21,8 +22,8 @@ pub enum Verdict {
 
 /// What became of one object of a kind that has a status.
 pub struct Finding<'a> {
-    pub manifest: &'a Manifest,
-    pub status: Option<Status>,
+    manifest: &'a Manifest,
+    status: Option<Status>,
     pub verdict: Verdict,
     id: &'a ObjectId,
     details: Vec<String>,
@@ -42,6 +43,7 @@ impl Workspace {
 
     fn finding<'a>(&self, id: &'a ObjectId, manifest: &'a Manifest) -> Option<Finding<'a>> {
         let mut details = self.missing_parents(&manifest.object)?;
+        details.extend(manifest.violations.iter().map(|cause| format!("an API server would refuse {cause}")));
         let status = self.status(id);
         let conditions = status.as_ref().map(Status::conditions).unwrap_or_default();
         let verdict = if !details.is_empty() || conditions.iter().any(|condition| condition.is_failure()) {
@@ -132,6 +134,20 @@ fn describe(status: &Status) -> Vec<String> {
         }
     }
     lines
+}
+
+impl Finding<'_> {
+    /// The object as it was written, with its status.
+    pub fn to_json(&self) -> serde_json::Result<serde_json::Value> {
+        #[derive(Serialize)]
+        struct WithStatus<'a> {
+            #[serde(flatten)]
+            written: &'a serde_json::Value,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            status: Option<&'a Status>,
+        }
+        serde_json::to_value(WithStatus { written: &self.manifest.json, status: self.status.as_ref() })
+    }
 }
 
 impl fmt::Display for Finding<'_> {

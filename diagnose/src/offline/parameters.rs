@@ -11,7 +11,7 @@ use crate::input::Manifests;
 
 impl Workspace {
     /// `waiting` says what else keeps a Gateway from being programmed.
-    pub(super) fn vet_gateways(&mut self, waiting: impl Fn(&Key) -> Option<Problem>) {
+    pub(super) fn check_gateways(&mut self, waiting: impl Fn(&Key) -> Option<Problem>) {
         for (id, gateway) in self.manifests.iter().filter(|(id, _)| id.kind == Kind::Gateway) {
             let mut health = with_files(&self.manifests, &self.engine, |files| files.health(&gateway.json));
             health.waiting = health.waiting.or_else(|| waiting(&id.key));
@@ -25,7 +25,9 @@ impl Workspace {
             && let Some(accepted) = conditions.iter_mut().find(|it| it.r#type == ConditionType::Accepted && it.status)
             && let Some(problem) = with_files(&self.manifests, &self.engine, |files| files.class_problem(&class.spec))
         {
-            (accepted.status, accepted.reason, accepted.message) = (false, problem.reason, problem.message().into());
+            accepted.status = false;
+            accepted.reason = problem.reason;
+            accepted.message = problem.message().into();
         }
         Some(status)
     }

@@ -12,8 +12,6 @@ use std::{env, fmt};
 use anyhow::{Context, anyhow, bail};
 use futures::FutureExt;
 use portico_control_plane::render::{ExtensionFlags, Renderer};
-use portico_diagnose::input::printable;
-use portico_diagnose::offline::Workspace;
 use portico_ratelimit::Limiter;
 use portico_routing::{Key, Rejection};
 use portico_xds::{Hub, Options, ResourceType, server};
@@ -22,6 +20,8 @@ use tokio::net::UnixListener;
 
 use super::envoy::Envoy;
 use super::limits::Limits;
+use crate::input::{Manifests, printable};
+use crate::offline::Workspace;
 
 const XDS_SOCKET: &str = "xds";
 /// A Unix socket's whole path has room for about a hundred bytes.
@@ -130,6 +130,16 @@ impl Fleet {
         Ok(())
     }
 
+    /// Serves `manifests` in place of the workspace's. After an error both are as they were before.
+    pub async fn apply_edit(&mut self, workspace: &mut Workspace, manifests: Manifests) -> anyhow::Result<()> {
+        let previous = workspace.replace(manifests);
+        let result = self.update(workspace).await;
+        if result.is_err() {
+            workspace.replace(previous);
+        }
+        result
+    }
+
     /// As [`update`](Self::update), but there is nothing to load if nothing comes of it. Says whether anything did.
     pub async fn refresh(&mut self, workspace: &mut Workspace) -> anyhow::Result<bool> {
         let (was_loading, before) = (self.is_loading, self.hub.snapshots());
@@ -236,9 +246,10 @@ impl fmt::Display for Fleet {
             format!("Gateway {gateway} on {}", addresses.join(", "))
         };
         let gateways: Vec<String> = serving.map(describe).collect();
-        match gateways.is_empty() {
-            true => f.write_str("nothing yet: no Gateway in the files has a usable listener"),
-            false => f.write_str(&gateways.join("; ")),
+        if gateways.is_empty() {
+            f.write_str("nothing yet: no Gateway in the files has a usable listener")
+        } else {
+            f.write_str(&gateways.join("; "))
         }
     }
 }

@@ -1,10 +1,5 @@
 //! `portico run`: serves the files with an Envoy on this machine for each Gateway.
 
-mod envoy;
-mod fleet;
-mod hostnames;
-mod limits;
-
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -13,12 +8,14 @@ use anyhow::Context;
 use portico_control_plane::admin;
 use portico_data_plane::rate_limit::StoreFlags;
 use portico_diagnose::input::{Manifests, Unreadable, Watcher};
-use portico_diagnose::offline::{self, InputFlags, Workspace};
+use portico_diagnose::local::{Event, Fleet, hostnames};
+use portico_diagnose::offline::{self, Workspace};
 use portico_dns::server::{Catalog, Server};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use self::fleet::{Event, Fleet};
+use crate::flags::InputFlags;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,18 +47,18 @@ type Edits = mpsc::Receiver<Result<Manifests, Unreadable>>;
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (watcher, manifests) = match Watcher::start(args.input.sources()) {
         Ok(started) => started,
-        Err(mistakes) => return Ok(offline::refuse(&mistakes)),
+        Err(mistakes) => return Ok(output::refuse(&mistakes)),
     };
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut fleet = Fleet::new(args.envoy.clone(), args.bind, &args.input.extensions, args.store.limiter()?)?;
-    let outcome = tokio::select! {
-        outcome = serve(&args, args.input.workspace(manifests), &mut fleet, watch(watcher)) => outcome,
+    let result = tokio::select! {
+        result = serve(&args, args.input.workspace(manifests), &mut fleet, watch(watcher)) => result,
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),
     };
     fleet.stop().await;
-    outcome.map(|()| ExitCode::SUCCESS)
+    result.map(|()| ExitCode::SUCCESS)
 }
 
 fn watch(mut watcher: Watcher) -> Edits {
@@ -76,7 +73,7 @@ async fn serve(args: &Args, mut workspace: Workspace, fleet: &mut Fleet, mut edi
     if let Some(address) = args.dns {
         let server = Server::bind(address, catalog.clone()).await;
         let server = server.with_context(|| format!("cannot listen for DNS queries on {address}"))?;
-        offline::print(&format!("Answering DNS queries on {}\n", server.local_addr()))?;
+        output::print(&format!("Answering DNS queries on {}\n", server.local_addr()))?;
         tokio::spawn(server.run());
     }
     let announce = |workspace: &Workspace| {
@@ -97,7 +94,7 @@ async fn serve(args: &Args, mut workspace: Workspace, fleet: &mut Fleet, mut edi
                 match event? {
                     Event::Loaded(rejections) => {
                         rejections.iter().for_each(|rejection| eprintln!("{rejection}"));
-                        offline::print(&format!("Serving {fleet}\n"))?;
+                        output::print(&format!("Serving {fleet}\n"))?;
                     }
                     Event::Outdated if fleet.refresh(&mut workspace).await? => announce(&workspace),
                     Event::Outdated => {}
@@ -105,19 +102,13 @@ async fn serve(args: &Args, mut workspace: Workspace, fleet: &mut Fleet, mut edi
                 continue;
             }
         };
-        let refusal = match edit.map(|manifests| workspace.replace(manifests)) {
-            Err(mistakes) => mistakes.to_string(),
-            Ok(previous) => match fleet.update(&mut workspace).await {
-                Ok(()) => {
-                    announce(&workspace);
-                    continue;
-                }
-                Err(error) => {
-                    workspace.replace(previous);
-                    format!("{error:#}")
-                }
-            },
+        let applied = match edit {
+            Ok(manifests) => fleet.apply_edit(&mut workspace, manifests).await,
+            Err(mistakes) => Err(mistakes.into()),
         };
-        eprintln!("{refusal}\nThe edit is not applied; the last good configuration stays in force.");
+        match applied {
+            Ok(()) => announce(&workspace),
+            Err(error) => eprintln!("{error:#}\nThe edit is not applied; the last good configuration stays in force."),
+        }
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use portico_diagnose::offline::Workspace;
 use portico_dns::Name;
+
+use crate::offline::Workspace;
 
 /// The same names that the operator would publish.
 pub fn of_listeners(Workspace { engine, .. }: &Workspace) -> Vec<Name> {
