@@ -11,8 +11,18 @@ use super::*;
 use crate::input::schema::Schema;
 use crate::input::yaml;
 
-/// Limits on numbers and lists that the copy leaves out.
-const LEFT_OUT: [&str; 0] = [];
+/// What the CRDs say to the numbers and lists that the copy lets pass.
+const LEFT_OUT: [&str; 9] = [
+    "allowMethods: expected 0 to 9 entries, found 10",
+    "allowedHeaders: expected 0 to 64 entries, found 65",
+    "allowedResponseHeaders: expected 0 to 64 entries, found 65",
+    "backendRefs: expected 1 to 16 entries, found 0",
+    "caCertificateRefs: expected 0 to 8 entries, found 9",
+    "caCertificateRefs: expected 1 to 16 entries, found 0",
+    "numerator: -1 is out of range: expected 0 to 2147483647",
+    "rules: expected 1 to 16 entries, found 0",
+    "subjectAltNames: expected 0 to 5 entries, found 6",
+];
 
 fn node(value: &serde_json::Value) -> Node {
     let mut parsed = None;
@@ -66,13 +76,14 @@ impl Comparison {
         // Routing reports an unknown value of an enumeration in status.
         let probes = if schema.r#enum.is_empty() { probes(schema) } else { Vec::new() };
         for probe in probes.iter().map(node) {
-            let crd_refuses = schema.constraints().iter().any(|constraint| constraint.check(&probe, path).is_some());
-            match check_field(&probe, path, tables) {
-                Some(flaw) if !crd_refuses => {
+            let last_step = if let Path::Field(_, name) = path { Path::Field(&Path::Root, name) } else { path };
+            let by_crd = schema.constraints().iter().find_map(|constraint| constraint.check(&probe, last_step));
+            match (check_field(&probe, path, tables), by_crd) {
+                (Some(flaw), None) => {
                     self.stricter.insert(flaw.message);
                 }
-                None if crd_refuses && probe.text().is_none() => {
-                    self.looser.insert(path.to_string());
+                (None, Some(flaw)) if probe.text().is_none() => {
+                    self.looser.insert(flaw.message);
                 }
                 _ => {}
             }
@@ -95,9 +106,8 @@ fn the_copy_agrees_with_gateway_apis_crds() {
     let (mut comparison, mut unused_patterns) = (Comparison::default(), BTreeSet::new());
     for kind in Kind::ALL.iter().filter(|kind| kind.group() == GATEWAY_GROUP) {
         let text = std::fs::read_to_string(format!("{folder}/{GATEWAY_GROUP}_{}.yaml", kind.plural()));
-        let mut crd = serde_json::Value::Null;
-        yaml::parse(&text.map_err(|error| format!("run `make tools`: {error}")).unwrap(), |node| crd = node.to_json())
-            .unwrap();
+        let text = text.map_err(|error| format!("run `make tools`: {error}")).unwrap();
+        let crd: serde_json::Value = serde_saphyr::from_str(&text).unwrap();
         for version in crd["spec"]["versions"].as_array().unwrap() {
             let spec = Schema::deserialize(&version["schema"]["openAPIV3Schema"]["properties"]["spec"]).unwrap();
             let tables = tables(*kind, version["name"].as_str().unwrap(), None);
