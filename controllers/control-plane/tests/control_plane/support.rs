@@ -62,6 +62,7 @@ impl Handle {
     fn typed(&self, mut body: Value) -> Value {
         body["apiVersion"] = json!(self.resource.api_version);
         body["kind"] = json!(self.resource.kind);
+        body["metadata"]["name"] = json!(self.id.key.name());
         body
     }
 }

@@ -23,7 +23,8 @@ async fn start(namespace: &str) -> (Runtime, Api<ConfigMap>) {
 
 async fn put(maps: &Api<ConfigMap>, name: &str, colour: &str) -> Version {
     let map = json!({
-        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"labels": {"colour": colour}}, "data": {"colour": colour},
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": {"colour": colour}},
+        "data": {"colour": colour},
     });
     let stored = maps.patch(name, &PatchParams::apply("test"), &Patch::Apply(map)).await.unwrap();
     parse_version(&stored.resource_version().unwrap())
