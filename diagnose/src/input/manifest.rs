@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use portico_routing::api::Object;
+use portico_routing::kind::Role;
 use portico_routing::{GATEWAY_GROUP, Kind};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -139,15 +140,22 @@ impl<'a> Reader<'a> {
 
     /// Finds unknown fields, missing fields and wrong types. `body` is `node` without its envelope.
     fn check_shape(&mut self, node: &Node, body: &Node, kind: Kind) {
-        match kind {
-            Kind::Namespace => self.check::<Namespace>(body, Path::Root),
-            Kind::Service => self.check::<Service>(body, Path::Root),
-            Kind::EndpointSlice => self.check::<EndpointSlice>(body, Path::Root),
-            Kind::Secret => self.check_with_base64::<Secret>(body, "data"),
-            Kind::ConfigMap => self.check_with_base64::<ConfigMap>(body, "binaryData"),
-            Kind::CustomFilter => {}
-            Kind::ServiceImport => self.refuse_unknown(node, &ENVELOPE),
-            _ => {
+        match kind.role() {
+            Role::Namespace => self.check::<Namespace>(body, Path::Root),
+            Role::Backend if kind == Kind::Service => self.check::<Service>(body, Path::Root),
+            Role::Backend => self.refuse_unknown(node, &ENVELOPE),
+            Role::Endpoints => self.check::<EndpointSlice>(body, Path::Root),
+            Role::Credential if kind == Kind::Secret => self.check_with_base64::<Secret>(body, "data"),
+            Role::Credential => self.check_with_base64::<ConfigMap>(body, "binaryData"),
+            Role::Extension if kind == Kind::CustomFilter => {}
+            Role::Settings
+            | Role::Parent
+            | Role::Route(_)
+            | Role::Grant
+            | Role::AttachedPolicy
+            | Role::BackendPolicy
+            | Role::Claim
+            | Role::Extension => {
                 self.refuse_unknown(node, &ENVELOPE);
                 // Routing's types are complete for the spec alone, so they get no metadata but a name.
                 let name = Node { line: node.line, value: Value::Text("".into()) };

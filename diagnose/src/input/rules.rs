@@ -123,7 +123,7 @@ pub(super) fn check(kind: Kind, version: &str, object: &Node) -> Vec<Flaw> {
         let path = Path::Field(&Path::Root, name);
         match name {
             "metadata" if node.is_map() => {
-                let of_kind = if matches!(kind, Kind::Service | Kind::ServiceImport) { SERVICE } else { &[] };
+                let of_kind = if kind.is_backend() { SERVICE } else { &[] };
                 walk(&node.only(&["name", "namespace"]), path, &[METADATA, of_kind], &mut flaws);
             }
             "metadata" | "kind" | "status" => {}
