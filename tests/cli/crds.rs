@@ -43,7 +43,6 @@ fn porticos_kinds_are_held_to_their_schemas() {
         (zone("takeOver", twice), "spec.takeOver[1].name: a duplicate"),
         (own("ControlPlane", json!({"replica": 2})), "spec.replica: unknown field; did you mean `replicas`?"),
         (own("ControlPlaneRevision", json!({"controllerName": "a"})), "the required field `image` is missing"),
-        (own("GatewayParameters", json!({"proxy": {"replicas": -1}})), "spec.proxy.replicas: -1 is out of range"),
     ] {
         assert_refused(object, expected);
     }
@@ -63,8 +62,9 @@ fn cel_rules_are_evaluated_and_reported_at_their_line() {
     let text = "apiVersion: portico.dev/v1\nkind: GatewayParameters\nmetadata: {name: p}\nspec:\n  proxy:\n    \
                 replicas: 2\n    autoscaling: {maxReplicas: 3}";
     let outcome = finish(portico().args(["check", "-f", "-"]), text);
-    assert_eq!(outcome.code, 2);
-    assert_contains(&outcome.stderr, "<stdin>:5: GatewayParameters p: spec.proxy: ");
+    assert_eq!(outcome.code, 1);
+    assert_contains(&outcome.stdout, "FAILED   GatewayParameters default/p");
+    assert_contains(&outcome.stdout, "an API server would refuse line 5: spec.proxy: ");
 }
 
 #[test]

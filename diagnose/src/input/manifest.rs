@@ -29,8 +29,7 @@ pub struct Manifest {
     pub object: Object,
     /// As written, with its namespace and without its status.
     pub json: serde_json::Value,
-    /// The values that a policy's CRD refuses. They fail this policy alone, as they do in its status, and leave the
-    /// rest of the input usable.
+    /// The values that the object's CRD refuses. They fail this object, and leave the rest of the input usable.
     pub violations: Vec<String>,
 }
 
@@ -123,11 +122,6 @@ impl<'a> Reader<'a> {
         }
 
         let by_crd = definition.map(|definition| definition.validate(node)).unwrap_or_default();
-        let is_policy = kind.is_attached_policy() || kind == Kind::EnvoyPatchPolicy;
-        if !by_crd.is_empty() && !is_policy {
-            self.flaws.extend(by_crd);
-            return;
-        }
         let violations = by_crd.iter().map(|flaw| format!("line {}: {}", flaw.line, flaw.message)).collect();
 
         let envelope = [("apiVersion", json!(api_version)), ("kind", json!(kind_name)), ("metadata", json!(metadata))];

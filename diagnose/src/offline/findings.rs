@@ -20,7 +20,7 @@ pub enum Verdict {
     Skipped,
 }
 
-/// What became of one object of a kind that has a status.
+/// What became of an object that has a status, or that its CRD refuses.
 pub struct Finding<'a> {
     manifest: &'a Manifest,
     status: Option<Status>,
@@ -42,7 +42,11 @@ impl Workspace {
     }
 
     fn finding<'a>(&self, id: &'a ObjectId, manifest: &'a Manifest) -> Option<Finding<'a>> {
-        let mut details = self.missing_parents(&manifest.object)?;
+        let mut details = match self.missing_parents(&manifest.object) {
+            Some(details) => details,
+            None if manifest.violations.is_empty() => return None,
+            None => Vec::new(),
+        };
         details.extend(manifest.violations.iter().map(|cause| format!("an API server would refuse {cause}")));
         let status = self.status(id);
         let conditions = status.as_ref().map(Status::conditions).unwrap_or_default();
