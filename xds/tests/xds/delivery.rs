@@ -104,6 +104,56 @@ async fn a_filter_arrives_before_the_route_that_uses_it_and_leaves_after() {
 }
 
 #[tokio::test]
+async fn filters_see_a_request_in_a_fixed_order() {
+    let dir = tempfile::tempdir().unwrap();
+    let ((hub, socket), mut world) = (serve(dir.path()), blue_and_green());
+    hub.publish(gateway_key(), Some(world.snapshot()));
+    let mut proxy = Script::start(&socket).await;
+    let rules = json!([{"filters": [{"type": "CORS", "cors": {"allowOrigins": ["*"]}}], "backendRefs": [{"name": "blue", "port": 80}]}]);
+    let spec = json!({"parentRefs": [{"name": "edge"}], "hostnames": ["a.example.com"], "rules": rules});
+    world.apply([object(Kind::HttpRoute, "a", spec)]);
+    hub.publish(gateway_key(), Some(world.snapshot()));
+
+    // While routes change, the chain holds every filter.
+    let chain = proxy.expect(Filters, &[CHAIN]).await;
+    let expected = [
+        "portico.zstd",
+        "portico.brotli",
+        "portico.gzip",
+        "portico.error_pages",
+        "portico.ip_filter",
+        "envoy.filters.http.cors",
+        "portico.limit_keys",
+        "portico.local_limit",
+        "portico.global_limit",
+        "portico.body_limit",
+        "portico.listener_external_auth",
+        "portico.listener_approval",
+        "portico.basic_auth",
+        "portico.api_key",
+        "portico.oidc",
+        "portico.jwt",
+        "portico.jwt_rules",
+        "portico.policy_external_auth",
+        "portico.policy_approval",
+        "portico.external_auth",
+        "portico.approval",
+        "portico.user_limit_keys",
+        "portico.local_user_limit",
+        "portico.global_user_limit",
+        "portico.external_processing",
+        "portico.lua",
+        "portico.wasm",
+        "portico.fault",
+        "envoy.filters.http.stateful_session",
+    ];
+    let mut actual = expected;
+    // The tag of the filter's configuration ends its name.
+    actual.sort_by_key(|name| chain.find(&format!("{name}\x12")).unwrap());
+    assert_eq!(actual, expected);
+}
+
+#[tokio::test]
 async fn endpoints_overtake_a_route_table_that_the_proxy_is_slow_to_answer_for() {
     let dir = tempfile::tempdir().unwrap();
     let ((hub, socket), mut world) = (serve(dir.path()), blue_and_green());

@@ -63,6 +63,7 @@ static FILTERS: LazyLock<Vec<ChainFilter>> = LazyLock::new(|| {
     let mut staged = COMMON_FILTERS.to_vec();
     staged.extend(SecurityFeature::ALL.iter().copied().flat_map(security::filters));
     staged.extend(TrafficFeature::ALL.iter().copied().flat_map(traffic::filters));
+    debug_assert!(staged.len() <= u64::BITS as usize, "a FeatureSet has no bit for some filters");
     staged.sort_by_key(|(stage, _)| *stage);
     staged.into_iter().map(|(_, filter)| filter).collect()
 });
@@ -111,49 +112,4 @@ pub fn placeholder() -> HttpFilter {
     };
     let config_type = Some(http_filter::ConfigType::ConfigDiscovery(source));
     HttpFilter { name: CHAIN.into(), config_type, ..Default::default() }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::FILTERS;
-
-    #[test]
-    fn filters_see_a_request_in_this_order() {
-        let names: Vec<_> = FILTERS.iter().map(|filter| filter.name).collect();
-        assert_eq!(
-            names,
-            [
-                "portico.zstd",
-                "portico.brotli",
-                "portico.gzip",
-                "portico.error_pages",
-                "portico.ip_filter",
-                "envoy.filters.http.cors",
-                "portico.limit_keys",
-                "portico.local_limit",
-                "portico.global_limit",
-                "portico.body_limit",
-                "portico.listener_external_auth",
-                "portico.listener_approval",
-                "portico.basic_auth",
-                "portico.api_key",
-                "portico.oidc",
-                "portico.jwt",
-                "portico.jwt_rules",
-                "portico.policy_external_auth",
-                "portico.policy_approval",
-                "portico.external_auth",
-                "portico.approval",
-                "portico.user_limit_keys",
-                "portico.local_user_limit",
-                "portico.global_user_limit",
-                "portico.external_processing",
-                "portico.lua",
-                "portico.wasm",
-                "portico.fault",
-                "envoy.filters.http.stateful_session"
-            ]
-        );
-        assert!(names.len() <= u64::BITS as usize, "a FeatureSet has no bit for some filters");
-    }
 }
