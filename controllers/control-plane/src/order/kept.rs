@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use portico_routing::api::{Object, PolicySpec};
+use portico_routing::model::Feature;
 use portico_routing::{Engine, ObjectId};
 
 use super::needs::namespace_id;
@@ -69,20 +70,12 @@ fn targets<'a>(engine: &'a Engine, policy: &ObjectId) -> Vec<(ObjectId, Option<&
 }
 
 /// `None` stands for the policy as a whole. Several SecurityPolicies on one target add up, and may come back one by one.
-fn checks(engine: &Engine, policy: &ObjectId) -> Vec<Option<&'static str>> {
+fn checks(engine: &Engine, policy: &ObjectId) -> Vec<Option<Feature>> {
     let mut checks = vec![None];
     if let Some(Object::Policy(policy)) = engine.get(policy)
-        && let PolicySpec::Security(spec) = &policy.spec
+        && matches!(policy.spec, PolicySpec::Security(_))
     {
-        let features = [
-            ("ipFilter", spec.ip_filter.is_some()),
-            ("basicAuth", spec.basic_auth.is_some()),
-            ("apiKey", spec.api_key.is_some()),
-            ("oidc", spec.oidc.is_some()),
-            ("jwt", spec.jwt.is_some()),
-            ("externalAuth", spec.external_auth.is_some()),
-        ];
-        checks.extend(features.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| Some(name)));
+        checks.extend(policy.features().map(Some));
     }
     checks
 }
