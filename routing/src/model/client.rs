@@ -22,32 +22,32 @@ features! {
         weight: |_, _| 0,
     }
     Tls(tls: TlsSettings) = "tls" {
-        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        scope: Listener, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: false,
         in_spec: |spec| spec.tls.is_some(),
         weight: |_, _| 0,
     }
     Hsts(hsts: String) = "hsts" {
-        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        scope: Listener, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: true,
         in_spec: |spec| spec.hsts.is_some(),
         weight: |_, _| 0,
     }
     Http2(http2: Http2Settings) = "http2" {
-        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        scope: Listener, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: true,
         in_spec: |spec| spec.http2.is_some(),
         weight: |_, _| 0,
     }
     Http3(http3: bool) = "http3" {
-        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        scope: Listener, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: false,
         in_spec: |spec| spec.http3.is_some(),
         weight: |_, _| 0,
     }
     MaxConnections(max_connections: u32) = "maxConnections" {
-        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        scope: Listener, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: false,
         in_spec: |spec| spec.max_connections.is_some(),
         weight: |_, _| 0,
     }
     Timeouts(timeouts: ClientTimeouts) = "timeouts" {
-        scope: Listener, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        scope: Listener, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: true,
         in_spec: |spec| spec.timeouts.is_some(),
         weight: |_, _| 0,
     }

@@ -44,7 +44,7 @@ impl Scope {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum IfInvalid {
     /// They are served without the policy.
-    FailOpen,
+    SkipPolicy,
     /// Their traffic fails.
     FailClosed,
     /// Only traffic under a SecurityPolicy fails, since its checks rely on how the feature reads a request.

@@ -17,62 +17,62 @@ features! {
     enum TrafficFeature; struct TrafficFeatures; spec TrafficPolicySpec;
 
     LocalRateLimit(local_rate_limit: Vec<RateLimit>) = "rateLimit.local" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: false,
         in_spec: |spec| spec.rate_limit.as_ref().is_some_and(|limits| limits.local.is_some()),
         weight: |limits, all| FILTER_BYTES + weigh_rate_limits(limits, all),
     }
     GlobalRateLimit(global_rate_limit: GlobalRateLimit) = "rateLimit.global" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: false,
         in_spec: |spec| spec.rate_limit.as_ref().is_some_and(|limits| limits.global.is_some()),
         weight: |global, all| FILTER_BYTES + weigh_rate_limits(&global.limits, all),
     }
     Retry(retry: RetrySettings) = "retry" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: true,
         in_spec: |spec| spec.retry.is_some(),
         weight: |_, _| 0,
     }
     Timeouts(timeouts: RequestTimeouts) = "timeouts" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: true,
         in_spec: |spec| spec.timeouts.is_some(),
         weight: |_, _| 0,
     }
     Backend(backend: BackendSettings) = "backend" {
-        scope: Tcp, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        scope: Tcp, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: true,
         in_spec: |spec| spec.backend.is_some(),
         weight: |settings, _| weigh_hash_key(settings),
     }
     StickyCookie(sticky_cookie: StickyCookie) = "stickyCookie" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: true,
         in_spec: |spec| spec.sticky_cookie.is_some(),
         weight: |_, _| 0,
     }
     MaxRequestBodyBytes(max_request_body_bytes: u64) = "maxRequestBodyBytes" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: false,
         in_spec: |spec| spec.max_request_body_bytes.is_some(),
         weight: |_, _| FILTER_BYTES,
     }
     Compression(compression: Compression) = "compression" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: true,
         in_spec: |spec| spec.compression.is_some(),
         weight: |compression, _| FILTER_BYTES + FILTER_BYTES * compression.algorithms.len() as u64,
     }
     DirectResponse(direct_response: Page) = "directResponse" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: false,
         in_spec: |spec| spec.direct_response.is_some(),
         weight: |page, _| weigh_page(page),
     }
     ErrorPages(error_pages: Vec<ErrorPage>) = "errorPages" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: true,
         in_spec: |spec| spec.error_pages.is_some(),
         weight: |pages, _| FILTER_BYTES + pages.iter().map(weigh_error_page).sum::<u64>(),
     }
     Fault(fault: Fault) = "fault" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: true,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: true,
         in_spec: |spec| spec.fault.is_some(),
         weight: |_, _| FILTER_BYTES,
     }
     CaseInsensitivePaths(case_insensitive_paths: bool) = "caseInsensitivePaths" {
-        scope: Http, authenticates: false, if_invalid: FailOpen, tolerates_unknown_fields: false,
+        scope: Http, authenticates: false, if_invalid: SkipPolicy, tolerates_unknown_fields: false,
         in_spec: |spec| spec.case_insensitive_paths.is_some(),
         weight: |_, _| 0,
     }
