@@ -10,11 +10,15 @@ mod troubleshooting;
 pub mod uninstall;
 
 use clap::Args;
+use k8s_openapi::api::core::v1::{
+    PodSpec, ProjectedVolumeSource, ServiceAccountTokenProjection, Volume, VolumeProjection,
+};
 use permissions::{Holder, RULES, Scope};
 use portico_common::json::remove_nulls;
 use portico_common::names::OPERATOR;
-use portico_operator::openshift::TOKEN_DIR;
-use portico_operator::{Installation, pod, revision};
+use portico_operator::Installation;
+use portico_operator::desired::openshift::TOKEN_DIR;
+use portico_operator::desired::{control_plane, pod};
 use portico_runtime::{DEFAULT_NAMESPACE, LogFlags};
 use serde_json::{Value, json};
 
@@ -23,7 +27,7 @@ pub const CONTROLLER_ANNOTATION: &str = "portico.dev/controller-name";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 const SERVICE_ACCOUNTS: [(Holder, &str); 4] = [
     (Holder::Operator, OPERATOR),
-    (Holder::ControlPlane, revision::SERVICE_ACCOUNT),
+    (Holder::ControlPlane, control_plane::SERVICE_ACCOUNT),
     (Holder::DnsServer, "portico-dns"),
     (Holder::RateLimiter, "portico-ratelimit"),
 ];
@@ -147,24 +151,32 @@ fn operator(options: &Options) -> [Value; 2] {
         ("PORTICO_LOG_LEVEL", &options.log.log_level.as_str().to_lowercase()),
         ("PORTICO_LOG_FORMAT", options.log.log_format.as_str()),
     ]
-    .map(|(name, value)| json!({"name": name, "value": value}));
-    let mut container = pod::role_container("operator", image, image_pull_policy, &["operator".to_owned()], &variables);
-    container["resources"] = pod::resources(None, [("cpu", "10m"), ("memory", "32Mi")]);
+    .map(|(name, value)| pod::variable(name, value));
+    let mut container =
+        pod::role_container("operator", image, image_pull_policy, vec!["operator".to_owned()], variables.into());
+    container.resources = Some(pod::resources(None, [("cpu", "10m"), ("memory", "32Mi")]));
     // Mounted on any cluster, since OLM cannot make it depend on the platform.
-    container["volumeMounts"] = json!([{"name": "cloud-token", "mountPath": TOKEN_DIR, "readOnly": true}]);
-    let token = json!({"serviceAccountToken": {"audience": "openshift", "path": "token"}});
-    let pod = json!({
-        "serviceAccountName": OPERATOR,
-        "securityContext": pod::security(),
-        "containers": [container],
-        "volumes": [{"name": "cloud-token", "projected": {"sources": [token]}}],
-    });
+    container.volume_mounts = Some(vec![pod::read_only_mount("cloud-token", TOKEN_DIR)]);
+    let token = ServiceAccountTokenProjection {
+        audience: Some("openshift".into()),
+        path: "token".into(),
+        ..Default::default()
+    };
+    let token = VolumeProjection { service_account_token: Some(token), ..Default::default() };
+    let projected = ProjectedVolumeSource { sources: Some(vec![token]), ..Default::default() };
+    let pod = PodSpec {
+        service_account_name: Some(OPERATOR.into()),
+        security_context: Some(pod::security()),
+        containers: vec![container],
+        volumes: Some(vec![Volume { name: "cloud-token".into(), projected: Some(projected), ..Default::default() }]),
+        ..Default::default()
+    };
 
-    let selector = json!({"app.kubernetes.io/name": OPERATOR});
+    let selector = pod::labels([("app.kubernetes.io/name", OPERATOR)]);
     let mut deployment = object("apps/v1", "Deployment", OPERATOR, Some(&options.namespace));
     deployment["spec"] =
-        pod::deployment_spec(&selector, Some(options.replicas.into()), json!({"labels": selector}), pod);
+        json!(pod::deployment_spec(&selector, Some(options.replicas.into()), pod::metadata(&selector), pod));
     let mut budget = object("policy/v1", "PodDisruptionBudget", OPERATOR, Some(&options.namespace));
-    budget["spec"] = pod::budget_spec(&selector);
+    budget["spec"] = json!(pod::budget_spec(&selector));
     [deployment, budget]
 }

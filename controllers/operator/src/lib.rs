@@ -1,40 +1,33 @@
-//! The role that writes the cluster and holds the cloud credentials: one module per controller.
+//! The role that writes the cluster and holds the cloud credentials.
+//!
+//! Each layer imports only from the layers before it:
+//!
+//! 1. [`settings`] has the flags, and [`json`] hashes and compares typed values.
+//! 2. [`objects`] has the forms in which watched objects are held.
+//! 3. [`parameters`] resolves and validates GatewayParameters.
+//! 4. [`desired`] builds the objects to apply. [`offline`] runs its checks on files.
+//! 5. [`context`] has the caches, and writes generated objects.
+//! 6. [`controllers`] and [`dns`] reconcile.
 
-pub mod address;
-pub mod adoption;
-mod certificates;
-mod class;
-mod context;
-mod control_plane;
+pub mod context;
+pub mod controllers;
+pub mod desired;
 pub mod dns;
-pub mod exposure;
-pub mod features;
-pub mod gateway_api;
-mod hostname_claims;
-mod labeler;
-pub mod moves;
-pub mod nodes;
+pub mod json;
 pub mod objects;
 pub mod offline;
-pub mod openshift;
-pub mod owned;
 pub mod parameters;
-pub mod pki;
-pub mod pod;
-pub mod proxy;
-mod rate_limit;
-pub mod revision;
-mod rollout;
-mod settings;
-pub mod watched;
+pub mod settings;
 
 use std::sync::Arc;
 
-pub use class::{FINALIZER as CLASS_FINALIZER, SUPPORTED_RELEASES};
-pub use context::{Context, INGRESS_OPERATOR_CRD, OPENSHIFT_CONTROLLER_NAME};
 use portico_runtime::Runtime;
-pub use settings::{Installation, Settings};
 use tokio::sync::{Notify, watch};
+
+use self::context::Context;
+pub use self::context::{INGRESS_OPERATOR_CRD, OPENSHIFT_CONTROLLER_NAME};
+pub use self::controllers::class::{FINALIZER as CLASS_FINALIZER, SUPPORTED_RELEASES};
+pub use self::settings::{Installation, Settings};
 
 const LEASE: &str = "portico-operator";
 
@@ -44,18 +37,14 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (lead, leading) = watch::channel(false);
     let context = Arc::new(Context::new(&runtime, settings, active));
 
-    gateway_api::start(&context, leading);
-    class::start(&context);
-    parameters::start(&context);
-    control_plane::start(&context);
-    certificates::start(&context);
-    revision::start(&context);
-    rate_limit::start(&context);
-    labeler::start(&context);
-    hostname_claims::start(&context);
-    proxy::start(&context, address::start(&context));
+    controllers::gateway_api::start(&context, leading);
+    controllers::class::start(&context);
+    controllers::parameters::start(&context);
+    controllers::control_plane::start(&context);
+    controllers::hostname_claims::start(&context);
+    controllers::proxy::start(&context, controllers::address::start(&context));
     dns::start(&context);
-    openshift::start(&context);
+    controllers::openshift::start(&context);
 
     runtime.spawn("leadership", async move {
         context.caches.synced().await;

@@ -12,9 +12,9 @@ use portico_runtime::Key;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::objects::Gateway;
-use super::parameters::{self, ClusterFacts};
-use super::proxy;
+use crate::desired::proxy;
+use crate::objects::Gateway;
+use crate::parameters::{self, ClusterFacts};
 
 const PLATFORMS: [Platform; 5] =
     [Platform::Aws, Platform::Gcp, Platform::Azure, Platform::IbmCloud, Platform::BareMetal];
@@ -72,7 +72,7 @@ impl<'a> Files<'a> {
         let mut problem = None;
         for platform in platforms {
             resolved.platform = Some(platform);
-            problem = Some(proxy::vet(&gateway, &resolved, &ports, own_labels).err()?);
+            problem = Some(proxy::validate(&gateway, &resolved, &ports, own_labels).err()?);
         }
         problem
     }

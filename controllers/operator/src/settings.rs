@@ -27,7 +27,7 @@ pub struct Settings {
     #[arg(value_parser = clap::value_parser!(u16).range(1..=3650))]
     pub certificate_days: u16,
     #[command(flatten)]
-    pub openshift: crate::openshift::Settings,
+    pub openshift: OpenShiftSettings,
     #[command(flatten)]
     pub runtime: RuntimeFlags,
 }
@@ -50,6 +50,57 @@ pub struct Installation {
     #[arg(long, env = "PORTICO_IMAGE_PULL_POLICY", default_value = "IfNotPresent")]
     #[arg(value_parser = ["Always", "IfNotPresent", "Never"])]
     pub image_pull_policy: String,
+}
+
+#[derive(Args, Clone, Debug)]
+#[group(id = "openshift")]
+pub struct OpenShiftSettings {
+    /// On OpenShift, whether to make DNSZones for the cluster's zones and to ask for cloud credentials
+    #[arg(long, env = "PORTICO_OPENSHIFT_DNS", default_value_t = true, action = ArgAction::Set)]
+    pub openshift_dns: bool,
+    #[command(flatten)]
+    pub identity: CloudIdentity,
+}
+
+/// The variables are those that OpenShift's console sets when it installs an operator on a cluster with short-lived
+/// tokens.
+#[derive(Args, Clone, Debug, Default)]
+#[group(id = "cloud-identity")]
+pub struct CloudIdentity {
+    /// On OpenShift with AWS STS, the role that the operator assumes
+    #[arg(long, env = "ROLEARN")]
+    pub aws_role_arn: Option<String>,
+    /// On OpenShift with Entra Workload ID, the client ID of the operator's managed identity
+    #[arg(long, env = "CLIENTID")]
+    pub azure_client_id: Option<String>,
+    /// That identity's tenant
+    #[arg(long, env = "TENANTID")]
+    pub azure_tenant_id: Option<String>,
+    /// That identity's subscription
+    #[arg(long, env = "SUBSCRIPTIONID")]
+    pub azure_subscription_id: Option<String>,
+    /// On OpenShift with Google's Workload Identity, the service account that the operator impersonates
+    #[arg(long, env = "SERVICE_ACCOUNT_EMAIL")]
+    pub gcp_service_account: Option<String>,
+    /// The identity pool's provider, as //iam.googleapis.com/projects/N/locations/global/workloadIdentityPools/P/providers/I
+    #[arg(long, env = "AUDIENCE")]
+    pub gcp_audience: Option<String>,
+    #[arg(long, env = "PROJECT_NUMBER", hide = true)]
+    pub gcp_project_number: Option<String>,
+    #[arg(long, env = "POOL_ID", hide = true)]
+    pub gcp_pool_id: Option<String>,
+    #[arg(long, env = "PROVIDER_ID", hide = true)]
+    pub gcp_provider_id: Option<String>,
+}
+
+impl CloudIdentity {
+    pub(crate) fn audience(&self) -> Option<String> {
+        self.gcp_audience.clone().or_else(|| {
+            let (project, pool) = (self.gcp_project_number.as_ref()?, self.gcp_pool_id.as_ref()?);
+            let pools = format!("//iam.googleapis.com/projects/{project}/locations/global/workloadIdentityPools");
+            Some(format!("{pools}/{pool}/providers/{}", self.gcp_provider_id.as_ref()?))
+        })
+    }
 }
 
 impl Settings {

@@ -1,5 +1,6 @@
 //! Writes to objects of any kind.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
 use kube::{Api, Client};
 use serde::Serialize;
@@ -33,8 +34,15 @@ pub fn describe(error: &kube::Error) -> String {
 }
 
 /// An entry for `ownerReferences`. It does not block the owner's deletion, which would take a further permission.
-pub fn owner_reference(resource: &ApiResource, name: &str, uid: &str) -> Value {
-    json!({"apiVersion": resource.api_version, "kind": resource.kind, "name": name, "uid": uid, "controller": true})
+pub fn owner_reference(resource: &ApiResource, name: &str, uid: &str) -> OwnerReference {
+    OwnerReference {
+        api_version: resource.api_version.clone(),
+        kind: resource.kind.clone(),
+        name: name.to_owned(),
+        uid: uid.to_owned(),
+        controller: Some(true),
+        block_owner_deletion: None,
+    }
 }
 
 /// Writes as one field manager.
@@ -54,13 +62,20 @@ impl Writer {
     }
 
     /// Server-side apply, taking over conflicting fields. `object` needs no type, name or namespace.
-    pub async fn apply(&self, resource: &ApiResource, key: &Key, object: Value) -> kube::Result<DynamicObject> {
+    pub async fn apply(
+        &self,
+        resource: &ApiResource,
+        key: &Key,
+        object: impl Serialize,
+    ) -> kube::Result<DynamicObject> {
+        let object = serde_json::to_value(object).map_err(kube::Error::SerdeError)?;
         let patch = Patch::Apply(identified(resource, key, object));
         self.api(resource, key).patch(&key.name, &PatchParams::apply(&self.manager).force(), &patch).await
     }
 
     /// `apply` as a dry run.
-    pub async fn rehearse(&self, resource: &ApiResource, key: &Key, object: Value) -> kube::Result<()> {
+    pub async fn rehearse(&self, resource: &ApiResource, key: &Key, object: impl Serialize) -> kube::Result<()> {
+        let object = serde_json::to_value(object).map_err(kube::Error::SerdeError)?;
         let patch = Patch::Apply(identified(resource, key, object));
         let parameters = PatchParams::apply(&self.manager).force().dry_run();
         self.api(resource, key).patch(&key.name, &parameters, &patch).await.map(drop)
@@ -98,7 +113,8 @@ impl Writer {
     }
 
     /// A JSON merge patch, which unlike an apply never creates the object. An object that is gone counts as done.
-    pub async fn merge(&self, resource: &ApiResource, key: &Key, patch: Value) -> kube::Result<()> {
+    pub async fn merge(&self, resource: &ApiResource, key: &Key, patch: impl Serialize) -> kube::Result<()> {
+        let patch = serde_json::to_value(patch).map_err(kube::Error::SerdeError)?;
         let parameters = PatchParams { field_manager: Some(self.manager.clone()), ..PatchParams::default() };
         done_if_gone(self.api(resource, key).patch(&key.name, &parameters, &Patch::Merge(patch)).await)
     }

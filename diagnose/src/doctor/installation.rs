@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use portico_common::names::GATEWAY_UID_LABEL;
 use portico_crds::Reason;
-use portico_operator::revision;
+use portico_operator::desired::control_plane;
 use portico_packaging::permissions::{Holder, RULES, Rule, Scope};
 
 use super::Doctor;
@@ -72,7 +72,8 @@ impl Doctor<'_> {
         let namespace = installation.namespace();
         let operator = installation.operator.pod.service_account_name.as_deref().unwrap_or_default();
         let mut findings = Vec::new();
-        for (holder, account) in [(Holder::Operator, operator), (Holder::ControlPlane, revision::SERVICE_ACCOUNT)] {
+        for (holder, account) in [(Holder::Operator, operator), (Holder::ControlPlane, control_plane::SERVICE_ACCOUNT)]
+        {
             let user = format!("system:serviceaccount:{namespace}:{account}");
             for (scope, place) in [(Scope::Cluster, ""), (Scope::OwnNamespace, namespace)] {
                 let rules = RULES.iter().filter(|rule| rule.holder == holder && rule.scope == scope);

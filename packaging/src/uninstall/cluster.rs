@@ -5,7 +5,7 @@ use kube::api::{ApiResource, ListParams};
 use kube::{Client, Resource};
 use portico_common::names;
 use portico_common::names::OPERATOR;
-use portico_operator::revision;
+use portico_operator::desired::control_plane;
 use portico_runtime::{DEFAULT_NAMESPACE, Key, apply};
 use serde_json::{Value, json};
 
@@ -100,7 +100,7 @@ impl Cluster {
     pub async fn installations(&self) -> anyhow::Result<Vec<(String, String)>> {
         use k8s_openapi::api::{apps::v1::Deployment, core::v1::ServiceAccount};
         let mut traces = self.list(&kind::<Deployment>(), "", named(OPERATOR)).await?;
-        traces.extend(self.list(&kind::<ServiceAccount>(), "", named(revision::SERVICE_ACCOUNT)).await?);
+        traces.extend(self.list(&kind::<ServiceAccount>(), "", named(control_plane::SERVICE_ACCOUNT)).await?);
         Ok(traces.iter().filter_map(|it| Some((it.key.namespace.clone(), it.installed_for()?.to_owned()))).collect())
     }
 

@@ -11,7 +11,8 @@ use super::connect::misconfigured;
 use super::endpoints::{HOLDERS_ANNOTATION, endpoints, holders};
 use super::objects::{DNS_ENDPOINT, Zone};
 use super::store::{ConfigMapStore, RESTORED, ZONE_LABEL, api_failure, object_key};
-use crate::{Context, owned};
+use crate::context::Context;
+use crate::json::covers;
 
 /// Makes the DNSEndpoint say what the stored zone does. It has no owner: were it collected along with the DNSZone,
 /// external-dns would delete every record.
@@ -41,7 +42,7 @@ pub(super) async fn hand_over(context: &Context, zone: &Zone, settings: &Externa
         if live_metadata["labels"][ZONE_LABEL] != zone_label {
             return Err(misconfigured(format!("DNSEndpoint {key} already exists and does not belong to this DNSZone")));
         }
-        if live.data["spec"]["endpoints"] == endpoints && owned::covers(&live_metadata, &metadata) {
+        if live.data["spec"]["endpoints"] == endpoints && covers(&live_metadata, &metadata) {
             return Ok(());
         }
     }

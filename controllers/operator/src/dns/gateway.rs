@@ -20,8 +20,8 @@ use super::release::{interim_name, interim_wishes};
 use super::visibility::visibilities;
 use super::wishes::{Situation, record_names};
 use super::{Dns, handover, reduce, tenants};
-use crate::address::has_written;
-use crate::adoption::{Orphan, adopt};
+use crate::context::addresses::has_written;
+use crate::context::adoption::{Orphan, adopt};
 use crate::objects::{GATEWAY, Gateway, GatewayStatus};
 
 const NO_ADDRESS: &str = "NoAddress";
@@ -132,7 +132,7 @@ pub(super) async fn desired(dns: &Dns, gateway: &Gateway, all: &[Arc<Record>]) -
     let resolved = context.resolve_parameters(gateway).ok();
     let service = match &resolved {
         Some(resolved) => context.service_behind_addresses(gateway, resolved)?,
-        None => serde_json::Value::Null,
+        None => Default::default(),
     };
     let parameters = resolved.map(|resolved| resolved.dns);
     let mut hostnames = find_hostnames(dns, gateway, &parameters.clone().unwrap_or_default()).await;

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::objects::{Record, Zone};
 use super::store::ZONE_LABEL;
-use crate::Context;
+use crate::context::Context;
 
 /// On the ConfigMaps that hold such notes, in the operator's namespace.
 pub const LABEL: &str = "portico.dev/left-in-dns";

@@ -44,7 +44,7 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use self::objects::{DNS_ZONE, Record, Zone, Zones};
-use crate::Context;
+use crate::context::Context;
 
 /// What the DNS controllers share.
 struct Dns {
@@ -191,7 +191,7 @@ fn subscribe(shared: &Arc<Dns>) {
     });
     let changes = shared.changes.clone();
     context.openshift.on_change(move || changes.send_replace(()));
-    for kind in [&context.owned.services, &context.owned.deployments, &context.owned.budgets] {
+    for kind in [context.owned.services.kind(), &context.owned.deployments, &context.owned.budgets] {
         let changes = shared.changes.clone();
         kind.cache.on_change(move |_, old, new| {
             if old.into_iter().chain(new).any(|live| live.owner_name(&DNS_ZONE.kind).is_some()) {

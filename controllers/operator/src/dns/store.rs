@@ -21,7 +21,7 @@ use serde_json::json;
 use super::connect::misconfigured;
 use super::endpoints::{HOLDERS_ANNOTATION, restore};
 use super::objects::{DNS_ENDPOINT, DNS_ZONE, Zone};
-use crate::adoption;
+use crate::context::adoption;
 
 /// On every object that is generated for a zone.
 pub const ZONE_LABEL: &str = "portico.dev/dns-zone";
@@ -130,7 +130,7 @@ impl Store for ConfigMapStore {
                     (ZONE_LABEL.to_owned(), names::label_value(&self.zone_name)),
                     (names::MANAGED_BY_LABEL.to_owned(), names::MANAGED_BY.to_owned()),
                 ])),
-                owner_references: owner.and_then(|owner| serde_json::from_value(owner).ok()).map(|owner| vec![owner]),
+                owner_references: owner.map(|owner| vec![owner]),
                 ..ObjectMeta::default()
             },
             data: Some(BTreeMap::from([(DOCUMENT_KEY.to_owned(), document.to_string())])),

@@ -1,10 +1,10 @@
 //! Whether a Gateway's names go to public zones or private ones.
 
+use k8s_openapi::api::core::v1::Service;
+use kube::ResourceExt;
 use portico_common::names;
 use portico_crds::{Condition, DnsParameters, GatewayVisibility, Visibility};
-use serde_json::Value;
 
-use crate::address::sources::list;
 use crate::objects::GatewayStatus;
 
 const BOTH: &[Visibility] = &[Visibility::Public, Visibility::Private];
@@ -33,32 +33,37 @@ const AWS_INTERNAL: &str = "service.beta.kubernetes.io/aws-load-balancer-interna
 const AWS_SCHEME: &str = "service.beta.kubernetes.io/aws-load-balancer-scheme";
 const AWS_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
 
-/// `service` is the one that the Gateway's addresses belong to, or null.
-pub fn visibilities(parameters: &DnsParameters, service: &Value, status: &GatewayStatus) -> &'static [Visibility] {
+/// `service` is the one that the Gateway's addresses belong to, or an empty one.
+pub fn visibilities(parameters: &DnsParameters, service: &Service, status: &GatewayStatus) -> &'static [Visibility] {
     match parameters.visibility {
         Some(GatewayVisibility::PublicAndPrivate) => BOTH,
         Some(GatewayVisibility::Private) => &[Visibility::Private],
         Some(GatewayVisibility::Public) => &[Visibility::Public],
         // There is nothing to go by. Without an address no record is made, so this only keeps what is there.
-        None if status.addresses.is_empty() && service["spec"]["type"] != "LoadBalancer" => BOTH,
+        None if status.addresses.is_empty() && !is_load_balancer(service) => BOTH,
         None if has_cluster_ip(service, status) || is_internal(service) => &[Visibility::Private],
         None => &[Visibility::Public],
     }
 }
 
 /// Goes by the status, since that keeps the cluster IP for a moment after the Service has changed.
-fn has_cluster_ip(service: &Value, status: &GatewayStatus) -> bool {
+fn has_cluster_ip(service: &Service, status: &GatewayStatus) -> bool {
+    let mut cluster_ips = service.spec.iter().flat_map(|spec| spec.cluster_ips.iter().flatten());
     Condition::find(&status.conditions, "LoadBalancerReady").is_some_and(|ready| ready.reason == "ClusterIP")
-        || list(&service["spec"]["clusterIPs"]).any(|ip| status.addresses.iter().any(|it| *ip == it.value))
+        || cluster_ips.any(|ip| status.addresses.iter().any(|it| *ip == it.value))
 }
 
-fn is_internal(service: &Value) -> bool {
-    let annotation = |key: &str| service["metadata"]["annotations"][key].as_str().unwrap_or_default();
+fn is_load_balancer(service: &Service) -> bool {
+    service.spec.as_ref().is_some_and(|spec| spec.type_.as_deref() == Some("LoadBalancer"))
+}
+
+fn is_internal(service: &Service) -> bool {
+    let annotation = |key: &str| service.annotations().get(key).map_or("", String::as_str);
     let says = |key: &str, value: &str| annotation(key).eq_ignore_ascii_case(value);
-    let class = service["spec"]["loadBalancerClass"].as_str().unwrap_or_default();
+    let class = service.spec.as_ref().and_then(|spec| spec.load_balancer_class.as_deref()).unwrap_or_default();
     // Its load balancers are internal unless told otherwise, and its webhook may claim a Service that never asked.
     let has_aws_controller = matches!(class, "service.k8s.aws/nlb" | "eks.amazonaws.com/nlb")
-        || (service["spec"]["type"] == "LoadBalancer" && matches!(annotation(AWS_TYPE), "external" | "nlb-ip"));
+        || (is_load_balancer(service) && matches!(annotation(AWS_TYPE), "external" | "nlb-ip"));
     SWITCHES.iter().any(|key| !says(key, "") && !says(key, "false"))
         || CHOICES.iter().any(|(key, value)| says(key, value))
         || class.starts_with("networking.gke.io/l4-regional-internal")

@@ -1,7 +1,7 @@
 //! GatewayParameters: finding them, and laying a Gateway's over its class's.
 
 mod overrides;
-mod status;
+pub mod quantity;
 mod validation;
 
 use portico_common::overrides::fields;
@@ -13,11 +13,10 @@ use portico_routing::api::{GatewayClassSpec, Target};
 use portico_runtime::Key;
 use portico_xds::bootstrap::STATUS_PORT;
 use serde_json::{Value, json};
-pub(super) use status::start;
 pub use validation::check;
 
-use super::Context;
-use super::objects::{Class, Gateway, SERVICE_TYPE_ANNOTATION};
+use crate::json::variant;
+use crate::objects::{Gateway, SERVICE_TYPE_ANNOTATION};
 
 /// Fields whose entries combine. Any other is taken whole from the Gateway's parameters, or else the class's.
 const COMBINED: [&str; 3] = ["drain", "labels", "annotations"];
@@ -46,6 +45,13 @@ pub struct Resolved {
     pub platform: Option<Platform>,
 }
 
+impl Resolved {
+    /// Where the drain sidecar listens.
+    pub fn drain_port(&self) -> u16 {
+        self.status_port + 1
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scaling {
     Fixed(i32),
@@ -54,27 +60,9 @@ pub enum Scaling {
 }
 
 /// Finds GatewayParameters by their place.
-pub(super) type Lookup<'a> = &'a dyn Fn(&Key) -> Option<GatewayParametersSpec>;
+pub(crate) type Lookup<'a> = &'a dyn Fn(&Key) -> Option<GatewayParametersSpec>;
 
-impl Context {
-    /// A Gateway's settings, or the field at fault and why.
-    pub fn resolve_parameters(&self, gateway: &Gateway) -> Result<Resolved, String> {
-        self.check_watched(&gateway.key.namespace)?;
-        let class = self.classes.get(&Key::cluster(gateway.class_name()));
-        let class = class.as_ref().map(|class| &class.spec);
-        of_gateway(gateway, class, &|key| self.stored_parameters(key), &self.cluster_facts())
-    }
-
-    pub(super) fn class_parameters(&self, class: &Class) -> Result<GatewayParametersSpec, String> {
-        of_class(&class.spec, &|key| self.stored_parameters(key))
-    }
-
-    fn stored_parameters(&self, key: &Key) -> Option<GatewayParametersSpec> {
-        self.parameters.get(key).map(|found| found.spec.clone())
-    }
-}
-
-pub(super) fn of_gateway(
+pub(crate) fn of_gateway(
     gateway: &Gateway,
     class: Option<&GatewayClassSpec>,
     lookup: Lookup<'_>,
@@ -88,7 +76,7 @@ pub(super) fn of_gateway(
     resolve(gateway, &of_class.unwrap_or_default(), &own.unwrap_or_default(), cluster)
 }
 
-pub(super) fn of_class(class: &GatewayClassSpec, lookup: Lookup<'_>) -> Result<GatewayParametersSpec, String> {
+pub(crate) fn of_class(class: &GatewayClassSpec, lookup: Lookup<'_>) -> Result<GatewayParametersSpec, String> {
     let Some(reference) = &class.parameters_ref else { return Ok(GatewayParametersSpec::default()) };
     let namespace = reference.namespace.as_deref().unwrap_or_default();
     find(reference.target(), namespace, lookup).map_err(|cause| format!("spec.parametersRef: {cause}"))
@@ -119,7 +107,7 @@ pub fn resolve(
     let (proxy, service) = (spec.proxy.unwrap_or_default(), spec.service.unwrap_or_default());
     let load_balancer = spec.load_balancer.unwrap_or_default();
     let annotated_type = gateway.service_type.as_ref().map(|name| {
-        serde_json::from_value(json!(name)).map_err(|_| {
+        variant(name).ok_or_else(|| {
             format!(
                 "metadata.annotations[{SERVICE_TYPE_ANNOTATION}]: {name:?} is not LoadBalancer, NodePort or ClusterIP"
             )
@@ -154,13 +142,17 @@ pub fn resolve(
     })
 }
 
+/// Works on JSON, so that a new field of GatewayParameters needs no line here.
 fn overlay(class: &GatewayParametersSpec, own: &GatewayParametersSpec) -> serde_json::Result<GatewayParametersSpec> {
     let mut spec = json!(class);
     for (section, name, value) in fields(own) {
         let section = &mut spec[&section];
         match (name.as_str(), section[&name].as_object_mut(), value) {
             (name, Some(entries), Value::Object(more)) if COMBINED.contains(&name) => entries.extend(more),
-            ("autoscaling", _, value) => (section["autoscaling"], section["replicas"]) = (value, Value::Null),
+            ("autoscaling", _, value) => {
+                section["autoscaling"] = value;
+                section["replicas"] = Value::Null;
+            }
             (name, _, value) => section[name] = value,
         }
     }

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use portico_crds::{
-    Autoscaling, GatewayParametersSpec, NAMESPACE_PLACEHOLDER, ProxyParameters, ServiceParameters, WorkloadKind,
+    Autoscaling, GatewayParametersSpec, NAMESPACE_PLACEHOLDER, ProxyParameters, Resources, ServiceParameters,
+    WorkloadKind,
 };
 use portico_routing::hostname;
 
 use super::overrides::check_reserved;
-use crate::pod;
+use super::quantity;
 
 /// The first field at fault, and why.
 pub fn check(spec: &GatewayParametersSpec) -> Result<(), String> {
@@ -53,7 +54,28 @@ fn check_proxy(proxy: &ProxyParameters) -> Result<(), String> {
     }
     check_reserved("labels", proxy.labels.iter().flat_map(|all| all.keys()))?;
     check_reserved("annotations", proxy.annotations.iter().flat_map(|all| all.keys()))?;
-    proxy.resources.iter().try_for_each(pod::check_resources).map_err(|cause| format!("resources.{cause}"))
+    proxy.resources.iter().try_for_each(check_resources).map_err(|cause| format!("resources.{cause}"))
+}
+
+/// The first thing in `resources` that the API server would refuse on a container.
+fn check_resources(resources: &Resources) -> Result<(), String> {
+    for (list, quantities) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+        for (name, quantity) in quantities {
+            let known = ["cpu", "memory", "ephemeral-storage"].contains(&name.as_str());
+            if !known && !name.starts_with("hugepages-") && !name.contains('/') {
+                return Err(format!("{list}.{name}: not a resource of containers"));
+            }
+            let Some(value) = quantity::amount(quantity).filter(|value| *value >= 0.0) else {
+                return Err(format!("{list}.{name}: {quantity} is not a quantity of zero or more"));
+            };
+            // The margin absorbs rounding between spellings of one amount, such as 0.3 and 300m.
+            if resources.limits.get(name).and_then(quantity::amount).is_some_and(|limit| value > limit * (1.0 + 1e-12))
+            {
+                return Err(format!("{list}.{name}: {} is more than its limit", quantity::text(quantity)));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn check_service(service: &ServiceParameters) -> Result<(), String> {

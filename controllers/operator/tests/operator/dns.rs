@@ -134,7 +134,7 @@ fn wishes(
     };
     let Some(parameters) = parameters.map(yaml::<DnsParameters>) else { return situation.wishes_without_parameters() };
     let hostnames = [("*.apps.example.com".to_owned(), Hostname { is_served, ..Hostname::default() })].into();
-    situation.wishes(&hostnames, &parameters, visibilities(&parameters, &Value::Null, &status))
+    situation.wishes(&hostnames, &parameters, visibilities(&parameters, &Default::default(), &status))
 }
 
 fn summary(wishes: &[(String, DNSRecordSpec)]) -> Vec<String> {
@@ -206,7 +206,7 @@ fn an_internal_address_is_private_unless_told_otherwise() {
         let service = yaml(&format!("{{metadata: {{annotations: {{{annotations}}}}}, spec: {{{spec}}}}}"));
         let ready = format!("{{type: LoadBalancerReady, status: 'True', reason: '{reason}'}}");
         let status = yaml(&format!("{{addresses: [{{value: 10.96.0.1}}], conditions: [{ready}]}}"));
-        assert_eq!(visibilities(&DnsParameters::default(), &service, &status), [expected], "{service} {reason}");
+        assert_eq!(visibilities(&DnsParameters::default(), &service, &status), [expected], "{service:?} {reason}");
         assert_eq!(visibilities(&yaml("{visibility: Public}"), &service, &status), [Public]);
     }
 }

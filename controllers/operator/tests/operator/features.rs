@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use portico_operator::features;
+use portico_operator::controllers::class::features;
 use serde_json::Value;
 
 fn definitions(channel: &str) -> Vec<Value> {

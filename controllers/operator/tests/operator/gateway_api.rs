@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use portico_operator::gateway_api::due;
+use portico_operator::controllers::gateway_api::due;
 use portico_operator::objects::Definition;
 use serde_json::json;
 

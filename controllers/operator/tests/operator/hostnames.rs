@@ -1,7 +1,7 @@
 //! Which hostnames a Gateway publishes, and for whom.
 
 use portico_operator::dns::hostnames::hostnames;
-use portico_operator::exposure::RouteOutline;
+use portico_operator::objects::RouteOutline;
 use portico_routing::Kind;
 use portico_routing::api::{Gateway, GatewayParameters, ListenerSet};
 use portico_routing::exposure::{Exposure, GatewayObjects, expose};

@@ -1,7 +1,8 @@
 //! The order in which Gateways move between revisions.
 
 use jiff::{SignedDuration, Timestamp};
-use portico_operator::moves::{Member, Move, Pods, Steps, Update};
+use portico_operator::controllers::control_plane::moves::{Member, Pods, Steps, Update};
+use portico_operator::objects::placement::Move;
 use portico_runtime::Key;
 
 fn on(revision: &str, name: &str) -> Member {

@@ -2,8 +2,10 @@
 
 use portico_common::json::remove_nulls;
 use portico_crds::{DNSZoneSpec, Visibility};
-use portico_operator::openshift::credentials::{Identity, request};
-use portico_operator::openshift::{config, tls, zones};
+use portico_operator::context::openshift as config;
+use portico_operator::desired::openshift::credentials::request;
+use portico_operator::desired::openshift::{tls, zones};
+use portico_operator::settings::CloudIdentity;
 use serde_json::{Value, json};
 
 fn yaml(text: &str) -> Value {
@@ -15,7 +17,7 @@ fn zones_of(platform: &str, dns: &str) -> Value {
     let mut dns = yaml(dns);
     dns["baseDomain"] = json!("ocp.example.com");
     json!([Visibility::Public, Visibility::Private].map(|visibility| {
-        let mut spec = zones::zone(&yaml(platform), &dns, visibility)?;
+        let mut spec = zones::zone(&yaml(platform), &dns, visibility, portico_crds::CONTROLLER_NAME)?;
         remove_nulls(&mut spec);
         let parsed: DNSZoneSpec = serde_json::from_value(spec.clone()).unwrap();
         assert_eq!(parsed.subdomains.unwrap(), ["ocp.example.com"]);
@@ -71,14 +73,14 @@ fn each_cloud_names_its_zones_in_its_own_way() {
 #[test]
 fn a_request_asks_for_a_token_only_when_the_operator_has_an_identity() {
     let given = |text: &str| Some(text.to_owned());
-    let identity = Identity {
+    let identity = CloudIdentity {
         aws_role_arn: given("role"),
         azure_client_id: given("client"),
         gcp_service_account: given("portico@p"),
         gcp_project_number: given("1"),
         gcp_pool_id: given("a"),
         gcp_provider_id: given("b"),
-        ..Identity::default()
+        ..CloudIdentity::default()
     };
     for (cloud, field, value) in [
         ("AWS", "stsIAMRoleARN", "role"),
@@ -86,7 +88,7 @@ fn a_request_asks_for_a_token_only_when_the_operator_has_an_identity() {
         ("GCP", "audience", "//iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/a/providers/b"),
     ] {
         let spec = |identity| request(&json!({"type": cloud}), &Value::Null, identity, "home").unwrap();
-        let nobody = Identity::default();
+        let nobody = CloudIdentity::default();
         let (with, without) = (spec(&identity), spec(&nobody));
         assert_eq!(with["providerSpec"][field], value);
         assert_eq!(with["cloudTokenPath"], "/var/run/secrets/openshift/serviceaccount/token");
@@ -97,7 +99,7 @@ fn a_request_asks_for_a_token_only_when_the_operator_has_an_identity() {
 #[test]
 fn on_aws_only_the_private_zones_role_may_be_assumed() {
     let dns = yaml("{platform: {aws: {privateZoneIAMRole: shared}}}");
-    let spec = request(&json!({"type": "AWS"}), &dns, &Identity::default(), "home").unwrap();
+    let spec = request(&json!({"type": "AWS"}), &dns, &CloudIdentity::default(), "home").unwrap();
     let wanted = json!({"effect": "Allow", "action": ["sts:AssumeRole"], "resource": "shared"});
     assert_eq!(spec["providerSpec"]["statementEntries"][1], wanted);
 }
@@ -105,7 +107,7 @@ fn on_aws_only_the_private_zones_role_may_be_assumed() {
 #[test]
 fn a_tls_profile_never_gets_a_suite_that_it_left_out_or_that_envoy_lacks() {
     let values =
-        |profile: &str| -> Vec<Value> { tls::variables(&yaml(profile)).iter().map(|it| it["value"].clone()).collect() };
+        |profile: &str| -> Vec<Value> { tls::variables(&yaml(profile)).iter().map(|it| json!(it.value)).collect() };
     let custom = |ciphers: &str| {
         values(&format!("{{type: Custom, custom: {{minTLSVersion: VersionTLS11, ciphers: [{ciphers}]}}}}"))
     };

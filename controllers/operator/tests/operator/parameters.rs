@@ -1,8 +1,8 @@
 //! Combining and checking GatewayParameters.
 
+use portico_operator::desired::pod;
 use portico_operator::objects::{Gateway, GatewayStatus};
 use portico_operator::parameters::{ClusterFacts, Resolved, Scaling, check, resolve};
-use portico_operator::pod;
 use portico_runtime::Key;
 use serde_json::{Value, from_value, json};
 
@@ -97,7 +97,7 @@ fn contradictions_name_their_field() {
 fn a_default_request_never_contradicts_a_limit() {
     let given = from_value(json!({"limits": {"memory": 8_000_000_000_u64}})).unwrap();
     let wanted = json!({"requests": {"cpu": "100m"}, "limits": {"memory": "8000000000"}});
-    assert_eq!(pod::resources(Some(&given), [("cpu", "100m"), ("memory", "128Mi")]), wanted);
+    assert_eq!(json!(pod::resources(Some(&given), [("cpu", "100m"), ("memory", "128Mi")])), wanted);
 }
 
 #[test]

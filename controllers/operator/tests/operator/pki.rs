@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use portico_operator::pki::{Authority, Credential, Identity};
+use portico_operator::desired::pki::{Authority, Credential, Identity};
 use portico_routing::Key;
 use rcgen::KeyPair;
 use rustls::pki_types::pem::PemObject;

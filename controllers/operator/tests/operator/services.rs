@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use portico_operator::controllers::proxy::replacing_change;
+use portico_operator::desired::proxy::service;
 use portico_operator::objects::Gateway;
 use portico_operator::parameters::{ClusterFacts, resolve};
-use portico_operator::proxy::{replacing_change, service};
 use portico_routing::listeners::Protocol;
 use serde_json::{Value, from_value, json};
 
@@ -17,8 +18,8 @@ const IBM: &str = "service.kubernetes.io/ibm-load-balancer-cloud-provider";
 /// The Service, or the reason and message of the refusal.
 fn render(gateway: &Gateway, class: Value) -> Result<Value, String> {
     let parameters = resolve(gateway, &from_value(class).unwrap(), &Default::default(), &ClusterFacts::default())?;
-    let wanted = service::wanted(gateway, &parameters, &BTreeSet::from([Protocol::Http.port(80)]));
-    wanted.map(|wanted| wanted.object).map_err(|problem| format!("{}: {}", problem.reason, problem.message()))
+    let wanted = service::build(gateway, &parameters, &BTreeSet::from([Protocol::Http.port(80)]));
+    wanted.map(|wanted| json!(wanted.object)).map_err(|problem| format!("{}: {}", problem.reason, problem.message()))
 }
 
 /// What the platform is asked for `loadBalancer` settings in YAML and these addresses, as sorted `key=value` words.
@@ -135,7 +136,7 @@ fn only_changes_that_a_platform_cannot_make_in_place_replace_the_load_balancer()
         if service["spec"]["ipFamilies"].is_null() {
             service["spec"]["ipFamilies"] = json!(["IPv4"]);
         }
-        service
+        from_value(service).unwrap()
     };
     for (platform, after, replaces) in [
         ("AWS", "scope: Internal}", true),
@@ -152,7 +153,7 @@ fn only_changes_that_a_platform_cannot_make_in_place_replace_the_load_balancer()
     ] {
         let before = of(&format!("{{loadBalancer: {{platform: {platform}}}}}"));
         let after = of(&format!("{{loadBalancer: {{platform: {platform}, {after}}}"));
-        assert_eq!(replacing_change(&before, &after).is_some(), replaces, "{after}");
+        assert_eq!(replacing_change(&before, &after).is_some(), replaces, "{after:?}");
     }
 }
 
