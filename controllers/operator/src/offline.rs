@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::desired::proxy;
 use crate::objects::Gateway;
-use crate::parameters::{self, ClusterFacts};
+use crate::parameters::{self, ClusterFacts, invalid};
 
 const PLATFORMS: [Platform; 5] =
     [Platform::Aws, Platform::Gcp, Platform::Azure, Platform::IbmCloud, Platform::BareMetal];
@@ -59,7 +59,7 @@ impl<'a> Files<'a> {
         let mut resolved =
             match parameters::of_gateway(&gateway, class, &|key| self.parameters(key), &ClusterFacts::default()) {
                 Ok(resolved) => resolved,
-                Err(cause) => return Some(invalid(cause)),
+                Err(error) => return Some(invalid(error)),
             };
         let labels = |name: &str| match self.get(Kind::Namespace, "", name) {
             Some((Object::Namespace(namespace), _)) => Some(&namespace.metadata.labels),
@@ -86,8 +86,4 @@ impl<'a> Files<'a> {
         // The reader has checked its shape, so only a missing spec fails here.
         Some(GatewayParametersSpec::deserialize(&written["spec"]).unwrap_or_default())
     }
-}
-
-fn invalid(cause: String) -> Problem {
-    Problem::new(Reason::InvalidParameters, cause)
 }

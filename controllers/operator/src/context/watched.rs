@@ -3,6 +3,7 @@
 use kube::ResourceExt;
 use portico_common::watched::includes;
 use portico_crds::{ControlPlane, WatchedNamespaces};
+use portico_routing::FieldError;
 use portico_routing::api::{Labels, Namespace};
 use portico_runtime::Key;
 
@@ -18,13 +19,14 @@ fn labels(namespace: Option<&Namespace>) -> Option<&Labels> {
 
 impl Context {
     /// The error says which ControlPlane leaves the namespace out.
-    pub fn check_watched(&self, name: &str) -> Result<(), String> {
+    pub fn check_watched(&self, name: &str) -> Result<(), FieldError> {
         let Some(plane) = self.control_plane() else { return Ok(()) };
         let namespace = self.namespaces.get(&Key::cluster(name));
         if limit(&plane).is_none_or(|watched| includes(watched, name, labels(namespace.as_deref()))) {
             return Ok(());
         }
-        Err(format!("ControlPlane {}: spec.watchedNamespaces leaves out namespace {name}", plane.name_any()))
+        let plane = plane.name_any();
+        Err(FieldError::new(format!("ControlPlane {plane}: spec.watchedNamespaces leaves out namespace {name}")))
     }
 
     /// Calls `changed` when [`check_watched`](Self::check_watched) may have changed.

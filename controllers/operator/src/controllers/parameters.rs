@@ -31,7 +31,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Requeue> {
     }
     let accepted = match check(&parameters.spec) {
         Ok(()) => Condition::new(ConditionType::Accepted, true, Reason::Accepted, "The parameters are valid"),
-        Err(cause) => Condition::new(ConditionType::Accepted, false, Reason::Invalid, cause),
+        Err(error) => Condition::new(ConditionType::Accepted, false, Reason::Invalid, error.to_string()),
     };
     let stored = parameters.status.clone().unwrap_or_default();
     let conditions = conditions::merge(&stored.conditions, [accepted], parameters.metadata.generation);

@@ -7,16 +7,18 @@ mod validation;
 use portico_common::overrides::fields;
 use portico_crds::{
     AddressParameters, DnsParameters, GatewayParametersSpec, HostAccess, LoadBalancerParameters, Platform,
-    ProxyParameters, ServiceParameters, ServiceType, WorkloadKind,
+    ProxyParameters, Reason, ServiceParameters, ServiceType, WorkloadKind,
 };
+use portico_routing::FieldError;
 use portico_routing::api::{GatewayClassSpec, Target};
+use portico_routing::status::Problem;
 use portico_runtime::Key;
 use portico_xds::bootstrap::STATUS_PORT;
 use serde_json::{Value, json};
 pub use validation::check;
 
 use crate::json::variant;
-use crate::objects::{Gateway, SERVICE_TYPE_ANNOTATION};
+use crate::objects::Gateway;
 
 /// Fields whose entries combine. Any other is taken whole from the Gateway's parameters, or else the class's.
 const COMBINED: [&str; 3] = ["drain", "labels", "annotations"];
@@ -67,31 +69,37 @@ pub(crate) fn of_gateway(
     class: Option<&GatewayClassSpec>,
     lookup: Lookup<'_>,
     cluster: &ClusterFacts,
-) -> Result<Resolved, String> {
-    let of_class = class.map(|class| of_class(class, lookup)).transpose();
-    let of_class = of_class.map_err(|cause| format!("GatewayClass {}: {cause}", gateway.class_name()))?;
-    let reference = gateway.api.spec.infrastructure.parameters_ref.as_ref();
-    let own = reference.map(|reference| find(reference.target(), &gateway.key.namespace, lookup)).transpose();
-    let own = own.map_err(|cause| format!("spec.infrastructure.parametersRef: {cause}"))?;
-    resolve(gateway, &of_class.unwrap_or_default(), &own.unwrap_or_default(), cluster)
+) -> Result<Resolved, FieldError> {
+    let inherited = match class {
+        Some(class) => of_class(class, lookup)
+            .map_err(|error| FieldError::new(format!("GatewayClass {}: {error}", gateway.class_name())))?,
+        None => GatewayParametersSpec::default(),
+    };
+    let own = match &gateway.api.spec.infrastructure.parameters_ref {
+        Some(reference) => find(reference.target(), &gateway.key.namespace, lookup)
+            .map_err(|error| error.at(overrides::PARAMETERS_REF))?,
+        None => GatewayParametersSpec::default(),
+    };
+    resolve(gateway, &inherited, &own, cluster)
 }
 
-pub(crate) fn of_class(class: &GatewayClassSpec, lookup: Lookup<'_>) -> Result<GatewayParametersSpec, String> {
+pub(crate) fn of_class(class: &GatewayClassSpec, lookup: Lookup<'_>) -> Result<GatewayParametersSpec, FieldError> {
     let Some(reference) = &class.parameters_ref else { return Ok(GatewayParametersSpec::default()) };
     let namespace = reference.namespace.as_deref().unwrap_or_default();
-    find(reference.target(), namespace, lookup).map_err(|cause| format!("spec.parametersRef: {cause}"))
+    find(reference.target(), namespace, lookup).map_err(|error| error.at("spec.parametersRef"))
 }
 
-fn find(target: Target<'_>, namespace: &str, lookup: Lookup<'_>) -> Result<GatewayParametersSpec, String> {
+fn find(target: Target<'_>, namespace: &str, lookup: Lookup<'_>) -> Result<GatewayParametersSpec, FieldError> {
     if (target.group, target.kind) != (portico_crds::GROUP, "GatewayParameters") {
-        return Err(format!("{} is not supported, only GatewayParameters.portico.dev", target.qualified_kind()));
+        let kind = target.qualified_kind();
+        return Err(FieldError::new(format!("{kind} is not supported, only GatewayParameters.portico.dev")));
     }
     if namespace.is_empty() {
-        return Err("namespace is required".to_owned());
+        return Err(FieldError::new("namespace is required"));
     }
     let key = Key::new(namespace, target.name);
-    let found = lookup(&key).ok_or_else(|| format!("GatewayParameters {key} does not exist"))?;
-    check(&found).map_err(|cause| format!("GatewayParameters {key}: {cause}"))?;
+    let found = lookup(&key).ok_or_else(|| FieldError::new(format!("GatewayParameters {key} does not exist")))?;
+    check(&found).map_err(|error| FieldError::new(format!("GatewayParameters {key}: {error}")))?;
     Ok(found)
 }
 
@@ -101,26 +109,20 @@ pub fn resolve(
     class: &GatewayParametersSpec,
     own: &GatewayParametersSpec,
     cluster: &ClusterFacts,
-) -> Result<Resolved, String> {
+) -> Result<Resolved, FieldError> {
     overrides::check(gateway, class, own)?;
-    let spec = overlay(class, own).map_err(|error| error.to_string())?;
+    let spec = overlay(class, own).map_err(|error| FieldError::new(error.to_string()))?;
     let (proxy, service) = (spec.proxy.unwrap_or_default(), spec.service.unwrap_or_default());
     let load_balancer = spec.load_balancer.unwrap_or_default();
-    let annotated_type = gateway.service_type.as_ref().map(|name| {
-        variant(name).ok_or_else(|| {
-            format!(
-                "metadata.annotations[{SERVICE_TYPE_ANNOTATION}]: {name:?} is not LoadBalancer, NodePort or ClusterIP"
-            )
-        })
-    });
     let host_access = proxy.host_access.unwrap_or(HostAccess::None);
     let default_type = if host_access == HostAccess::None { ServiceType::LoadBalancer } else { ServiceType::ClusterIp };
-    let mut service_type = annotated_type.transpose()?.or(service.type_).unwrap_or(default_type);
+    let mut service_type = annotated_service_type(gateway)?.or(service.type_).unwrap_or(default_type);
     let mut addresses = spec.addresses.unwrap_or_default();
     // This only narrows what the class exposes, so it needs no permission.
     if gateway.api.is_cluster_only() {
         if host_access != HostAccess::None {
-            return Err("spec.addresses: routability Cluster cannot be combined with proxy.hostAccess".to_owned());
+            let cause = "routability Cluster cannot be combined with proxy.hostAccess";
+            return Err(FieldError::new(cause).at("spec.addresses"));
         }
         service_type = ServiceType::ClusterIp;
         addresses.advertised = None;
@@ -140,6 +142,20 @@ pub fn resolve(
         addresses,
         dns: spec.dns.unwrap_or_default(),
     })
+}
+
+fn annotated_service_type(gateway: &Gateway) -> Result<Option<ServiceType>, FieldError> {
+    let Some(name) = &gateway.service_type else { return Ok(None) };
+    let Some(service_type) = variant(name) else {
+        let cause = format!("{name:?} is not LoadBalancer, NodePort or ClusterIP");
+        return Err(FieldError::new(cause).at(overrides::service_type_field()));
+    };
+    Ok(Some(service_type))
+}
+
+/// A mistake in the parameters, as a condition reports it.
+pub fn invalid(error: FieldError) -> Problem {
+    Problem { reason: Reason::InvalidParameters, error }
 }
 
 /// Works on JSON, so that a new field of GatewayParameters needs no line here.

@@ -22,6 +22,7 @@ pub fn gateway(infrastructure: Value) -> Gateway {
 
 fn combine(gateway: &Gateway, class: Value, own: Value) -> Result<Resolved, String> {
     resolve(gateway, &from_value(class).unwrap(), &from_value(own).unwrap(), &ClusterFacts::default())
+        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -88,7 +89,7 @@ fn contradictions_name_their_field() {
         (json!({"resources": {"limits": {"memroy": "1Gi"}}}), "spec.proxy.resources.limits.memroy"),
         (json!({"autoscaling": {"minReplicas": 3, "maxReplicas": 2}}), "spec.proxy.autoscaling.minReplicas"),
     ] {
-        let refusal = verdict(proxy).unwrap_err();
+        let refusal = verdict(proxy).unwrap_err().to_string();
         assert!(refusal.starts_with(field), "{refusal}");
     }
 }
@@ -129,7 +130,7 @@ fn malformed_values_name_their_field() {
         (json!({"proxy": {"kind": "DaemonSet", "replicas": 2}}), "spec.proxy.kind"),
         (json!({"proxy": {"labels": {"portico.dev/gateway-uid": "2"}}}), "spec.proxy.labels"),
     ] {
-        let refusal = check(&from_value(spec).unwrap()).unwrap_err();
+        let refusal = check(&from_value(spec).unwrap()).unwrap_err().to_string();
         assert!(refusal.starts_with(field), "{refusal}");
     }
 }

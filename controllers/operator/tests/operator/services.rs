@@ -17,7 +17,8 @@ const IBM: &str = "service.kubernetes.io/ibm-load-balancer-cloud-provider";
 
 /// The Service, or the reason and message of the refusal.
 fn render(gateway: &Gateway, class: Value) -> Result<Value, String> {
-    let parameters = resolve(gateway, &from_value(class).unwrap(), &Default::default(), &ClusterFacts::default())?;
+    let parameters = resolve(gateway, &from_value(class).unwrap(), &Default::default(), &ClusterFacts::default())
+        .map_err(|error| error.to_string())?;
     let wanted = service::build(gateway, &parameters, &BTreeSet::from([Protocol::Http.port(80)]));
     wanted.map(|wanted| json!(wanted.object)).map_err(|problem| format!("{}: {}", problem.reason, problem.message()))
 }

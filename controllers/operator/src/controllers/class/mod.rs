@@ -86,7 +86,7 @@ async fn reconcile(
 fn accepted(context: &Context, class: &Class) -> Condition {
     match context.class_parameters(class) {
         Ok(_) => Condition::new(ConditionType::Accepted, true, Reason::Accepted, "Portico serves this class"),
-        Err(cause) => Condition::new(ConditionType::Accepted, false, Reason::InvalidParameters, cause),
+        Err(error) => Condition::new(ConditionType::Accepted, false, Reason::InvalidParameters, error.to_string()),
     }
 }
 

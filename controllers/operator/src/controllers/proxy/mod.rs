@@ -29,7 +29,7 @@ use crate::desired::proxy::service::DesiredService;
 use crate::desired::proxy::{metadata, selector, service_account, validate, workload};
 use crate::objects::live::CachedObject;
 use crate::objects::{GATEWAY, Gateway};
-use crate::parameters::Resolved;
+use crate::parameters::{Resolved, invalid};
 
 /// How often to look again while waiting for another workload to become ready or to give up a port.
 const WAIT_PERIOD: Duration = Duration::from_secs(2);
@@ -161,8 +161,7 @@ impl Proxy<'_> {
 
     /// The Gateway's settings and Service, or the mistake in it.
     fn plan(&self, ports: &BTreeSet<Port>) -> Result<(Resolved, DesiredService), Problem> {
-        let parameters = self.context.resolve_parameters(self.gateway);
-        let parameters = parameters.map_err(|cause| Problem::new(Reason::InvalidParameters, cause))?;
+        let parameters = self.context.resolve_parameters(self.gateway).map_err(invalid)?;
         let namespace = self.context.namespaces.get(&Key::cluster(&self.key.namespace));
         let service = validate(self.gateway, &parameters, ports, namespace.as_ref().map(|it| &it.metadata.labels))?;
         Ok((parameters, service))

@@ -61,7 +61,7 @@ impl Proxy<'_> {
             Err(Error::Api { error, .. })
                 if !desired.expected.is_empty() && apply::describe(&error).contains("spec.ipFamil") =>
             {
-                Ok(Some(Problem::new(Reason::AddressNotUsable, format!("spec.addresses: {}", apply::describe(&error)))))
+                Ok(Some(Problem::new(Reason::AddressNotUsable, apply::describe(&error)).at("spec.addresses")))
             }
             Err(error) => Err(error),
         }

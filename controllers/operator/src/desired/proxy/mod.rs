@@ -60,8 +60,8 @@ fn check_status_ports(parameters: &Resolved, ports: &BTreeSet<Port>) -> Result<(
     let reserved = [parameters.status_port, parameters.drain_port()];
     match ports.iter().find(|port| protocol(**port) == "TCP" && reserved.contains(&port.number)) {
         Some(port) => {
-            let message = format!("proxy.statusPort: a listener needs port {}", port.number);
-            Err(Problem::new(Reason::InvalidParameters, message))
+            let message = format!("a listener needs port {}", port.number);
+            Err(Problem::new(Reason::InvalidParameters, message).at("proxy.statusPort"))
         }
         None => Ok(()),
     }

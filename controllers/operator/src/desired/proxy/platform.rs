@@ -56,12 +56,12 @@ impl Request {
     }
 }
 
-fn invalid(message: &str) -> Problem {
-    Problem::new(Reason::InvalidParameters, message)
+fn invalid(field: &str, cause: &str) -> Problem {
+    Problem::new(Reason::InvalidParameters, cause).at(field)
 }
 
 fn unusable(cause: &str) -> Problem {
-    Problem::new(Reason::AddressNotUsable, format!("spec.addresses: {cause}"))
+    Problem::new(Reason::AddressNotUsable, cause).at("spec.addresses")
 }
 
 pub fn request(gateway: &Gateway, parameters: &Resolved) -> Result<Request, Problem> {
@@ -108,7 +108,8 @@ fn scope(request: &mut Request, parameters: &Resolved) -> Result<(), Problem> {
         // On a cloud that Portico does not know, the load balancer would be public.
         None if internal && wanted.address_pool.is_none() => {
             return Err(invalid(
-                "loadBalancer.scope: Internal needs loadBalancer.platform, as the cluster's is unknown",
+                "loadBalancer.scope",
+                "Internal needs loadBalancer.platform, as the cluster's is unknown",
             ));
         }
         _ => {}
@@ -125,7 +126,8 @@ fn proxy_protocol(request: &mut Request, parameters: &Resolved) -> Result<(), Pr
         Some(Platform::IbmCloud) => request.set(IBM_FEATURES, "proxy-protocol"),
         Some(Platform::Gcp | Platform::Azure) if parameters.addresses.advertised.is_none() => {
             return Err(invalid(
-                "loadBalancer.proxyProtocol: this platform's load balancers send no PROXY header; \
+                "loadBalancer.proxyProtocol",
+                "this platform's load balancers send no PROXY header; \
                  service.externalTrafficPolicy: Local keeps clients' addresses there",
             ));
         }

@@ -29,10 +29,8 @@ pub struct DesiredService {
 pub fn build(gateway: &Gateway, parameters: &Resolved, ports: &BTreeSet<Port>) -> Result<DesiredService, Problem> {
     let balanced = parameters.service_type == ServiceType::LoadBalancer;
     if !balanced && gateway.api.spec.addresses.iter().any(|address| !address.value.is_empty()) {
-        return Err(Problem::new(
-            Reason::AddressNotUsable,
-            "spec.addresses: a static address needs a LoadBalancer Service",
-        ));
+        let cause = "a static address needs a LoadBalancer Service";
+        return Err(Problem::new(Reason::AddressNotUsable, cause).at("spec.addresses"));
     }
     let request = if balanced { platform::request(gateway, parameters)? } else { platform::Request::default() };
     let spec = spec(gateway, parameters, ports, &request);
@@ -105,14 +103,14 @@ fn annotations(gateway: &Gateway, parameters: &Resolved, mut all: Labels) -> Res
     let of_parameters = parameters.service.annotations.iter().flatten().map(|entry| ("service.annotations", entry));
     const OF_GATEWAY: &str = "spec.infrastructure.annotations";
     let of_gateway = gateway.api.spec.infrastructure.annotations.iter().map(|it| (OF_GATEWAY, it));
-    for (place, (key, value)) in of_parameters.chain(of_gateway) {
+    for (field, (key, value)) in of_parameters.chain(of_gateway) {
         let contradicted = match all.insert(key.clone(), value.clone()) {
             Some(earlier) => (earlier != *value).then_some("the GatewayParameters"),
-            None if place == OF_GATEWAY && platform::evades_scope(key, parameters) => Some("loadBalancer.scope"),
+            None if field == OF_GATEWAY && platform::evades_scope(key, parameters) => Some("loadBalancer.scope"),
             None => platform::undone_by(key, parameters),
         };
         if let Some(setting) = contradicted {
-            return Err(Problem::new(Reason::InvalidParameters, format!("{place}: {key} would undo {setting}")));
+            return Err(Problem::new(Reason::InvalidParameters, format!("{key} would undo {setting}")).at(field));
         }
     }
     Ok(all)
