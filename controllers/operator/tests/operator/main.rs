@@ -6,6 +6,7 @@ mod dns;
 mod dns_endpoints;
 mod features;
 mod gateway_api;
+mod generated;
 mod hostnames;
 mod moves;
 mod openshift;
