@@ -13,7 +13,7 @@ mod work;
 
 use class::{CHARACTER_SIZE, Escape, escape};
 pub use matcher::is_match;
-use work::Work;
+use work::{Words, Work};
 
 /// The most instructions that a pattern may need, by an estimate that is never below RE2's own count. RE2's memory
 /// budget ends near 699,000.
@@ -117,6 +117,10 @@ struct Group {
     /// What a repeat operator would apply to.
     last: Option<Cost>,
     other_alternatives: Option<Work>,
+    /// The earlier alternatives that are plain text.
+    words: Words,
+    /// Whether the current alternative has anything but plain characters.
+    has_operator: bool,
     /// The first of the plain characters that the group ends with.
     first_of_run: Option<char>,
 }
@@ -131,15 +135,25 @@ impl Group {
         }
     }
 
-    fn finish(&self) -> Cost {
+    fn all_alternatives(&self) -> Cost {
         let total = self.total();
         Cost { work: self.other_alternatives.map_or(total.work, |others| others.or(total.work)), ..total }
+    }
+
+    fn all_words(&self) -> Words {
+        if self.has_operator { self.words } else { self.words.and(self.total().work) }
+    }
+
+    fn finish(&self) -> Cost {
+        let whole = self.all_alternatives();
+        Cost { work: whole.work.with_list_of(self.all_words()), ..whole }
     }
 
     fn push(&mut self, cost: Cost) {
         self.earlier = self.total();
         self.last = Some(cost);
         self.first_of_run = None;
+        self.has_operator = true;
     }
 
     fn push_atom(&mut self, size: u64, work: Work) {
@@ -147,16 +161,18 @@ impl Group {
     }
 
     fn push_character(&mut self, character: char) {
-        let first = self.first_of_run;
+        let (first, has_operator) = (self.first_of_run, self.has_operator);
         self.push_atom(CHARACTER_SIZE, Work::character(character, first));
         self.first_of_run = first.or(Some(character));
+        self.has_operator = has_operator;
     }
 
     fn start_alternative(&mut self) {
+        let words = self.all_words();
         self.push_atom(2, Work::default());
-        let so_far = self.finish();
+        let so_far = self.all_alternatives();
         let earlier = Cost { work: Work::default(), ..so_far };
-        *self = Self { earlier, other_alternatives: Some(so_far.work), ..Self::default() };
+        *self = Self { earlier, other_alternatives: Some(so_far.work), words, ..Self::default() };
     }
 }
 
@@ -217,6 +233,7 @@ impl Parser<'_> {
         }
         last.work = last.work.repeated(min, max);
         self.group.first_of_run = None;
+        self.group.has_operator = true;
         Ok(())
     }
 

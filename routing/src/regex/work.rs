@@ -6,6 +6,24 @@
 /// What a request's headers may take by default.
 const LONGEST_TEXT: u64 = 96 << 10;
 
+/// Fewer plain alternatives than this are no list.
+const SHORTEST_LIST: u64 = 16;
+/// Most words of a list fail at their first byte. In Envoy, this many of their positions cost what one other does.
+const LIST_POSITIONS_PER_PASS: u64 = 4;
+
+/// The alternatives of a group that are plain text, such as the names of crawlers.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Words {
+    count: u64,
+    positions: u64,
+}
+
+impl Words {
+    pub fn and(self, word: Work) -> Self {
+        Self { count: self.count + 1, positions: self.positions + word.positions }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Work {
     /// How many positions can be active at once, if every offset is a possible start.
@@ -73,6 +91,15 @@ impl Work {
             matches_slash: self.matches_slash || other.matches_slash,
             ..Self::default()
         }
+    }
+
+    /// The work of a group, of whose alternatives `words` are plain text.
+    pub fn with_list_of(self, words: Words) -> Self {
+        if words.count < SHORTEST_LIST {
+            return self;
+        }
+        let others = self.positions.saturating_sub(words.positions);
+        Self { positions: others.saturating_add(words.positions.div_ceil(LIST_POSITIONS_PER_PASS)), ..self }
     }
 
     /// Both counts are at most 1,000.

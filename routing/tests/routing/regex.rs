@@ -48,6 +48,17 @@ fn a_pattern_is_refused_for_the_work_that_one_request_can_make_of_it() {
 }
 
 #[test]
+fn a_list_of_words_that_fills_a_header_match_is_not_too_slow() {
+    let list = |count: usize, ending: &str| {
+        let names: Vec<_> = (0..count).map(|index| format!("bot-{index}{ending}")).collect();
+        format!("(?i).*(?:{}|[a-z]+crawler).*", names.join("|"))
+    };
+    assert_eq!(validate_speed(&list(500, "")), Ok(()));
+    assert!(validate_speed(&list(500, ".")).is_err());
+    assert!(validate_speed(&list(1100, "")).is_err());
+}
+
+#[test]
 fn a_refusal_names_its_cause() {
     for (pattern, cause) in [
         ("", "empty"),
