@@ -27,12 +27,3 @@ pub(super) fn page() -> String {
     }
     page
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_page_is_up_to_date() {
-        let written = include_str!("../../docs/troubleshooting.md");
-        assert!(written == super::page(), "{} is out of date: run `make generate`", super::PATH);
-    }
-}

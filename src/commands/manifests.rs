@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use portico_packaging::{Options, objects, packages, to_yaml};
 
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    options: portico_packaging::Options,
+    options: Options,
     /// Print only Portico's CustomResourceDefinitions
     #[arg(long)]
     only_crds: bool,
@@ -30,17 +31,21 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if let Some(checkout) = &args.write_packages {
         return write_packages(args, checkout).map(|()| ExitCode::SUCCESS);
     }
-    let mut objects =
-        if args.only_crds { portico_packaging::definitions() } else { portico_packaging::objects(&args.options) };
-    objects.retain(|object| !args.only_network_policies || portico_packaging::is_network_policy(object));
-    output::print(&portico_packaging::to_yaml(&objects)?)?;
+    let objects = if args.only_crds {
+        objects::definitions()
+    } else if args.only_network_policies {
+        objects::network_policies(&args.options)
+    } else {
+        objects::all(&args.options)
+    };
+    output::print(&to_yaml(&objects)?)?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn write_packages(args: &Args, checkout: &Path) -> anyhow::Result<()> {
     let has_chart = checkout.join("charts/portico/templates/_helpers.tpl").is_file();
     anyhow::ensure!(has_chart, "{} is not a checkout of Portico: it has no charts/portico", checkout.display());
-    for (path, text) in portico_packaging::packages::files(&args.options, args.bundle_image.as_deref())? {
+    for (path, text) in packages::files(&args.options, args.bundle_image.as_deref())? {
         let path = checkout.join(path);
         let write =
             || std::fs::create_dir_all(path.parent().unwrap_or(checkout)).and_then(|()| std::fs::write(&path, text));

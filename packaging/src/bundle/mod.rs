@@ -4,8 +4,9 @@ mod csv;
 
 use serde_json::{Value, json};
 
-use super::packages::{Files, NOTICE, SUMMARY, VERSION, document};
-use super::{Options, is_network_policy, objects, to_yaml};
+use crate::listing::{SUMMARY, VERSION};
+use crate::objects::{self, Manifest, Options, access, operator};
+use crate::text::{Files, NOTICE, document, to_yaml};
 
 const PACKAGE: &str = "portico";
 const CHANNEL: &str = "stable";
@@ -19,21 +20,15 @@ const ANNOTATIONS: [(&str, &str); 6] = [
 ];
 
 pub(super) fn files(options: &Options, image: Option<&str>) -> anyhow::Result<Files> {
-    let mut manifests = objects(options);
-    let csv = csv::describe(options, &manifests)?;
-    // Roles stay outside the CSV: OLM would widen those inside it to all namespaces.
-    manifests.retain(|object| object["kind"] != "Namespace" && !csv::declares(&csv, object));
-    // Older releases of OLM refuse a bundle with one.
-    manifests.retain(|object| !is_network_policy(object));
-
+    let csv = csv::describe(options)?;
     let mut files = Files::new();
-    for mut object in manifests {
+    for mut object in beside_csv(options) {
         // OLM picks the namespace. A RoleBinding's subject without one is in the binding's own.
-        for pointer in ["/metadata", "/subjects/0"] {
-            object.pointer_mut(pointer).and_then(Value::as_object_mut).map(|fields| fields.remove("namespace"));
+        object.metadata_mut().namespace = None;
+        for subject in object.subjects_mut() {
+            subject.namespace = None;
         }
-        let (name, kind) = (object["metadata"]["name"].as_str(), object["kind"].as_str());
-        let file = format!("{}.{}.yaml", name.unwrap_or_default(), kind.unwrap_or_default().to_lowercase());
+        let file = format!("{}.{}.yaml", object.name(), object.kind().to_lowercase());
         files.insert(format!("bundle/manifests/{file}"), document(&object)?);
     }
     let annotations: Value = ANNOTATIONS.into_iter().collect();
@@ -50,6 +45,23 @@ pub(super) fn files(options: &Options, image: Option<&str>) -> anyhow::Result<Fi
     ];
     files.extend(others.map(|(path, text)| (format!("bundle/{path}"), text)));
     Ok(files)
+}
+
+/// What OLM does not make from the CSV. Roles stay outside the CSV, since OLM would widen those inside it to all
+/// namespaces. NetworkPolicies are left out, since older releases of OLM refuse a bundle with one.
+fn beside_csv(options: &Options) -> Vec<Manifest> {
+    let declared = csv::cluster_permissions();
+    let mut objects = access::objects(options);
+    objects.retain(|object| match object {
+        Manifest::ClusterRoleBinding(_) => false,
+        Manifest::ServiceAccount(_) | Manifest::ClusterRole(_) => {
+            declared.iter().all(|permission| permission.service_account_name != object.name())
+        }
+        _ => true,
+    });
+    objects.extend(objects::definitions());
+    objects.push(operator::budget(options).into());
+    objects
 }
 
 fn catalog(csv: &Value, image: &str) -> [Value; 3] {

@@ -3,26 +3,26 @@
 mod template;
 mod values;
 
-use anyhow::Context;
+use k8s_openapi::api::apps::v1::Deployment;
+use portico_common::names::OPERATOR;
 use serde_json::{Value, json};
 
-use self::template::Template;
+use self::template::{Edits, Template};
 use self::values::Setting;
-use super::packages::{Files, KEYWORDS, NOTICE, OLDEST_KUBERNETES, SUMMARY, VERSION, document};
-use super::{CONTROLLER_ANNOTATION, OPERATOR, Options, definitions, is_network_policy, objects};
+use crate::listing::{KEYWORDS, OLDEST_KUBERNETES, SUMMARY, VERSION};
+use crate::objects::access::{self, SERVICE_ACCOUNTS};
+use crate::objects::{self, CONTROLLER_ANNOTATION, Manifest, Options};
+use crate::text::{Files, NOTICE, document};
 
 pub(super) fn files(options: &Options) -> anyhow::Result<Files> {
-    let mut objects = objects(options);
-    objects.retain(|object| object["kind"] != "Namespace" && object["kind"] != "CustomResourceDefinition");
-    let deployment = objects.iter().find(|object| object["kind"] == "Deployment").context("no Deployment")?;
-    let settings = values::settings(deployment);
-
-    let mut template = Template::default();
-    objects.iter_mut().for_each(|object| open(&mut template, object, &settings));
-    let network: Vec<_> = objects.extract_if(.., |it| is_network_policy(it)).collect();
-    let (operator, access): (Vec<_>, Vec<_>) =
-        objects.into_iter().partition(|it| it["kind"] == "Deployment" || it["kind"] == "PodDisruptionBudget");
-    let mut crds = definitions();
+    let settings = values::settings(options);
+    let render = |objects: Vec<Manifest>| {
+        let mut template = Template::default();
+        let objects = objects.into_iter().map(|object| parameterise(&mut template, object, &settings));
+        let objects = objects.collect::<anyhow::Result<Vec<_>>>()?;
+        template.render(&objects)
+    };
+    let mut crds = objects::definitions();
     crds.iter_mut().for_each(keep);
 
     let chart = json!({
@@ -42,73 +42,92 @@ pub(super) fn files(options: &Options) -> anyhow::Result<Files> {
         ("Chart.yaml", document(&chart)?),
         ("values.yaml", values::defaults(&settings)?),
         ("values.schema.json", values::schema(&settings)?),
-        ("templates/operator.yaml", notice.clone() + &template.render(&operator)?),
-        ("templates/rbac.yaml", notice.clone() + &template.render(&access)?),
-        ("templates/network.yaml", switched("networkPolicies", template.render(&network)?)),
-        ("templates/crds.yaml", switched("installCrds", template.render(&crds)?)),
+        ("templates/operator.yaml", notice.clone() + &render(objects::workload(options))?),
+        ("templates/rbac.yaml", notice.clone() + &render(access::objects(options))?),
+        ("templates/network.yaml", switched("networkPolicies", render(objects::network_policies(options))?)),
+        ("templates/crds.yaml", switched("installCrds", Template::default().render(&crds)?)),
     ];
     Ok(files.into_iter().map(|(path, text)| (format!("charts/portico/{path}"), text)).collect())
 }
 
 /// Leaves the object in place at `helm uninstall`.
-fn keep(object: &mut Value) {
-    object["metadata"]["annotations"]["helm.sh/resource-policy"] = json!("keep");
+fn keep(object: &mut Manifest) {
+    annotate(object, "helm.sh/resource-policy", "keep".to_owned());
+}
+
+fn annotate(object: &mut Manifest, key: &str, value: String) {
+    object.metadata_mut().annotations.get_or_insert_default().insert(key.to_owned(), value);
 }
 
 /// Replaces what depends on the release or its values.
-fn open(template: &mut Template, object: &mut Value, settings: &[Setting]) {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
+fn parameterise(template: &mut Template, mut object: Manifest, settings: &[Setting]) -> anyhow::Result<Value> {
+    let name = object.name().to_owned();
     // What the operator deployed goes on working without it, and so needs its access.
-    if name != OPERATOR && super::SERVICE_ACCOUNTS.iter().any(|(_, account)| *account == name) {
-        keep(object);
+    if name != OPERATOR && SERVICE_ACCOUNTS.iter().any(|(_, account)| *account == name) {
+        keep(&mut object);
     }
-    object["metadata"]["annotations"][CONTROLLER_ANNOTATION] = template.value(".Values.controllerName");
-    for pointer in ["/metadata/namespace", "/subjects/0/namespace"] {
-        if let Some(namespace) = object.pointer_mut(pointer) {
-            *namespace = template.value(".Release.Namespace");
+    annotate(&mut object, CONTROLLER_ANNOTATION, template.value(".Values.controllerName"));
+
+    let namespace = template.value(".Release.Namespace");
+    let qualified_name = template.value(&format!(r#"print "{name}" (include "portico.suffix" .)"#));
+    for subject in object.subjects_mut() {
+        subject.namespace = Some(namespace.clone());
+    }
+    let metadata = object.metadata_mut();
+    if metadata.namespace.is_some() {
+        metadata.namespace = Some(namespace);
+    } else {
+        metadata.name = Some(qualified_name.clone());
+    }
+
+    let mut edits = Edits::default();
+    match &mut object {
+        Manifest::ClusterRoleBinding(binding) => binding.role_ref.name = qualified_name,
+        Manifest::ServiceAccount(_) => {
+            edits.put("/imagePullSecrets", template.optional("imagePullSecrets"));
+            if name == OPERATOR {
+                let own = format!(r#"(dict "{CONTROLLER_ANNOTATION}" .Values.controllerName)"#);
+                edits.put(
+                    "/metadata/annotations",
+                    template.value(&format!("merge {own} .Values.serviceAccountAnnotations")),
+                );
+            }
         }
+        Manifest::Deployment(deployment) => edits = parameterise_operator(template, deployment, settings),
+        _ => {}
     }
-    for pointer in ["/metadata/name", "/roleRef/name"] {
-        if let Some(qualified) = object.pointer_mut(pointer).filter(|_| kind.starts_with("Cluster")) {
-            *qualified = template.value(&format!(r#"print "{name}" (include "portico.suffix" .)"#));
-        }
-    }
-    if kind == "ServiceAccount" {
-        object["imagePullSecrets"] = template.optional("imagePullSecrets");
-    }
-    if kind == "ServiceAccount" && name == OPERATOR {
-        let own = format!(r#"(dict "{CONTROLLER_ANNOTATION}" .Values.controllerName)"#);
-        object["metadata"]["annotations"] = template.value(&format!("merge {own} .Values.serviceAccountAnnotations"));
-    }
-    if kind == "Deployment" {
-        object["spec"]["replicas"] = template.value(".Values.replicas");
-        open_pod(template, &mut object["spec"]["template"], settings);
-    }
+    edits.apply(&object)
 }
 
-fn open_pod(template: &mut Template, pod: &mut Value, settings: &[Setting]) {
-    pod["metadata"]["labels"] = template.entries(&pod["metadata"]["labels"], "podLabels");
-    pod["metadata"]["annotations"] = template.optional("podAnnotations");
-    let spec = &mut pod["spec"];
+fn parameterise_operator(template: &mut Template, deployment: &mut Deployment, settings: &[Setting]) -> Edits {
+    let pod = &mut deployment.spec.get_or_insert_default().template;
+    let labels = pod.metadata.get_or_insert_default().labels.get_or_insert_default();
+    let mut edits = Edits::default();
+    edits.put("/spec/replicas", template.value(".Values.replicas"));
+    edits.put("/spec/template/metadata/labels", template.entries(labels, "podLabels"));
+    edits.put("/spec/template/metadata/annotations", template.optional("podAnnotations"));
     for field in ["nodeSelector", "tolerations", "affinity", "priorityClassName"] {
-        spec[field] = template.optional(field);
+        edits.put(&format!("/spec/template/spec/{field}"), template.optional(field));
     }
-    append(&mut spec["volumes"], [template.items("extraVolumes")]);
+    edits.put("/spec/template/spec/volumes/-", template.items("extraVolumes"));
 
-    let container = &mut spec["containers"][0];
+    for container in &mut pod.spec.get_or_insert_default().containers {
+        let variables = container.env.get_or_insert_default();
+        variables.retain(|given| settings.iter().all(|setting| setting.variable.as_ref() != Some(&given.name)));
+    }
+    let container = "/spec/template/spec/containers/0";
     for field in ["image", "imagePullPolicy", "resources"] {
-        container[field] = template.value(&format!(".Values.{field}"));
+        edits.put(&format!("{container}/{field}"), template.value(&format!(".Values.{field}")));
     }
-    append(&mut container["volumeMounts"], [template.items("extraVolumeMounts")]);
-    if let Some(variables) = container["env"].as_array_mut() {
-        variables.retain(|given| settings.iter().all(|it| it.variable.as_deref() != given["name"].as_str()));
+    edits.put(&format!("{container}/volumeMounts/-"), template.items("extraVolumeMounts"));
+    for variable in settings.iter().filter_map(|setting| variable(template, setting)) {
+        edits.put(&format!("{container}/env/-"), variable);
     }
-    append(&mut container["env"], settings.iter().filter_map(|setting| variable(template, setting)));
-    append(&mut container["env"], [template.items("extraEnv")]);
+    edits.put(&format!("{container}/env/-"), template.items("extraEnv"));
+    edits
 }
 
-fn variable(template: &mut Template, Setting { name, variable, default, .. }: &Setting) -> Option<Value> {
+fn variable(template: &mut Template, Setting { name, variable, default, .. }: &Setting) -> Option<String> {
     let (guard, value) = match default {
         Value::String(text) if text.is_empty() => (Some(format!("with .Values.{name}")), ".".to_owned()),
         // Helm reads numbers as floats, and would print a large one with an exponent.
@@ -116,8 +135,4 @@ fn variable(template: &mut Template, Setting { name, variable, default, .. }: &S
         _ => (None, format!("toString .Values.{name}")),
     };
     Some(template.hole(guard, format!("{{name: {}, value: {{{{ {value} | toJson }}}} }}", variable.as_ref()?)))
-}
-
-fn append(list: &mut Value, items: impl IntoIterator<Item = Value>) {
-    *list = list.as_array().into_iter().flatten().cloned().chain(items).collect();
 }

@@ -1,8 +1,11 @@
 //! YAML with Helm's expressions in it. Values go in as JSON, so that none can change the structure around it.
 
+use json_patch::{AddOperation, PatchOperation};
+use portico_routing::api::Labels;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::to_yaml;
+use crate::text::to_yaml;
 
 const MARK: &str = "HELMHOLE";
 
@@ -17,32 +20,32 @@ struct Hole {
 pub struct Template(Vec<Hole>);
 
 impl Template {
-    pub fn value(&mut self, expression: &str) -> Value {
+    pub fn value(&mut self, expression: &str) -> String {
         self.hole(None, format!("{{{{ {expression} | toJson }}}}"))
     }
 
     /// A field that is left out while the chart's value `name` is empty.
-    pub fn optional(&mut self, name: &str) -> Value {
+    pub fn optional(&mut self, name: &str) -> String {
         self.hole(Some(format!("with .Values.{name}")), "{{ toJson . }}".to_owned())
     }
 
     /// A list's item that stands for all those of the chart's value `name`.
-    pub fn items(&mut self, name: &str) -> Value {
+    pub fn items(&mut self, name: &str) -> String {
         self.hole(Some(format!("range .Values.{name}")), "{{ toJson . }}".to_owned())
     }
 
     /// `fixed`, and whatever other entries the chart's value `name` has.
-    pub fn entries(&mut self, fixed: &Value, name: &str) -> Value {
-        let pairs = fixed.as_object().into_iter().flatten().map(|(key, value)| format!(" {} {value}", json!(key)));
+    pub fn entries(&mut self, fixed: &Labels, name: &str) -> String {
+        let pairs = fixed.iter().map(|(key, value)| format!(" {} {}", json!(key), json!(value)));
         self.value(&format!("merge (dict{}) .Values.{name}", pairs.collect::<String>()))
     }
 
-    pub fn hole(&mut self, guard: Option<String>, text: String) -> Value {
+    pub fn hole(&mut self, guard: Option<String>, text: String) -> String {
         self.0.push(Hole { guard, text });
-        json!(format!("{MARK}{}", self.0.len() - 1))
+        format!("{MARK}{}", self.0.len() - 1)
     }
 
-    pub fn render(&self, objects: &[Value]) -> anyhow::Result<String> {
+    pub fn render(&self, objects: &[impl Serialize]) -> anyhow::Result<String> {
         let yaml = to_yaml(objects)?.replace("{{", r#"{{ "{{" }}"#);
         let fill = |line: &str| {
             let split = line.split_once(MARK);
@@ -56,5 +59,25 @@ impl Template {
             }
         };
         Ok(yaml.lines().map(fill).collect())
+    }
+}
+
+/// Stand-ins for fields that are not text, which a typed object therefore cannot hold.
+#[derive(Default)]
+pub struct Edits(Vec<(String, String)>);
+
+impl Edits {
+    /// `pointer` is a JSON pointer. One that ends in `/-` appends to a list.
+    pub fn put(&mut self, pointer: &str, stand_in: String) {
+        self.0.push((pointer.to_owned(), stand_in));
+    }
+
+    pub fn apply(self, object: &impl Serialize) -> anyhow::Result<Value> {
+        let mut document = serde_json::to_value(object)?;
+        for (pointer, stand_in) in self.0 {
+            let addition = AddOperation { path: pointer.parse()?, value: stand_in.into() };
+            json_patch::patch(&mut document, &[PatchOperation::Add(addition)])?;
+        }
+        Ok(document)
     }
 }

@@ -6,35 +6,11 @@ use kube::{Client, Resource};
 use portico_common::names;
 use portico_common::names::OPERATOR;
 use portico_operator::desired::control_plane;
-use portico_runtime::{DEFAULT_NAMESPACE, Key, apply};
-use serde_json::{Value, json};
+use portico_runtime::{DEFAULT_NAMESPACE, apply};
 
-use crate::CONTROLLER_ANNOTATION;
+use super::object::Object;
 
 const PAGE_SIZE: u32 = 250;
-
-pub struct Object {
-    pub resource: ApiResource,
-    pub key: Key,
-    pub body: Value,
-}
-
-impl Object {
-    pub fn annotation(&self, name: &str) -> Option<&str> {
-        self.body["metadata"]["annotations"][name].as_str()
-    }
-
-    pub fn label(&self, name: &str) -> Option<&str> {
-        self.body["metadata"]["labels"][name].as_str()
-    }
-
-    /// The controller name that an operator's Deployment sets, or that an installed object is annotated with.
-    fn installed_for(&self) -> Option<&str> {
-        let variables = self.body["spec"]["template"]["spec"]["containers"][0]["env"].as_array();
-        let variable = variables.into_iter().flatten().find(|variable| variable["name"] == "PORTICO_CONTROLLER_NAME");
-        variable.and_then(|variable| variable["value"].as_str()).or_else(|| self.annotation(CONTROLLER_ANNOTATION))
-    }
-}
 
 pub struct Cluster(pub Client);
 
@@ -66,10 +42,7 @@ impl Cluster {
                 Err(error) if apply::code(&error) == Some(404) => return Ok(objects),
                 Err(error) => bail!("cannot list {}: {}", resource.plural, apply::describe(&error)),
             };
-            objects.extend(page.items.into_iter().map(|mut item| {
-                item.metadata.managed_fields = None;
-                Object { resource: resource.clone(), key: Key::of(&item.metadata), body: json!(item) }
-            }));
+            objects.extend(page.items.into_iter().map(|item| Object::new(resource.clone(), item)));
             match page.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => which = which.continue_token(&token),
                 None => return Ok(objects),
@@ -101,7 +74,7 @@ impl Cluster {
         use k8s_openapi::api::{apps::v1::Deployment, core::v1::ServiceAccount};
         let mut traces = self.list(&kind::<Deployment>(), "", named(OPERATOR)).await?;
         traces.extend(self.list(&kind::<ServiceAccount>(), "", named(control_plane::SERVICE_ACCOUNT)).await?);
-        Ok(traces.iter().filter_map(|it| Some((it.key.namespace.clone(), it.installed_for()?.to_owned()))).collect())
+        Ok(traces.iter().filter_map(|it| Some((it.key.namespace.clone(), it.installed_for()?))).collect())
     }
 
     /// Where the operator of this name kept its Secrets, for when nothing else tells.

@@ -10,22 +10,23 @@ use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::ResourceExt;
 use kube::api::{ApiResource, ListParams};
 use portico_common::names;
 use portico_common::names::OPERATOR;
-use portico_crds::{ControlPlane, ControlPlaneRevision, DNSRecord, DNSZone};
+use portico_crds::{ControlPlane, ControlPlaneRevision, DNSRecord, DNSZone, DeletionPolicy, ManagementPolicy};
 use portico_operator::controllers::openshift::CREDENTIALS_REQUEST;
 use portico_operator::dns::ZONE_LABEL;
 use portico_operator::objects::{GATEWAY, GATEWAY_CLASS};
 use portico_operator::{INGRESS_OPERATOR_CRD, OPENSHIFT_CONTROLLER_NAME};
 use portico_routing::GATEWAY_GROUP;
 use portico_runtime::{Key, api_resource};
-use serde_json::{Value, json};
 
-use super::cluster::{Cluster, Object, kind, labelled, named};
-use super::target::{Action, Target};
+use super::cluster::{Cluster, kind, labelled, named};
+use super::object::{Object, StatusEntry};
+use super::target::{Action, Remaining, Target};
 use super::{Removal, Step, UNINSTALLING_ANNOTATION};
-use crate::CONTROLLER_ANNOTATION;
+use crate::objects::CONTROLLER_ANNOTATION;
 
 /// OpenShift's name is Portico's only where OpenShift's own operator is absent.
 pub(super) async fn controller_names(cluster: &Cluster, own: &str) -> anyhow::Result<Vec<String>> {
@@ -41,7 +42,7 @@ pub(super) async fn controller_names(cluster: &Cluster, own: &str) -> anyhow::Re
 /// Whether any of Portico's objects belongs to another installation.
 pub(super) async fn has_others(cluster: &Cluster, own: &str) -> anyhow::Result<bool> {
     for resource in [kind::<ControlPlane>(), kind::<DNSZone>(), kind::<DNSRecord>()] {
-        if cluster.all(&resource).await?.iter().any(|object| object.body["spec"]["controllerName"] != own) {
+        if cluster.all(&resource).await?.iter().any(|object| object.spec.controller_name != own) {
             return Ok(true);
         }
     }
@@ -84,7 +85,7 @@ impl Removal {
     /// The objects of one of Portico's kinds that name this controller.
     async fn ours(&self, resource: &ApiResource) -> anyhow::Result<Vec<Object>> {
         let mut objects = self.cluster.all(resource).await?;
-        objects.retain(|object| object.body["spec"]["controllerName"] == self.controller_name);
+        objects.retain(|object| object.spec.controller_name == self.controller_name);
         Ok(objects)
     }
 
@@ -93,30 +94,33 @@ impl Removal {
         self.cluster.list(resource, "", labelled(&selector)).await
     }
 
-    fn answers(&self, entry: &Value) -> bool {
-        self.answers_to.iter().any(|name| entry["controllerName"] == *name)
+    /// The entries of other controllers, if any entry is this installation's.
+    fn without_ours(&self, entries: &[StatusEntry]) -> Option<Vec<StatusEntry>> {
+        let others: Vec<_> =
+            entries.iter().filter(|entry| !self.answers_to.contains(&entry.controller_name)).cloned().collect();
+        (others.len() < entries.len()).then_some(others)
     }
 
     async fn classes(&self) -> anyhow::Result<Vec<Object>> {
         let mut classes = self.cluster.all(&GATEWAY_CLASS).await?;
-        classes.retain(|class| self.answers(&class.body["spec"]));
+        classes.retain(|class| self.answers_to.contains(&class.spec.controller_name));
         Ok(classes)
     }
 
     /// The published names that will outlive the installation.
     pub(super) async fn names_that_stay(&self) -> anyhow::Result<Vec<String>> {
-        let retains = |object: &Object| object.body["spec"]["deletionPolicy"] == "Retain";
-        let zones = self.ours(&kind::<DNSZone>()).await?;
+        let zones: Vec<DNSZone> = self.ours(&kind::<DNSZone>()).await?.iter().filter_map(Object::parse).collect();
         let mut names = BTreeSet::new();
-        for record in self.ours(&kind::<DNSRecord>()).await? {
-            let entries = record.body["status"]["zones"].as_array().into_iter().flatten();
-            let mut homes = entries.filter_map(|entry| zones.iter().find(|it| entry["dnsZone"]["id"] == it.key.name));
-            let stays = |zone: &Object| {
-                zone.body["spec"]["provider"]["builtIn"].is_null()
-                    && (!self.removes_dns() || retains(zone) || retains(&record))
+        for record in self.ours(&kind::<DNSRecord>()).await?.iter().filter_map(Object::parse::<DNSRecord>) {
+            let entries = record.status.iter().flat_map(|status| &status.zones);
+            let mut homes = entries.filter_map(|entry| zones.iter().find(|zone| zone.name_any() == entry.dns_zone.id));
+            let stays = |zone: &DNSZone| {
+                let is_retained = zone.spec.deletion_policy == DeletionPolicy::Retain
+                    || record.spec.deletion_policy == Some(DeletionPolicy::Retain);
+                zone.spec.provider.built_in.is_none() && (is_retained || !self.removes_dns())
             };
-            if record.body["spec"]["dnsManagementPolicy"] == "Managed" && homes.any(stays) {
-                names.extend(record.body["spec"]["dnsName"].as_str().map(|name| name.trim_end_matches('.').to_owned()));
+            if record.spec.dns_management_policy == ManagementPolicy::Managed && homes.any(stays) {
+                names.insert(record.spec.dns_name.trim_end_matches('.').to_owned());
             }
         }
         Ok(names.into_iter().collect())
@@ -129,7 +133,7 @@ impl Removal {
         if let Some(csv) = label("olm.owner") {
             let olm = |kind, plural| api_resource("operators.coreos.com", "v1alpha1", kind, plural);
             objects = self.at_home(&olm("Subscription", "subscriptions"), ListParams::default()).await?;
-            objects.retain(|subscription| subscription.body["status"]["installedCSV"] == csv);
+            objects.retain(|subscription| subscription.status.installed_csv == csv);
             objects.extend(self.at_home(&olm("ClusterServiceVersion", "clusterserviceversions"), named(csv)).await?);
         }
         if let Some(extension) = label("olm.operatorframework.io/owner-name") {
@@ -140,7 +144,7 @@ impl Removal {
             let resource = api_resource("olm.operatorframework.io", "v1", "ClusterExtension", "clusterextensions");
             // Only while the operator is there: its end waits for the CRDs, and they for a later step.
             let found = self.cluster.list(&resource, "", named(extension)).await?;
-            objects.extend(found.into_iter().filter(|it| it.body["metadata"]["deletionTimestamp"].is_null()));
+            objects.extend(found.into_iter().filter(|it| !it.is_being_deleted()));
         }
         objects.extend(self.at_home(&kind::<Deployment>(), named(OPERATOR)).await?);
         objects.extend(self.pods(OPERATOR).await?);
@@ -173,31 +177,29 @@ impl Removal {
     async fn statuses(&self) -> anyhow::Result<Vec<Target>> {
         let classes = self.classes().await?;
         let mut gateways = self.cluster.all(&GATEWAY).await?;
-        gateways.retain(|gateway| classes.iter().any(|it| gateway.body["spec"]["gatewayClassName"] == it.key.name));
+        gateways.retain(|gateway| classes.iter().any(|it| gateway.spec.gateway_class_name == it.key.name));
         let ours: BTreeSet<Key> = gateways.iter().map(|gateway| gateway.key.clone()).collect();
-        // The conditions that the API server fills in have no generation.
-        let is_reported = |object: &Object| {
-            let mut conditions = object.body["status"]["conditions"].as_array().into_iter().flatten();
-            conditions.any(|condition| !condition["observedGeneration"].is_null())
-        };
-        gateways.retain(|gateway| is_reported(gateway) || gateway.label(names::REVISION_LABEL).is_some());
-        let mut targets = with(|| Action::Release(Value::Null), gateways);
+        gateways.retain(|gateway| gateway.is_reported() || gateway.label(names::REVISION_LABEL).is_some());
+        let mut targets = with(|| Action::Release(Remaining::Nothing), gateways);
 
         let mut kinds = self.cluster.kinds_of(GATEWAY_GROUP).await?;
         kinds.extend(self.cluster.kinds_of(portico_crds::GROUP).await?);
         kinds.retain(|it| ["Route", "Policy", "ListenerSet"].iter().any(|ending| it.kind.ends_with(ending)));
         for resource in kinds {
             for object in self.cluster.all(&resource).await? {
-                let parent = &object.body["spec"]["parentRef"];
-                let namespace = parent["namespace"].as_str().unwrap_or(&object.key.namespace);
-                let is_our_set = parent["name"].as_str().is_some_and(|name| ours.contains(&Key::new(namespace, name)));
-                let without_ours = ["parents", "ancestors"].into_iter().find_map(|list| {
-                    let entries = object.body["status"][list].as_array()?;
-                    let others: Vec<_> = entries.iter().filter(|entry| !self.answers(entry)).collect();
-                    (others.len() < entries.len()).then(|| json!({list: others}))
+                let is_our_set = object.spec.parent_ref.as_ref().is_some_and(|parent| {
+                    ours.contains(&Key::new(parent.namespace.as_ref().unwrap_or(&object.key.namespace), &parent.name))
                 });
-                let status = without_ours.or((is_our_set && is_reported(&object)).then_some(Value::Null));
-                targets.extend(status.map(|status| Target { object, action: Action::Release(status) }));
+                let remaining = if let Some(parents) = self.without_ours(&object.status.parents) {
+                    Remaining::Parents { parents }
+                } else if let Some(ancestors) = self.without_ours(&object.status.ancestors) {
+                    Remaining::Ancestors { ancestors }
+                } else if is_our_set && object.is_reported() {
+                    Remaining::Nothing
+                } else {
+                    continue;
+                };
+                targets.push(Target { object, action: Action::Release(remaining) });
             }
         }
         Ok(targets)
@@ -208,7 +210,7 @@ impl Removal {
         // external-dns deletes the records of a DNSEndpoint that goes.
         let endpoints = api_resource("externaldns.k8s.io", "v1alpha1", "DNSEndpoint", "dnsendpoints");
         let mut handed_over = self.at_home(&endpoints, labelled(ZONE_LABEL)).await?;
-        handed_over.retain(|endpoint| endpoint.body["spec"]["endpoints"].as_array().is_none_or(Vec::is_empty));
+        handed_over.retain(|endpoint| endpoint.spec.endpoints.is_empty());
         objects.extend(handed_over);
         objects.extend(self.at_home(&kind::<ConfigMap>(), labelled(ZONE_LABEL)).await?);
         objects.extend(self.ours(&kind::<DNSZone>()).await?);

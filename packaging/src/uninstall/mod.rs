@@ -4,6 +4,7 @@
 
 mod cluster;
 mod find;
+mod object;
 mod target;
 
 use std::time::{Duration, Instant};
@@ -17,7 +18,8 @@ use portico_runtime::DEFAULT_NAMESPACE;
 use portico_runtime::apply::{self, Writer};
 
 pub use self::cluster::choose;
-use self::cluster::{Cluster, Object, kind, named};
+use self::cluster::{Cluster, kind, named};
+use self::object::Object;
 pub use self::target::Target;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -108,7 +110,7 @@ impl Removal {
 
     /// Only a running operator has the credentials and the network path to a DNS provider.
     fn removes_dns(&self) -> bool {
-        let ready = self.operator.as_ref().and_then(|operator| operator.body["status"]["readyReplicas"].as_i64());
+        let ready = self.operator.as_ref().and_then(|operator| operator.parse::<Deployment>()?.status?.ready_replicas);
         !self.options.keep_dns && ready > Some(0)
     }
 
@@ -172,14 +174,14 @@ impl Removal {
 }
 
 fn stuck(step: Step, first: &Target, count: usize) -> anyhow::Error {
-    let body = &first.object.body;
-    let cause = match (step, &body["metadata"]["finalizers"]) {
-        (Step::Dns, _) => {
-            let message = body["status"]["conditions"][0]["message"].as_str().unwrap_or("no status");
-            format!("It says: {message}\nFix that and run this again, or pass --keep-dns")
-        }
-        (_, serde_json::Value::Null) => "It may be slow to stop, or a tool such as Argo CD may be restoring it".into(),
-        (_, finalizers) => format!("It waits for the finalizers {finalizers}"),
+    let object = &first.object;
+    let cause = if step == Step::Dns {
+        let message = object.status.conditions.first().and_then(|condition| condition.message.as_deref());
+        format!("It says: {}\nFix that and run this again, or pass --keep-dns", message.unwrap_or("no status"))
+    } else if object.finalizers().is_empty() {
+        "It may be slow to stop, or a tool such as Argo CD may be restoring it".to_owned()
+    } else {
+        format!("It waits for the finalizers {}", serde_json::json!(object.finalizers()))
     };
     anyhow::anyhow!("timed out with {count} left, the first being to {first}. {cause}")
 }

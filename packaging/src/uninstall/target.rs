@@ -4,12 +4,14 @@ use std::fmt;
 
 use kube::api::{Patch, PatchParams};
 use portico_common::names;
+use portico_crds::DNSRecord;
 use portico_operator::CLASS_FINALIZER;
 use portico_runtime::apply::{self, Writer};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use super::UNINSTALLING_ANNOTATION;
-use super::cluster::Object;
+use super::object::{Object, StatusEntry};
 
 pub enum Action {
     /// Tells the operator to stop publishing the names of a class's Gateways.
@@ -18,7 +20,16 @@ pub enum Action {
     /// Also clears the finalizers that the operator would have.
     DeleteNow,
     /// Keeps a user's object, but merges this into its status and takes off the revision label.
-    Release(Value),
+    Release(Remaining),
+}
+
+/// What is left of a status, as a merge patch.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Remaining {
+    Nothing,
+    Parents { parents: Vec<StatusEntry> },
+    Ancestors { ancestors: Vec<StatusEntry> },
 }
 
 pub struct Target {
@@ -32,15 +43,14 @@ impl Target {
     }
 
     pub(super) async fn act(&self, writer: &Writer) -> kube::Result<()> {
-        let Object { resource, key, body } = &self.object;
-        let metadata = &body["metadata"];
+        let Object { resource, key, metadata, .. } = &self.object;
         match &self.action {
             Action::Withdraw => {
                 let patch = json!({"metadata": {"annotations": {UNINSTALLING_ANNOTATION: "true"}}});
                 return writer.merge(resource, key, patch).await;
             }
             Action::Release(status) => {
-                let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status});
+                let patch = json!({"metadata": {"resourceVersion": metadata.resource_version}, "status": status});
                 writer
                     .api(resource, key)
                     .patch_status(&key.name, &PatchParams::default(), &Patch::Merge(patch))
@@ -51,15 +61,15 @@ impl Target {
                 return Ok(());
             }
             Action::DeleteNow => {
-                let finalizers = metadata["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                let finalizers = self.object.finalizers().iter();
                 for ours in finalizers.filter(|name| *name == CLASS_FINALIZER || name.starts_with("portico.dev/")) {
                     writer.set_finalizer(resource, key, ours, false).await?;
                 }
             }
             Action::Delete => {}
         }
-        if metadata["deletionTimestamp"].is_null() {
-            writer.delete(resource, key, metadata["uid"].as_str().unwrap_or_default()).await?;
+        if !self.object.is_being_deleted() {
+            writer.delete(resource, key, metadata.uid.as_deref().unwrap_or_default()).await?;
         }
         Ok(())
     }
@@ -78,10 +88,9 @@ impl fmt::Display for Target {
             Action::Release(_) => "clear the status of",
         };
         write!(f, "{verb} {} {}", self.kind(), self.object.key)?;
-        let spec = &self.object.body["spec"];
-        match (spec["dnsName"].as_str(), spec["recordType"].as_str()) {
-            (Some(name), Some(record_type)) => write!(f, " ({name} {record_type})"),
-            _ => Ok(()),
+        if let Some(DNSRecord { spec, .. }) = self.object.parse() {
+            write!(f, " ({} {})", spec.dns_name, format!("{:?}", spec.record_type).to_uppercase())?;
         }
+        Ok(())
     }
 }

@@ -15,10 +15,15 @@ pub fn options(arguments: &str) -> Result<Options, clap::Error> {
     Command::try_parse_from(["manifests"].into_iter().chain(arguments.split_whitespace())).map(|it| it.options)
 }
 
+/// What `portico manifests` prints, as a client reads it.
+pub fn objects(options: &Options) -> Vec<Value> {
+    install::objects::all(options).iter().map(|object| serde_json::to_value(object).unwrap()).collect()
+}
+
 #[test]
 fn the_yaml_reads_back_as_the_same_objects_even_with_names_that_look_like_other_types() {
     for namespace in ["portico-system", "123", "no", "null", "1e3"] {
-        let objects = install::objects(&options(&format!("--namespace {namespace}")).unwrap());
+        let objects = objects(&options(&format!("--namespace {namespace}")).unwrap());
         let yaml = install::to_yaml(&objects).unwrap();
         assert_eq!(serde_saphyr::from_multiple::<Value>(&yaml).unwrap(), objects, "{namespace}");
     }
@@ -44,7 +49,7 @@ fn the_control_plane_writes_only_status_events_and_leases() {
 #[test]
 fn two_installations_share_only_the_crds() {
     let identities = |arguments| -> Vec<_> {
-        let objects = install::objects(&options(arguments).unwrap()).into_iter();
+        let objects = objects(&options(arguments).unwrap()).into_iter();
         objects
             .map(|it| (it["kind"].clone(), it["metadata"]["namespace"].clone(), it["metadata"]["name"].clone()))
             .collect()

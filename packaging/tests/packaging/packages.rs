@@ -7,11 +7,11 @@ use std::process::{Command, Stdio};
 
 use clap::Parser;
 use portico_operator::Settings;
+use portico_packaging::packages;
 use portico_packaging::permissions::{Holder, RULES, Scope};
-use portico_packaging::{self as install, packages};
 use serde_json::{Value, json};
 
-use crate::install::options;
+use crate::install::{objects, options};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const CSV: &str = "bundle/manifests/portico.clusterserviceversion.yaml";
@@ -61,7 +61,7 @@ fn the_generated_files_are_up_to_date() {
 #[test]
 fn the_chart_installs_what_the_manifests_do() {
     let mut chart = render("123", &json!({"imagePullSecrets": [{"name": "mirror"}]})).unwrap();
-    let mut manifests = by_name(install::objects(&options("--namespace 123 --image-pull-secret mirror").unwrap()));
+    let mut manifests = by_name(objects(&options("--namespace 123 --image-pull-secret mirror").unwrap()));
     manifests.remove("Namespace/123").unwrap();
     // The chart also spells out the flags that the manifests leave at their defaults.
     let variables = take_variables(&mut chart);
@@ -123,7 +123,7 @@ fn values_reach_the_pod_as_they_were_written() {
     assert_eq!(settings.openshift.identity.aws_role_arn.as_deref(), values["awsRoleArn"].as_str());
     assert!(!settings.openshift.openshift_dns && settings.openshift.identity.azure_client_id.is_none());
 
-    let first = by_name(install::objects(&options("").unwrap()));
+    let first = by_name(objects(&options("").unwrap()));
     let shared = chart.iter().filter(|(name, it)| it["metadata"]["namespace"].is_null() && first.contains_key(*name));
     assert_eq!(shared.map(|(name, _)| name.as_str()).collect::<Vec<_>>(), [""; 0]);
 }
