@@ -16,6 +16,9 @@ const PAUSE: Duration = Duration::from_millis(100);
 const GATEWAYS: [&str; 2] = ["web", "api"];
 /// Two drift checks, in which a new operator would rewrite whatever it does not recognise.
 const REST: Duration = Duration::from_secs(4);
+/// What docs/upgrades.md says an in-place rollback can cost: the release changes the authorizer's cluster, and Envoy
+/// ends the calls under way. That is one request of each of two clients, in each of two proxies and their successors.
+const CALLS_ENDED_BY_THE_RELEASE: usize = 8;
 
 type Header = Option<(&'static str, &'static str)>;
 const PASSWORD: Header = Some(("authorization", "Basic YWxpY2U6d29uZGVy"));
@@ -268,30 +271,35 @@ impl Scene {
             .collect()
     }
 
-    async fn upgrade_and_go_back(&self, go_back: impl Future<Output = ()>) {
+    async fn upgrade_and_go_back(&self, go_back: impl Future<Output = ()>, calls_ended_on_return: usize) {
         let tally = Tally::default();
         let mut clients = self.start_clients(&tally).await;
         let before = self.state().await;
         let journey = async {
             self.install(&self.current).await;
             let mut changes = self.changes_under(&self.current, "upgraded", &before).await;
+            let upgrade = tally.take();
             go_back.await;
             changes.extend(self.changes_under(&self.released, "rolled-back", &before).await);
-            changes
+            (upgrade, changes)
         };
-        let changes = tokio::select! {
-            changes = journey => changes,
+        let (upgrade, changes) = tokio::select! {
+            results = journey => results,
             () = self.keep_editing() => unreachable!(),
         };
         assert!(clients.try_join_next().is_none(), "a client has stopped");
         clients.shutdown().await;
 
-        let counts = tally.take();
-        eprintln!("sent {:?}, and compared {} facts", counts.sent, before.len());
+        let mut rollback = tally.take();
+        eprintln!("sent {:?} and then {:?}, and compared {} facts", upgrade.sent, rollback.sent, before.len());
+        let is_ended_call =
+            |failure: &mut String| failure.contains("slow authorization") && failure.contains("Ok((500,");
+        let ended_calls = rollback.failed.extract_if(.., is_ended_call).take(calls_ended_on_return).count();
+        eprintln!("authorization calls that the release ended on its return: {ended_calls}");
         let found = [
-            ("failed requests", counts.failed),
-            ("unprotected responses", counts.unprotected),
-            ("wrong DNS answers", counts.wrong_dns_answers),
+            ("failed requests", [upgrade.failed, rollback.failed].concat()),
+            ("unprotected responses", [upgrade.unprotected, rollback.unprotected].concat()),
+            ("wrong DNS answers", [upgrade.wrong_dns_answers, rollback.wrong_dns_answers].concat()),
             ("changed addresses, records and objects", changes),
         ];
         for (name, cases) in &found {
@@ -311,7 +319,7 @@ fn runs(pod: &Value, build: &Build) -> bool {
 #[ignore = "needs the dev cluster and a build of the last release"]
 async fn in_place_from_the_last_release_and_back() {
     let scene = Scene::start("InPlace").await;
-    scene.upgrade_and_go_back(scene.install(&scene.released)).await;
+    scene.upgrade_and_go_back(scene.install(&scene.released), CALLS_ENDED_BY_THE_RELEASE).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -319,5 +327,5 @@ async fn in_place_from_the_last_release_and_back() {
 async fn by_revisions_from_the_last_release_and_back() {
     let scene = Scene::start("RevisionBased").await;
     let strategy = json!({"spec": {"updateStrategy": {"rollbackTo": scene.control_plane}}});
-    scene.upgrade_and_go_back(scene.test.patch("ControlPlane", &scene.control_plane, strategy)).await;
+    scene.upgrade_and_go_back(scene.test.patch("ControlPlane", &scene.control_plane, strategy), 0).await;
 }
