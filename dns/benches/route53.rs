@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use portico_clouds::{Cloud, Fake, account::AWS_ZONE_ID};
 use portico_dns::{
-    Claim, Connection, HttpSettings, Intent, Name, Outcome, OwnerId, RecordType, ZoneOptions, ZoneSync,
+    Claim, ClaimState, Connection, HttpSettings, Intent, Name, OwnerId, RecordType, ZoneOptions, ZoneSync,
     providers::route53,
 };
 
@@ -88,7 +88,7 @@ impl Bench {
             let report = self.sync.sync(&self.claims[..arrived]).await;
             if arrived < NAMES {
                 tokio::time::sleep(arrival / NAMES as u32).await;
-            } else if report.outcomes.iter().all(|outcome| *outcome == Outcome::Published) {
+            } else if report.outcomes.iter().all(|outcome| *outcome == ClaimState::Published) {
                 return Ok(());
             } else {
                 ensure!(started.elapsed() < 10 * MAX_PUBLICATION_TIME, "the names were never published");

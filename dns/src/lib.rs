@@ -20,4 +20,4 @@ pub use provider::{
     Applied, Batching, Change, Connection, Credentials, ErrorKind, HttpSettings, Provider, ProviderError,
 };
 pub use record::{RecordData, RecordSet, RecordType, txt_strings};
-pub use sync::{Calls, Outcome, Report, Written, ZoneSync};
+pub use sync::{Calls, ClaimState, Report, Written, ZoneSync};

@@ -109,6 +109,13 @@ impl RecordSet {
             RecordData::Alias { .. } | RecordData::Opaque => None,
         }
     }
+
+    /// One line of a zone file for each value. It is meant for addresses and names, and does not quote text.
+    pub fn zone_file_lines(&self) -> Vec<String> {
+        let dot = if matches!(self.record_type, RecordType::Ns | RecordType::Cname) { "." } else { "" };
+        let ttl = self.ttl().unwrap_or_default();
+        self.values().map(|value| format!("{} {ttl} IN {} {value}{dot}", self.name.fqdn(), self.record_type)).collect()
+    }
 }
 
 fn canonical(record_type: &RecordType, value: &str) -> String {

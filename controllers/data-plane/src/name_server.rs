@@ -31,7 +31,8 @@ pub struct Settings {
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let runtime = Runtime::start("dns", &settings.runtime).await?;
-    let (catalog, address) = (Catalog::default(), settings.dns_address);
+    let catalog = Catalog::default();
+    let address = settings.dns_address;
     let server = match Server::bind(address, catalog.clone()).await {
         Err(error) if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != ErrorKind::AddrInUse => {
             Server::bind((Ipv4Addr::UNSPECIFIED, address.port()).into(), catalog.clone()).await
@@ -47,7 +48,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let source = Source::of::<ConfigMap>().namespace(runtime.namespace());
     let source = source.fields(&format!("metadata.name={}", settings.zone_config_map));
     Cache::<()>::watch_with(&runtime, source, move |object| {
-        match object.data["data"][DOCUMENT_KEY].as_str().unwrap_or_default().parse::<Document>() {
+        let data = object.try_parse::<ConfigMap>().ok().and_then(|config_map| config_map.data).unwrap_or_default();
+        match data.get(DOCUMENT_KEY).map_or("", String::as_str).parse::<Document>() {
             Ok(document) => {
                 catalog.replace([&document]);
                 serial.set(document.serial.into());

@@ -134,7 +134,7 @@ pub trait Store: Send + Sync {
     async fn save(&self, document: &Document, version: Option<&str>) -> Result<(), ProviderError>;
 
     /// Whether those who read the document have this serial or a later one.
-    async fn has_spread(&self, serial: u32) -> Result<bool, ProviderError>;
+    async fn has_propagated(&self, serial: u32) -> Result<bool, ProviderError>;
 }
 
 pub struct StoredZone {
@@ -211,6 +211,6 @@ impl Provider for StoredZone {
     }
 
     async fn is_confirmed(&self, pending: &str) -> Result<bool, ProviderError> {
-        self.store.has_spread(pending.parse().unwrap_or_default()).await
+        self.store.has_propagated(pending.parse().unwrap_or_default()).await
     }
 }

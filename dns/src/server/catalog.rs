@@ -132,7 +132,7 @@ impl Store for CatalogStore {
         Ok(())
     }
 
-    async fn has_spread(&self, _serial: u32) -> Result<bool, ProviderError> {
+    async fn has_propagated(&self, _serial: u32) -> Result<bool, ProviderError> {
         Ok(true)
     }
 }

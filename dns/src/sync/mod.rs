@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use report::{Calls, Outcome, Report, Written};
+pub use report::{Calls, ClaimState, Report, Written};
 
 use crate::{
     Backoff, Claim, ErrorKind, Listing, Name, Plan, Provider, ProviderError, RecordSet, Verdict, ZoneOptions, plan,
@@ -223,7 +223,7 @@ impl ZoneSync {
         let mut report = Report { error, calls: pass.calls, written: pass.written, ..Report::default() };
         report.unconfirmed = self.unconfirmed.back().map(|(id, _)| id.clone());
         let Some(snapshot) = &self.snapshot else {
-            report.outcomes = vec![report.error.clone().map_or(Outcome::Pending, Outcome::Unread); claims.len()];
+            report.outcomes = vec![report.error.clone().map_or(ClaimState::Pending, ClaimState::Unread); claims.len()];
             report.retry_after = self.next_pass(now);
             return report;
         };
@@ -231,25 +231,25 @@ impl ZoneSync {
         let plan = plan(claims, &snapshot.listing, &self.options, &*self.provider);
         self.failed_updates.retain(|name, _| plan.updates.contains_key(name));
         let unconfirmed: BTreeSet<&Name> = self.unconfirmed.iter().flat_map(|(_, names)| names).collect();
-        let waiting = |error: Option<&ProviderError>| error.cloned().map_or(Outcome::Pending, Outcome::Failed);
+        let waiting = |error: Option<&ProviderError>| error.cloned().map_or(ClaimState::Pending, ClaimState::Failed);
         let outcome = |(claim, verdict): (&Claim, &Verdict)| {
             let name = if let Verdict::Covered(wildcard) = verdict { wildcard } else { &claim.name };
             let update = if *verdict == Verdict::Ignore { None } else { plan.updates.get(name) };
             match (verdict, update) {
-                (Verdict::Refused(refusal), _) => Outcome::Refused(refusal.clone()),
-                (_, Some(update)) if self.options.dry_run => Outcome::Planned(update.describe(name)),
+                (Verdict::Refused(refusal), _) => ClaimState::Refused(refusal.clone()),
+                (_, Some(update)) if self.options.dry_run => ClaimState::Planned(update.describe(name)),
                 _ if update.is_some() || self.uncertain.contains(name) => {
                     waiting(self.failed_updates.get(name).map(|failed| &failed.error).or(report.error.as_ref()))
                 }
                 (Verdict::Publish | Verdict::Covered(_), _) if unconfirmed.contains(name) => {
                     waiting(self.confirmation.error.as_ref())
                 }
-                (Verdict::Publish | Verdict::Covered(_), _) => Outcome::Published,
-                (Verdict::Release | Verdict::Ignore, _) => Outcome::Absent,
+                (Verdict::Publish | Verdict::Covered(_), _) => ClaimState::Published,
+                (Verdict::Release | Verdict::Ignore, _) => ClaimState::Absent,
             }
         };
-        let outcomes: Vec<Outcome> = claims.iter().zip(&plan.verdicts).map(outcome).collect();
-        let published = claims.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Published);
+        let outcomes: Vec<ClaimState> = claims.iter().zip(&plan.verdicts).map(outcome).collect();
+        let published = claims.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == ClaimState::Published);
         let names = published.map(|(claim, _)| &claim.name);
         self.in_order = names.filter(|name| !snapshot.listing.at(name).is_empty()).cloned().collect();
         if self.in_order.iter().any(Name::is_wildcard) {

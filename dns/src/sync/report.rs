@@ -6,7 +6,7 @@ use crate::{Marker, Name, ProviderError, Refusal};
 
 /// Where one claim stands.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Outcome {
+pub enum ClaimState {
     /// The zone holds the claim's records, and the provider has confirmed them.
     Published,
     /// The change is submitted, or waits its turn.
@@ -42,7 +42,7 @@ pub struct Calls {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Report {
     /// One for each claim, in the order given.
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<ClaimState>,
     pub written: Vec<Written>,
     /// The changes that are still to be made.
     pub planned: Vec<String>,
@@ -63,6 +63,6 @@ pub struct Report {
 impl Report {
     /// Whether nothing is left to write or to confirm.
     pub fn is_settled(&self) -> bool {
-        self.error.is_none() && self.planned.is_empty() && !self.outcomes.contains(&Outcome::Pending)
+        self.error.is_none() && self.planned.is_empty() && !self.outcomes.contains(&ClaimState::Pending)
     }
 }

@@ -168,12 +168,12 @@ impl Installation {
     }
 
     /// One pass, late enough for the zone to be read again.
-    pub async fn pass(&mut self, claims: &[Claim]) -> Vec<Outcome> {
+    pub async fn pass(&mut self, claims: &[Claim]) -> Vec<ClaimState> {
         self.pass_after(3600.0, claims).await.outcomes
     }
 }
 
 #[track_caller]
-pub fn assert_refused(outcome: &Outcome, cause: &str) {
-    assert!(matches!(outcome, Outcome::Refused(refusal) if refusal.to_string().contains(cause)), "{outcome:?}");
+pub fn assert_refused(outcome: &ClaimState, cause: &str) {
+    assert!(matches!(outcome, ClaimState::Refused(refusal) if refusal.to_string().contains(cause)), "{outcome:?}");
 }

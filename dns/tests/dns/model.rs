@@ -182,7 +182,7 @@ impl Operator {
         };
         (self.idle, self.running) = (Some(sync), None);
         for (claim, outcome) in claims.iter().zip(&report.outcomes) {
-            if claim.intent == Intent::Release && *outcome == Outcome::Absent {
+            if claim.intent == Intent::Release && *outcome == ClaimState::Absent {
                 self.claims.retain(|other| other != claim);
             }
         }
@@ -270,7 +270,7 @@ fn check_every_name_is_served(listing: &Listing, reports: &[(Report, Vec<Claim>)
         for (report, claims) in reports {
             let mut rivals: Vec<_> = claims.iter().zip(&report.outcomes).filter(|(it, _)| it.name == name).collect();
             rivals.sort_by_key(|(claim, _)| claim.created);
-            for (rank, (claim, _)) in rivals.iter().enumerate().filter(|(_, it)| *it.1 == Outcome::Published) {
+            for (rank, (claim, _)) in rivals.iter().enumerate().filter(|(_, it)| *it.1 == ClaimState::Published) {
                 winners += 1;
                 let wanted = RecordSet::new(name.clone(), claim.record_type.clone(), 30, &claim.targets);
                 let is_neighbour = |(older, _): &(&Claim, _)| older.namespace == claim.namespace;

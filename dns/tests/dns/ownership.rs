@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use portico_dns::{Intent::*, Outcome::*, *};
+use portico_dns::{ClaimState::*, Intent::*, *};
 
 use crate::memory::*;
 

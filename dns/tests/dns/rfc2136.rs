@@ -1,6 +1,6 @@
 //! RFC 2136 against BIND, checked from outside with `dig`.
 
-use portico_dns::{Intent::Release, Outcome::*, providers::rfc2136, *};
+use portico_dns::{ClaimState::*, Intent::Release, providers::rfc2136, *};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},

@@ -1,6 +1,6 @@
 //! Names that a shared Gateway's namespace publishes for the tenants that hold them.
 
-use portico_dns::{Intent::*, Outcome::*, *};
+use portico_dns::{ClaimState::*, Intent::*, *};
 
 use crate::memory::*;
 

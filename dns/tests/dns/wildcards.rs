@@ -1,6 +1,6 @@
 //! Names that lie two or more labels below a wildcard, whose records would cut a gap in it.
 
-use portico_dns::{Intent::*, Outcome::*, *};
+use portico_dns::{ClaimState::*, Intent::*, *};
 
 use crate::memory::*;
 

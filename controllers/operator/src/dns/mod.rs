@@ -2,118 +2,32 @@
 //!
 //! ```text
 //! Gateway ─► gateway ─► DNSRecord ─► one worker for each DNSZone ─► provider
-//!    ▲ DNSReady ┘          ▲ status, finalizer ─ record ◄─ findings ┘
+//!    ▲ DNSReady ┘          ▲ status, finalizer ─ record ◄─ results ┘
 //! ```
+//!
+//! The controllers are `gateway`, `record` and `zone`, and none imports another. Below them, each importing only those
+//! after it, are `state`, `objects` and `providers`.
 
-mod built_in;
-mod child_zones;
-mod connect;
-pub mod endpoints;
-mod external_dns;
-mod gateway;
-mod handover;
-pub mod hostnames;
-pub mod left_behind;
-mod metrics;
+pub mod gateway;
 pub mod objects;
-pub mod preview;
+pub mod providers;
 mod record;
-mod release;
-mod store;
-mod tenants;
-mod vanished;
-pub mod visibility;
-pub mod wishes;
-mod worker;
-mod zone_deletion;
-mod zone_status;
-mod zones;
+mod state;
+mod zone;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use kube::api::DynamicObject;
-use portico_crds::{DNSRecord, DNSZone};
-use portico_dns::{Claim, Intent};
-use portico_routing::api::Labels;
-use portico_runtime::apply::Writer;
-use portico_runtime::{Cache, CacheGroup, Key, Queue, Source, lock};
-use serde::de::DeserializeOwned;
-pub use store::ZONE_LABEL;
-use tokio::sync::watch;
-use tracing::warn;
+use portico_runtime::{Key, lock};
 
-use self::objects::{DNS_ZONE, Record, Zone, Zones};
+use self::objects::{Record, Zone};
+use self::providers::DNS_ZONE;
+pub use self::providers::ZONE_LABEL;
+use self::state::Dns;
+pub use self::zone::{left_behind, preview};
 use crate::context::Context;
 
-/// What the DNS controllers share.
-struct Dns {
-    context: Arc<Context>,
-    /// A field manager of its own, since a Gateway's other conditions have other writers.
-    writer: Writer,
-    caches: CacheGroup,
-    zones: Cache<Zone>,
-    records: Cache<Record>,
-    /// What the workers last found, by zone and record.
-    findings: Mutex<BTreeMap<Key, BTreeMap<Key, worker::Finding>>>,
-    released: Mutex<release::Released>,
-    handovers: handover::Handovers,
-    vanished: vanished::Vanished,
-    zone_waits: zone_deletion::Waits,
-    /// Wakes the workers.
-    changes: watch::Sender<()>,
-    gateway_queue: Queue<Key>,
-    record_queue: Queue<Key>,
-    zone_queue: Queue<Key>,
-    metrics: metrics::Metrics,
-}
-
-impl Dns {
-    fn zones(&self) -> Zones {
-        Zones(self.zones.all())
-    }
-
-    fn with_labels<T>(&self, namespace: &str, then: impl FnOnce(Option<&Labels>) -> T) -> T {
-        let namespace = self.context.namespaces.get(&Key::cluster(namespace));
-        then(namespace.as_ref().map(|namespace| &namespace.metadata.labels))
-    }
-
-    fn claim(&self, zone: &Zone, record: &Record, released: &release::Released) -> Option<Claim> {
-        let claim = self.with_labels(record.tenant(), |labels| zone.claim(record, labels))?;
-        Some(if self.only_holds(record, released) { Claim { intent: Intent::Unmanaged, ..claim } } else { claim })
-    }
-}
-
-fn reduce<K: kube::Resource + DeserializeOwned>(object: DynamicObject) -> Option<K> {
-    let key = Key::of(&object.metadata);
-    object.try_parse().inspect_err(|error| warn!(object = %key, %error, "cannot read a DNS object")).ok()
-}
-
 pub fn start(context: &Arc<Context>) {
-    let caches = CacheGroup::new(&context.runtime);
-    let runtime = caches.runtime();
-    let (for_zones, for_records) = (context.controller_name().to_owned(), context.controller_name().to_owned());
-    let dns = Arc::new(Dns {
-        context: context.clone(),
-        writer: Writer::new(runtime.client(), context.settings.installation.qualify("portico-dns")),
-        zones: Cache::watch_with(runtime, Source::of::<DNSZone>(), move |object| {
-            reduce::<DNSZone>(object).filter(|zone| zone.spec.controller_name == for_zones).map(Zone::new)
-        }),
-        records: Cache::watch_with(runtime, Source::of::<DNSRecord>(), move |object| {
-            reduce::<DNSRecord>(object).filter(|record| record.spec.controller_name == for_records).map(Record::new)
-        }),
-        caches: caches.clone(),
-        findings: Mutex::default(),
-        released: Mutex::default(),
-        handovers: Mutex::default(),
-        vanished: vanished::Vanished::default(),
-        zone_waits: Mutex::default(),
-        changes: watch::Sender::default(),
-        gateway_queue: Queue::default(),
-        record_queue: Queue::default(),
-        zone_queue: Queue::default(),
-        metrics: metrics::Metrics::register(runtime),
-    });
+    let dns = Arc::new(Dns::watch(context));
     subscribe(&dns);
 
     let (shared, records) = (dns.clone(), dns.records.clone());
@@ -132,9 +46,9 @@ pub fn start(context: &Arc<Context>) {
     };
     context.control("gateway-dns", &dns.gateway_queue, gateways, reconcile);
     let (shared, zones) = (dns.clone(), dns.zones.clone());
-    let reconcile = move |_, key| zone_deletion::reconcile(shared.clone(), key);
+    let reconcile = move |_, key| zone::deletion::reconcile(shared.clone(), key);
     context.control("dns-zone", &dns.zone_queue, move |_| zones.keys(), reconcile);
-    runtime.spawn("DNS zones", zones::run(dns));
+    context.runtime.spawn("DNS zones", zone::supervisor::run(dns));
 }
 
 fn subscribe(shared: &Arc<Dns>) {

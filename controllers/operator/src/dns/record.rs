@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use portico_common::dns_ready::{PUBLISHED, UNMANAGED};
-use portico_crds::{Condition, ConditionStatus, DNS_FINALIZER, DNSRecordStatus, RecordZoneStatus, ZoneReference};
-use portico_dns::{ErrorKind, Intent, Name, Outcome, ProviderError, RecordSet, Refusal};
+use portico_crds::{
+    Condition, ConditionStatus, ConditionType, DNS_FINALIZER, DNSRecordStatus, Reason, RecordZoneStatus, ZoneReference,
+};
+use portico_dns::{ClaimState, ErrorKind, Intent, Name, ProviderError, RecordSet, Refusal};
 use portico_runtime::{Key, Requeue, conditions, lock, reference};
 
-use super::Dns;
-use super::built_in::zone_file_lines;
 use super::objects::{DNS_RECORD, Record, Zone};
-
-const PENDING: &str = "Pending";
+use super::state::Dns;
 
 pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue> {
     dns.caches.synced().await;
@@ -23,12 +21,12 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         // holds nothing up.
         zones.extend(all_zones.0.iter().filter(|zone| {
             all_zones.is_above(&record, zone)
-                && !matches!(outcome(&dns, zone, &record, Intent::Release), Some(Outcome::Unread(_)))
+                && !matches!(dns.claim_state(zone, &record, Intent::Release), Some(ClaimState::Unread(_)))
         }));
         zones.retain(|zone| {
             zone.cleans_up(&record)
                 && !zone.spec.dry_run
-                && outcome(&dns, zone, &record, Intent::Release) != Some(Outcome::Absent)
+                && dns.claim_state(zone, &record, Intent::Release) != Some(ClaimState::Absent)
         });
     }
     let needs_finalizer =
@@ -49,7 +47,7 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         let earlier = stored.zones.iter().find(|entry| entry.dns_zone.id == zone.key.name);
         let earlier = earlier.map_or(&[][..], |entry| &entry.conditions);
         // The zone's worker calls again when it has looked at this version of the record.
-        let Some(published) = in_zone(&dns, zone, &record, earlier) else { return Ok(None) };
+        let Some(published) = condition_in_zone(&dns, zone, &record, earlier) else { return Ok(None) };
         let conditions = conditions::merge(earlier, [published], generation);
         entries.push(RecordZoneStatus { dns_zone: ZoneReference { id: zone.key.name.clone() }, conditions });
     }
@@ -60,7 +58,7 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         return Ok(None);
     }
     dns.context.writer.apply_status(&DNS_RECORD, &key, &status).await?;
-    if overall.reason != PENDING && conditions::is_news(&stored.conditions, &overall) {
+    if overall.reason != Reason::Pending && conditions::is_news(&stored.conditions, &overall) {
         let (events, about) = (dns.context.runtime.events(), reference(&DNS_RECORD, &key, &record.uid));
         match overall.status {
             ConditionStatus::False => events.warning(about, &overall.reason, &overall.message),
@@ -70,71 +68,72 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     Ok(None)
 }
 
-pub(super) fn outcome(dns: &Dns, zone: &Zone, record: &Record, intent: Intent) -> Option<Outcome> {
-    let findings = lock(&dns.findings);
-    let finding = findings.get(&zone.key)?.get(&record.key)?;
-    let is_current = finding.record_uid == record.uid && finding.generation == record.api.metadata.generation;
-    (is_current && finding.intent == intent).then(|| finding.outcome.clone())
-}
-
-fn in_zone(dns: &Dns, zone: &Zone, record: &Record, earlier: &[Condition]) -> Option<Condition> {
-    let no = |reason: &str, message: String| Condition::new(PUBLISHED, false, reason, message);
-    let unknown = |reason: &str, message: String| Condition::new(PUBLISHED, ConditionStatus::Unknown, reason, message);
+fn condition_in_zone(dns: &Dns, zone: &Zone, record: &Record, earlier: &[Condition]) -> Option<Condition> {
+    let failed = |reason: Reason, message: String| Condition::new(ConditionType::Published, false, reason, message);
+    let unknown = |reason: Reason, message: String| {
+        Condition::new(ConditionType::Published, ConditionStatus::Unknown, reason, message)
+    };
     let name = record.name.as_ref().ok()?;
     if !record.is_managed() {
-        return Some(unknown(UNMANAGED, format!("The record is Unmanaged. {}", by_hand(record))));
+        return Some(unknown(
+            Reason::UnmanagedDNS,
+            format!("The record is Unmanaged. {}", manual_instructions(record)),
+        ));
     }
     if record.is_deleting() {
-        let (Outcome::Failed(error) | Outcome::Unread(error)) = outcome(dns, zone, record, Intent::Release)? else {
+        let (ClaimState::Failed(error) | ClaimState::Unread(error)) = dns.claim_state(zone, record, Intent::Release)?
+        else {
             return None;
         };
-        let way_out = "To give up and leave it there, set spec.deletionPolicy to Retain.";
-        return Some(no("ProviderError", format!("Cannot delete the record. {}. {way_out}", failure(zone, &error))));
+        let remedy = "To give up and leave it there, set spec.deletionPolicy to Retain.";
+        return Some(failed(
+            Reason::ProviderError,
+            format!("Cannot delete the record. {}. {remedy}", failure(zone, &error)),
+        ));
     }
     if !record.is_tenant_confirmed() {
-        let refusal = no("InvalidRecord", "spec.publishedFor: only the operator can set it".to_owned());
+        let refusal = failed(Reason::InvalidRecord, "spec.publishedFor: only the operator can set it".to_owned());
         return record.gateway.is_none().then_some(refusal);
     }
     if let Some(denial) = dns.with_labels(record.tenant(), |labels| zone.denial(record, labels)) {
-        return Some(no(denial.reason, denial.message));
+        return Some(failed(denial.reason, denial.message));
     }
     let is_confirmed =
         |condition: &&Condition| condition.is_true() && condition.observed_generation == record.api.metadata.generation;
-    Some(match outcome(dns, zone, record, Intent::Publish)? {
-        Outcome::Published if zone.spec.provider.external_dns.is_some() => {
-            unknown("Delegated", format!("{name} is handed to external-dns, which does not confirm publication"))
+    Some(match dns.claim_state(zone, record, Intent::Publish)? {
+        ClaimState::Published => match zone.provider().delegate() {
+            Some(delegate) => unknown(
+                Reason::Delegated,
+                format!("{name} is handed to {delegate}, which does not confirm publication"),
+            ),
+            None => {
+                let targets = record.api.spec.targets.join(", ");
+                let message = format!("{name} points at {targets}{}", gaps(dns, zone, record));
+                Condition::new(ConditionType::Published, true, Reason::ProviderSuccess, message)
+            }
+        },
+        ClaimState::Pending | ClaimState::Absent => {
+            unknown(Reason::Pending, format!("Waiting for DNSZone {} to confirm {name}", zone.key))
         }
-        Outcome::Published => {
-            let targets = record.api.spec.targets.join(", ");
-            Condition::new(
-                PUBLISHED,
-                true,
-                "ProviderSuccess",
-                format!("{name} points at {targets}{}", gaps(dns, zone, record)),
-            )
+        ClaimState::Planned(changes) => {
+            failed(Reason::DryRun, format!("DNSZone {} is a dry run; it would {}", zone.key, changes.join("; ")))
         }
-        Outcome::Pending | Outcome::Absent => {
-            unknown(PENDING, format!("Waiting for DNSZone {} to confirm {name}", zone.key))
-        }
-        Outcome::Planned(changes) => {
-            no("DryRun", format!("DNSZone {} is a dry run; it would {}", zone.key, changes.join("; ")))
-        }
-        Outcome::Refused(Refusal::InUse(cause)) => no("DomainAlreadyInUse", cause),
-        Outcome::Refused(Refusal::UnderWildcard(cause)) => no("UnderForeignWildcard", cause),
-        Outcome::Refused(Refusal::Invalid(cause)) => no("InvalidRecord", cause),
-        Outcome::Failed(error) => no("ProviderError", failure(zone, &error)),
+        ClaimState::Refused(Refusal::InUse(cause)) => failed(Reason::DomainAlreadyInUse, cause),
+        ClaimState::Refused(Refusal::UnderWildcard(cause)) => failed(Reason::UnderForeignWildcard, cause),
+        ClaimState::Refused(Refusal::Invalid(cause)) => failed(Reason::InvalidRecord, cause),
+        ClaimState::Failed(error) => failed(Reason::ProviderError, failure(zone, &error)),
         // A published record does not stop working because its zone cannot be read. The zone's status tells of that.
-        Outcome::Unread(error) => match Condition::find(earlier, PUBLISHED).filter(is_confirmed) {
+        ClaimState::Unread(error) => match Condition::find(earlier, ConditionType::Published).filter(is_confirmed) {
             Some(confirmed) => confirmed.clone(),
-            None => no("ProviderError", failure(zone, &error)),
+            None => failed(Reason::ProviderError, failure(zone, &error)),
         },
     })
 }
 
 fn gaps(dns: &Dns, zone: &Zone, record: &Record) -> String {
-    let findings = lock(&dns.findings);
-    let finding = findings.get(&zone.key).and_then(|findings| findings.get(&record.key));
-    let names: Vec<&str> = finding.iter().flat_map(|finding| &finding.gaps).map(Name::as_str).collect();
+    let results = lock(&dns.results);
+    let result = results.get(&zone.key).and_then(|results| results.get(&record.key));
+    let names: Vec<&str> = result.iter().flat_map(|result| &result.gaps).map(Name::as_str).collect();
     if names.is_empty() {
         return String::new();
     }
@@ -155,19 +154,23 @@ fn overall(record: &Record, zones: &[RecordZoneStatus]) -> Condition {
     let rank = |condition: &&Condition| (condition.status != ConditionStatus::False, condition.is_true());
     match (zones.iter().flat_map(|zone| &zone.conditions).min_by_key(rank), &record.name) {
         (Some(worst), _) => worst.clone(),
-        (None, Err(error)) => Condition::new(PUBLISHED, false, "InvalidRecord", format!("dnsName: {error}")),
+        (None, Err(error)) => {
+            Condition::new(ConditionType::Published, false, Reason::InvalidRecord, format!("dnsName: {error}"))
+        }
         (None, Ok(name)) => {
             let visibility = format!("{:?}", record.api.spec.visibility).to_lowercase();
-            let message = format!("No {visibility} DNSZone covers {name}. {}", by_hand(record));
-            Condition::new(PUBLISHED, ConditionStatus::Unknown, UNMANAGED, message)
+            let message = format!("No {visibility} DNSZone covers {name}. {}", manual_instructions(record));
+            Condition::new(ConditionType::Published, ConditionStatus::Unknown, Reason::UnmanagedDNS, message)
         }
     }
 }
 
-fn by_hand(record: &Record) -> String {
-    let set = record
-        .name
-        .iter()
-        .map(|name| RecordSet::new(name.clone(), record.record_type(), record.ttl(), &record.api.spec.targets));
-    format!("Create this by hand: {}", set.flat_map(|set| zone_file_lines(&set)).collect::<Vec<_>>().join(", "))
+fn manual_instructions(record: &Record) -> String {
+    let lines = match &record.name {
+        Ok(name) => {
+            RecordSet::new(name.clone(), record.record_type(), record.ttl(), &record.api.spec.targets).zone_file_lines()
+        }
+        Err(_) => Vec::new(),
+    };
+    format!("Create this by hand: {}", lines.join(", "))
 }

@@ -125,8 +125,7 @@ fn repeated<T: Ord + Copy>(mut items: impl Iterator<Item = T>) -> Option<T> {
 }
 
 fn is_cidr(range: &str) -> bool {
-    let parsed = range.split_once('/').and_then(|(ip, bits)| ip.parse::<IpAddr>().ok().zip(bits.parse::<u8>().ok()));
-    parsed.is_some_and(|(ip, bits)| bits <= if ip.is_ipv4() { 32 } else { 128 })
+    range.contains('/') && portico_routing::cidr::parse(range).is_some()
 }
 
 /// A name of digits and dots is a mistyped address.

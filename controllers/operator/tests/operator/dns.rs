@@ -6,10 +6,10 @@ use std::sync::Arc;
 use portico_common::dns_ready::listener_dns_ready;
 use portico_crds::{DNSRecord, DNSRecordSpec, DnsParameters, Visibility};
 use portico_dns::{Intent, OwnerId};
-use portico_operator::dns::hostnames::Hostname;
+use portico_operator::dns::gateway::hostnames::Hostname;
+use portico_operator::dns::gateway::records::RecordInputs;
+use portico_operator::dns::gateway::visibility::visibilities;
 use portico_operator::dns::objects::{Record, Zone, Zones};
-use portico_operator::dns::visibility::visibilities;
-use portico_operator::dns::wishes::Situation;
 use portico_operator::objects::{Address, GatewayStatus};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -62,6 +62,29 @@ fn a_name_goes_to_the_most_specific_zones_of_its_visibility() {
 }
 
 #[test]
+fn of_two_zones_with_equal_settings_both_count_only_if_each_has_servers_of_its_own() {
+    for (provider, expected) in [("builtIn", 2), ("externalDNS", 1), ("fromANewerRelease", 1)] {
+        let zones = Zones(["a", "b"].map(|name| zone(name, &format!("{{provider: {{{provider}: {{}}}}}}"))).into());
+        assert_eq!(zones.select(&"www.example.com".parse().unwrap(), Visibility::Public).len(), expected, "{provider}");
+    }
+}
+
+#[test]
+fn only_the_name_servers_that_portico_publishes_are_reserved() {
+    let chosen = "builtIn: {nameServers: [DNS.example.com.]}";
+    for (provider, name, is_denied) in [
+        (chosen, "dns.example.com", true),
+        (chosen, "ns.example.com", false),
+        ("externalDNS: {}", "ns.example.com", false),
+        ("route53: {}", "ns.example.com", false),
+    ] {
+        let record = Record::new(record(&format!("spec: {{dnsName: {name}}}")));
+        let denial = zone("zone", &format!("{{provider: {{{provider}}}}}")).denial(&record, None);
+        assert_eq!(denial.is_some(), is_denied, "{provider} {name}");
+    }
+}
+
+#[test]
 fn only_a_deleted_managed_record_that_nobody_retains_is_released() {
     let deleted = "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}";
     let closed = "{allowedNamespaces: {from: Selector, selector: {matchLabels: {dns: allowed}}}}";
@@ -105,15 +128,15 @@ fn a_public_and_a_private_zone_never_share_a_view_or_an_owner() {
         view("c-other-key", "Private", "server: ns1.example.com, keyName: two"),
         view("d-other-server", "Private", "server: 'ns1.example.com:5353', keyName: one"),
     ]);
-    let rivals: Vec<_> = zones.0.iter().map(|zone| zones.rival(zone).map(|rival| rival.name.as_str())).collect();
+    let rivals: Vec<_> = zones.0.iter().map(|zone| zones.conflicting(zone).map(|rival| rival.name.as_str())).collect();
     assert_eq!(rivals, [None, Some("a-first"), None, None]);
     let owner = OwnerId::parse("cluster").unwrap();
     assert_eq!(zones.0[0].default_owner(&owner), owner);
     assert_ne!(zones.0[2].default_owner(&owner), owner);
 }
 
-/// The wishes of Gateway `web` for `*.apps.example.com`; `parameters` is `None` when they are invalid.
-fn wishes(
+/// The records of Gateway `web` for `*.apps.example.com`; `parameters` is `None` when they are invalid.
+fn desired(
     addresses: &[&str],
     is_served: bool,
     parameters: Option<&str>,
@@ -125,19 +148,19 @@ fn wishes(
     };
     let records: Vec<_> = earlier.iter().map(|(name, spec)| Record::new(DNSRecord::new(name, spec.clone()))).collect();
     let status = GatewayStatus { addresses: addresses.iter().map(address).collect(), conditions: Vec::new() };
-    let situation = Situation {
+    let inputs = RecordInputs {
         controller_name: portico_crds::CONTROLLER_NAME,
         gateway_name: "web",
         addresses: &status.addresses,
         zones: &Zones(vec![zone("zone", "{}")]),
         existing: &records.iter().map(|record| (record.key.name.as_str(), record)).collect(),
     };
-    let Some(parameters) = parameters.map(yaml::<DnsParameters>) else { return situation.wishes_without_parameters() };
+    let Some(parameters) = parameters.map(yaml::<DnsParameters>) else { return inputs.records_without_parameters() };
     let hostnames = [("*.apps.example.com".to_owned(), Hostname { is_served, ..Hostname::default() })].into();
-    situation.wishes(&hostnames, &parameters, visibilities(&parameters, &Default::default(), &status))
+    inputs.desired_records(&hostnames, &parameters, visibilities(&parameters, &Default::default(), &status))
 }
 
-fn summary(wishes: &[(String, DNSRecordSpec)]) -> Vec<String> {
+fn summary(desired: &[(String, DNSRecordSpec)]) -> Vec<String> {
     let line = |(_, spec): &(_, DNSRecordSpec)| {
         format!(
             "{:?} {:?} {:?} {}",
@@ -147,12 +170,12 @@ fn summary(wishes: &[(String, DNSRecordSpec)]) -> Vec<String> {
             spec.targets.join(" ")
         )
     };
-    wishes.iter().map(line).collect()
+    desired.iter().map(line).collect()
 }
 
 #[test]
 fn the_main_record_keeps_its_name_whatever_the_address() {
-    let dual = wishes(&["2001:db8::1", "lb.example.net", "192.0.2.2", "192.0.2.1"], true, Some("{}"), &[]);
+    let dual = desired(&["2001:db8::1", "lb.example.net", "192.0.2.2", "192.0.2.1"], true, Some("{}"), &[]);
     assert_eq!(summary(&dual), ["Public Managed A 192.0.2.1 192.0.2.2", "Public Managed Aaaa 2001:db8::1"]);
     assert_eq!(
         [&dual[0].0, &dual[1].0],
@@ -162,23 +185,27 @@ fn the_main_record_keeps_its_name_whatever_the_address() {
         (["b.example.net", "a.example.net"], "Public Managed Cname a.example.net"),
         (["::1", "::1"], "Public Managed Aaaa ::1"),
     ] {
-        let moved = wishes(&addresses, true, Some("{}"), &dual);
+        let moved = desired(&addresses, true, Some("{}"), &dual);
         assert_eq!((summary(&moved), &moved[0].0), (vec![expected.to_owned()], &dual[0].0));
     }
 }
 
 #[test]
 fn a_lost_address_a_broken_listener_and_invalid_parameters_remove_nothing() {
-    let published = wishes(&["192.0.2.1", "::1"], true, Some("{visibility: PublicAndPrivate, ttl: 60}"), &[]);
+    let published = desired(&["192.0.2.1", "::1"], true, Some("{visibility: PublicAndPrivate, ttl: 60}"), &[]);
     assert_eq!(summary(&published)[2], "Private Unmanaged A 192.0.2.1");
-    assert_eq!(wishes(&[], true, Some("{visibility: PublicAndPrivate, ttl: 60}"), &published), published);
-    assert_eq!(wishes(&[], false, Some("{visibility: PublicAndPrivate, ttl: 60}"), &published), published);
-    let mut followed = summary(&wishes(&["192.0.2.2"], true, None, &published));
+    assert_eq!(desired(&[], true, Some("{visibility: PublicAndPrivate, ttl: 60}"), &published), published);
+    assert_eq!(desired(&[], false, Some("{visibility: PublicAndPrivate, ttl: 60}"), &published), published);
+    let mut followed = summary(&desired(&["192.0.2.2"], true, None, &published));
     followed.sort();
     assert_eq!(followed, ["Private Unmanaged A 192.0.2.2", "Public Managed A 192.0.2.2"]);
-    assert_eq!(wishes(&[], true, Some("{ttl: 60}"), &published[2..]), published[2..], "private, and without a Service");
-    assert_eq!(wishes(&[], true, Some("{}"), &[]), []);
-    assert_eq!(wishes(&["192.0.2.1"], false, Some("{}"), &[]), []);
+    assert_eq!(
+        desired(&[], true, Some("{ttl: 60}"), &published[2..]),
+        published[2..],
+        "private, and without a Service"
+    );
+    assert_eq!(desired(&[], true, Some("{}"), &[]), []);
+    assert_eq!(desired(&["192.0.2.1"], false, Some("{}"), &[]), []);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use portico_dns::providers::stored::Document;
 use portico_dns::{Marker, Name};
-use portico_operator::dns::endpoints::{endpoints, holders, restore};
+use portico_operator::dns::providers::endpoints::{endpoints, holders, restore};
 
 #[test]
 fn every_record_and_its_holder_can_be_read_back() {

@@ -1,6 +1,6 @@
 //! Which hostnames a Gateway publishes, and for whom.
 
-use portico_operator::dns::hostnames::hostnames;
+use portico_operator::dns::gateway::hostnames::hostnames;
 use portico_operator::objects::RouteOutline;
 use portico_routing::Kind;
 use portico_routing::api::{Gateway, GatewayParameters, ListenerSet};

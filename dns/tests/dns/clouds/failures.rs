@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use portico_clouds::{Cloud, Fault, Proxy};
-use portico_dns::{Change, ErrorKind, Outcome};
+use portico_dns::{Change, ClaimState, ErrorKind};
 
 use super::{Account, in_each, stored_set};
 use crate::contract::{
@@ -130,9 +130,12 @@ async fn a_reply_lost_at_any_call_leaves_no_record_stranded() {
             let provider = account.provider().await;
             let faults = lost_call.map(|index| [vec![Fault::None; index], vec![Fault::LoseReply]].concat());
             account.fake.state().faults.extend(faults.into_iter().flatten());
-            assert_eq!(settle(&mut installation(&provider, "one"), &claims).await, [Outcome::Published]);
+            assert_eq!(settle(&mut installation(&provider, "one"), &claims).await, [ClaimState::Published]);
             assert_eq!(account.stored("www", "A"), claims[0].targets);
-            assert_eq!(settle(&mut installation(&provider, "one"), &[released(&claims[0])]).await, [Outcome::Absent]);
+            assert_eq!(
+                settle(&mut installation(&provider, "one"), &[released(&claims[0])]).await,
+                [ClaimState::Absent]
+            );
             assert_eq!(account.fake.state().zone.sets().count(), 2, "only the SOA and NS sets should be left");
         };
         life(&account, None).await;
@@ -185,9 +188,9 @@ async fn one_refused_name_and_throttling_hold_up_no_other_name() {
         let mut sync = installation(&provider, "one");
         let mut outcomes = settle(&mut sync, &claims).await;
 
-        let Outcome::Failed(error) = outcomes.remove(13) else { panic!("n13 did not fail") };
+        let ClaimState::Failed(error) = outcomes.remove(13) else { panic!("n13 did not fail") };
         assert!(error.kind == ErrorKind::Permanent && error.message.contains("n13.example.com"), "{error:?}");
-        assert_eq!(outcomes, vec![Outcome::Published; count - 1]);
+        assert_eq!(outcomes, vec![ClaimState::Published; count - 1]);
         assert_eq!(account.fake.state().zone.sets().filter(|set| set.kind == "A").count(), count - 1);
         let writes = account.fake.state().writes();
         sync.sync(&claims).await;
@@ -212,9 +215,9 @@ async fn a_name_is_published_only_once_its_change_has_spread() {
         account.fake.state().propagation = Duration::MAX;
         let (mut sync, claims) = (installation(&account.provider().await, "one"), [claim("www", "A", &["192.0.2.1"])]);
         let report = sync.sync(&claims).await;
-        assert_eq!((report.outcomes, report.calls.confirmations), (vec![Outcome::Pending], 1));
+        assert_eq!((report.outcomes, report.calls.confirmations), (vec![ClaimState::Pending], 1));
         account.fake.state().propagation = Duration::ZERO;
-        assert_eq!(settle(&mut sync, &claims).await, [Outcome::Published]);
+        assert_eq!(settle(&mut sync, &claims).await, [ClaimState::Published]);
     })
     .await;
 }

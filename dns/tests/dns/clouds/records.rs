@@ -1,7 +1,7 @@
 //! Each cloud's own kinds of record, spellings and limits.
 
 use portico_clouds::{Cloud, Set};
-use portico_dns::{Change, ErrorKind, Outcome, RecordData, RecordSet, RecordType, Refusal};
+use portico_dns::{Change, ClaimState, ErrorKind, RecordData, RecordSet, RecordType, Refusal};
 use serde_json::json;
 
 use super::{Account, in_each, stored_set};
@@ -60,7 +60,7 @@ async fn weighted_proxied_and_managed_sets_are_listed_once_and_left_alone() {
 
         let claims = [claim("www", "A", &["192.0.2.1"]), claim("mail", "CNAME", &["lb.example.net"])];
         for outcome in settle(&mut installation(&provider, "one"), &claims).await {
-            assert!(matches!(outcome, Outcome::Refused(Refusal::InUse(_))), "{outcome:?}");
+            assert!(matches!(outcome, ClaimState::Refused(Refusal::InUse(_))), "{outcome:?}");
         }
         assert_eq!(account.fake.state().zone, before);
     })

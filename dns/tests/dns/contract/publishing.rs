@@ -6,7 +6,7 @@ use std::{
 };
 
 use portico_dns::{
-    Change, Claim, ErrorKind, Intent, Outcome, OwnerId, Provider, RecordType, Refusal, ZoneOptions, ZoneSync,
+    Change, Claim, ClaimState, ErrorKind, Intent, OwnerId, Provider, RecordType, Refusal, ZoneOptions, ZoneSync,
 };
 
 use super::subject::{Subject, name, set};
@@ -35,12 +35,14 @@ pub fn installation(provider: &Arc<dyn Provider>, owner: &str) -> ZoneSync {
 }
 
 /// Makes passes until the zone works and every claim is dealt with, if only by a lasting rejection.
-pub async fn settle(sync: &mut ZoneSync, claims: &[Claim]) -> Vec<Outcome> {
+pub async fn settle(sync: &mut ZoneSync, claims: &[Claim]) -> Vec<ClaimState> {
     let deadline = Instant::now() + Duration::from_secs(180);
     loop {
         let report = sync.sync(claims).await;
-        let is_rejected = |it: &&Outcome| matches!(it, Outcome::Failed(error) if error.kind == ErrorKind::Permanent);
-        let waits = |it: &&Outcome| matches!(it, Outcome::Pending | Outcome::Failed(_) | Outcome::Unread(_));
+        let is_rejected =
+            |it: &&ClaimState| matches!(it, ClaimState::Failed(error) if error.kind == ErrorKind::Permanent);
+        let waits =
+            |it: &&ClaimState| matches!(it, ClaimState::Pending | ClaimState::Failed(_) | ClaimState::Unread(_));
         let (rejected, waiting) = (report.outcomes.iter().filter(is_rejected), report.outcomes.iter().filter(waits));
         if report.error.is_none() && waiting.count() == rejected.count() {
             return report.outcomes;
@@ -52,7 +54,8 @@ pub async fn settle(sync: &mut ZoneSync, claims: &[Claim]) -> Vec<Outcome> {
 
 /// Publishes `claims`, and shows that an installation that starts afresh then finds nothing to write.
 pub async fn publish(provider: &Arc<dyn Provider>, owner: &str, claims: &[Claim]) {
-    let wanted = |claim: &Claim| if claim.intent == Intent::Publish { Outcome::Published } else { Outcome::Absent };
+    let wanted =
+        |claim: &Claim| if claim.intent == Intent::Publish { ClaimState::Published } else { ClaimState::Absent };
     let wanted: Vec<_> = claims.iter().map(wanted).collect();
     assert_eq!(settle(&mut installation(provider, owner), claims).await, wanted);
     let restarted = installation(provider, owner).sync(claims).await;
@@ -88,7 +91,7 @@ pub async fn foreign_records_are_left_alone(zone: &Subject) {
     }
     let claims = [claim("@", "A", &["192.0.2.1"]), claim("www", "A", &["192.0.2.1"])];
     let outcomes = settle(&mut installation(&zone.provider, "one"), &claims).await;
-    assert!(matches!(outcomes[..], [Outcome::Published, Outcome::Refused(Refusal::InUse(_))]), "{outcomes:?}");
+    assert!(matches!(outcomes[..], [ClaimState::Published, ClaimState::Refused(Refusal::InUse(_))]), "{outcomes:?}");
     assert_eq!(zone.served("@", "A").await, ["192.0.2.1"]);
 
     publish(&zone.provider, "one", &claims.each_ref().map(released)).await;
@@ -98,7 +101,7 @@ pub async fn foreign_records_are_left_alone(zone: &Subject) {
 pub async fn drift_is_repaired(zone: &Subject) {
     let claims = [claim("www", "A", &["192.0.2.1"])];
     let mut sync = installation(&zone.provider, "one");
-    assert_eq!(settle(&mut sync, &claims).await, [Outcome::Published]);
+    assert_eq!(settle(&mut sync, &claims).await, [ClaimState::Published]);
     let old = zone.listing().await.into_iter().find(|set| set.name == name("www")).unwrap();
     zone.apply(Change::Replace { old, new: set("www", "A", &["198.51.100.1"]) }).await.unwrap();
 
@@ -111,7 +114,7 @@ pub async fn two_installations_share_a_zone(zone: &Subject) {
     publish(&zone.provider, "prod", &[claim("prod", "A", &["192.0.2.1"])]).await;
     let claims = [claim("dev", "A", &["192.0.2.2"]), claim("prod", "A", &["192.0.2.2"])];
     let outcomes = settle(&mut installation(&zone.provider, "dev"), &claims).await;
-    assert!(matches!(outcomes[..], [Outcome::Published, Outcome::Refused(Refusal::InUse(_))]), "{outcomes:?}");
+    assert!(matches!(outcomes[..], [ClaimState::Published, ClaimState::Refused(Refusal::InUse(_))]), "{outcomes:?}");
 
     publish(&zone.provider, "dev", &claims.each_ref().map(released)).await;
     assert_eq!(zone.served("prod", "A").await, ["192.0.2.1"]);

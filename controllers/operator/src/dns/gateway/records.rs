@@ -8,7 +8,7 @@ use portico_crds::{DEFAULT_RECORD_TTL, DNSRecordSpec, DNSRecordType, DnsParamete
 use portico_dns::Name;
 
 use super::hostnames::Hostname;
-use super::objects::{Record, Zones};
+use crate::dns::objects::{Record, Zones};
 use crate::objects::Address;
 
 /// The record types and targets for a Gateway's addresses: every IP, or else a CNAME to its first hostname.
@@ -26,7 +26,7 @@ fn targets(addresses: &[Address]) -> Vec<(DNSRecordType, Vec<String>)> {
 }
 
 /// Everything that decides a Gateway's records.
-pub struct Situation<'a> {
+pub struct RecordInputs<'a> {
     pub controller_name: &'a str,
     pub gateway_name: &'a str,
     pub addresses: &'a [Address],
@@ -35,25 +35,27 @@ pub struct Situation<'a> {
     pub existing: &'a BTreeMap<&'a str, &'a Record>,
 }
 
-impl Situation<'_> {
+impl RecordInputs<'_> {
     /// The records by name, in the order in which to write them.
-    pub fn wishes(
+    pub fn desired_records(
         &self,
         hostnames: &BTreeMap<String, Hostname>,
         parameters: &DnsParameters,
         visibilities: &[Visibility],
     ) -> Vec<(String, DNSRecordSpec)> {
-        let mut wishes = Vec::new();
+        let mut records = Vec::new();
         for (hostname, &Hostname { is_served, .. }) in hostnames {
             // Gateway API admits labels that are too long for DNS. The listener's status says so.
             let Ok(name) = Name::parse(hostname) else { continue };
             let is_shadowed = parameters.visibility.is_none()
                 && visibilities == [Visibility::Public]
                 && self.zones.select(&name, Visibility::Private).iter().any(|zone| zone.spec.shadows_public);
-            let visibilities = match is_shadowed {
-                true if self.zones.select(&name, Visibility::Public).is_empty() => &[Visibility::Private][..],
-                true => &[Visibility::Public, Visibility::Private],
-                false => visibilities,
+            let visibilities: &[Visibility] = if !is_shadowed {
+                visibilities
+            } else if self.zones.select(&name, Visibility::Public).is_empty() {
+                &[Visibility::Private]
+            } else {
+                &[Visibility::Public, Visibility::Private]
             };
             for &visibility in visibilities {
                 let is_covered = !self.zones.select(&name, visibility).is_empty();
@@ -70,40 +72,40 @@ impl Situation<'_> {
                     published_for: None,
                 };
                 if is_served || self.existing.contains_key(record_names(self.gateway_name, &template)[0].as_str()) {
-                    wishes.extend(self.aim(&template));
+                    records.extend(self.with_targets(&template));
                 }
             }
         }
-        wishes
+        records
     }
 
     /// While a Gateway's parameters are invalid, its records stay as they are and only follow its address.
-    pub fn wishes_without_parameters(&self) -> Vec<(String, DNSRecordSpec)> {
+    pub fn records_without_parameters(&self) -> Vec<(String, DNSRecordSpec)> {
         let main = self
             .existing
             .iter()
             .filter(|(name, record)| record_names(self.gateway_name, &record.api.spec)[0] == **name);
-        main.flat_map(|(_, record)| self.aim(&record.api.spec)).collect()
+        main.flat_map(|(_, record)| self.with_targets(&record.api.spec)).collect()
     }
 
     /// Points `template` at the Gateway's addresses. A Gateway that has lost them keeps the targets that it had.
-    fn aim(&self, template: &DNSRecordSpec) -> Vec<(String, DNSRecordSpec)> {
+    fn with_targets(&self, template: &DNSRecordSpec) -> Vec<(String, DNSRecordSpec)> {
         let names = record_names(self.gateway_name, template);
         let existing = names.each_ref().map(|name| self.existing.get(name.as_str()).map(|record| &record.api.spec));
         let mut targets: Vec<_> = targets(self.addresses).into_iter().map(Some).collect();
         if targets.is_empty() {
             targets.extend(existing.map(|spec| spec.map(|spec| (spec.record_type, spec.targets.clone()))));
         }
-        let aimed = names.into_iter().zip(targets).filter_map(|(name, target)| {
+        let named = names.into_iter().zip(targets).filter_map(|(name, target)| {
             let (record_type, targets) = target?;
             Some((name, DNSRecordSpec { record_type, targets, ..template.clone() }))
         });
-        let mut wishes: Vec<_> = aimed.collect();
+        let mut records: Vec<_> = named.collect();
         // The second record must stand ready before the main one stops being the AAAA record.
         if existing[0].is_some_and(|main| main.record_type == DNSRecordType::Aaaa) {
-            wishes.reverse();
+            records.reverse();
         }
-        wishes
+        records
     }
 }
 

@@ -11,7 +11,7 @@ type ByZone<M> = Family<[(&'static str, String); 1], M>;
 const CALLS: [&str; 3] = ["list", "write", "confirm"];
 
 #[derive(Default)]
-pub(super) struct Metrics {
+pub struct Metrics {
     calls: Family<[(&'static str, String); 2], Counter>,
     failures: ByZone<Counter>,
     drift: ByZone<Counter>,
@@ -22,7 +22,7 @@ pub(super) struct Metrics {
 }
 
 /// How a zone stands after a pass.
-pub(super) struct Standing {
+pub struct ZoneSummary {
     pub published: usize,
     pub unpublished: usize,
     pub ready: bool,
@@ -41,7 +41,7 @@ impl Metrics {
         metrics
     }
 
-    pub fn record(&self, zone: &str, report: &Report, standing: &Standing) {
+    pub fn record(&self, zone: &str, report: &Report, summary: &ZoneSummary) {
         let labels = [("zone", zone.to_owned())];
         let calls = report.calls;
         for (call, count) in CALLS.into_iter().zip([calls.lists, calls.writes, calls.confirmations]) {
@@ -49,7 +49,7 @@ impl Metrics {
         }
         self.failures.get_or_create(&labels).inc_by(calls.failures);
         self.drift.get_or_create(&labels).inc_by(report.written.iter().map(|it| u64::from(it.repaired_drift)).sum());
-        let values = [standing.published, standing.unpublished, report.orphans.len(), standing.ready.into()];
+        let values = [summary.published, summary.unpublished, report.orphans.len(), summary.ready.into()];
         for (gauge, value) in self.gauges().into_iter().zip(values) {
             gauge.get_or_create(&labels).set(value.try_into().unwrap_or(i64::MAX));
         }

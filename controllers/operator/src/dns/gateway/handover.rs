@@ -2,25 +2,22 @@
 //! changes in place, and no resolver caches its absence.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use portico_routing::api::{Listener, ListenerSet};
 use portico_runtime::{Key, Requeue, lock};
 use tokio::time::Instant;
 
-use super::Dns;
-use super::gateway::{desired, is_as_wanted, records_of};
-use super::objects::Record;
+use super::desired::{desired, is_up_to_date, records_of};
+use crate::dns::objects::Record;
+use crate::dns::state::Dns;
 
 /// Long enough for the other Gateway to get a load balancer.
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
 /// An address that its Gateway no longer has may soon be somebody else's.
 const LONGEST_WAIT_WITHOUT_ADDRESS: Duration = Duration::from_secs(10);
 const CHECK_PERIOD: Duration = Duration::from_secs(2);
-
-/// For each Gateway, the UIDs of the records that wait for a successor, and since when.
-pub(super) type Handovers = Mutex<BTreeMap<Key, BTreeMap<String, Instant>>>;
 
 /// Releases the Gateway's `unwanted` records, except those whose name is on its way to another Gateway. `staying` are
 /// the names for which it still has other records.
@@ -76,7 +73,7 @@ async fn awaited_names<'a>(dns: &Dns, from: &Key, names: &BTreeSet<&'a str>) -> 
         }
         for (name, spec) in &desired.records {
             let record = dns.records.get(&Key::new(&key.namespace, name));
-            if !record.is_some_and(|record| !record.is_deleting() && is_as_wanted(&record, &gateway, spec)) {
+            if !record.is_some_and(|record| !record.is_deleting() && is_up_to_date(&record, &gateway, spec)) {
                 awaited.extend(names.get(spec.dns_name.trim_end_matches('.')));
             }
         }

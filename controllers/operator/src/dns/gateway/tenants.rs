@@ -7,9 +7,9 @@ use portico_crds::DNSRecordSpec;
 use portico_routing::{Kind, ObjectId};
 use portico_runtime::Key;
 
-use super::Dns;
 use super::hostnames::Hostname;
-use super::objects::{Record, Zones};
+use crate::dns::objects::{Record, Zones};
+use crate::dns::state::Dns;
 use crate::objects::Gateway;
 
 /// The objects that have a say in the name: the Gateway alone if it has a listener for it, or else the holder's.
@@ -53,21 +53,22 @@ pub(super) fn assign_holders(
     gateway: &Gateway,
     hostnames: &BTreeMap<String, Hostname>,
     own: &[Arc<Record>],
-    wishes: &mut [(String, DNSRecordSpec)],
+    desired: &mut [(String, DNSRecordSpec)],
 ) {
     let zones = dns.zones();
     let mut existing = BTreeMap::new();
     for record in own {
         existing.entry((record.api.spec.dns_name.as_str(), record.api.spec.visibility)).or_insert(record);
     }
-    for (_, spec) in wishes {
+    for (_, spec) in desired {
         let record = existing.get(&(spec.dns_name.as_str(), spec.visibility)).copied();
         let served = hostnames.get(spec.dns_name.trim_end_matches('.')).filter(|hostname| hostname.is_served);
         let holder = match served {
             // A broken listener or route changes nothing about a record.
             None => record.and_then(|record| record.published_for()),
             Some(hostname) => hostname.holder.as_deref().filter(|holder| {
-                *holder != gateway.key.namespace && !record.is_some_and(|it| carries_on(dns, &zones, it, holder))
+                *holder != gateway.key.namespace
+                    && !record.is_some_and(|it| stays_with_gateway(dns, &zones, it, holder))
             }),
         };
         spec.published_for = holder.map(str::to_owned);
@@ -75,7 +76,7 @@ pub(super) fn assign_holders(
 }
 
 /// A record from before its Gateway's names were exclusive stays the Gateway's while a zone would refuse the holder.
-fn carries_on(dns: &Dns, zones: &Zones, record: &Record, holder: &str) -> bool {
+fn stays_with_gateway(dns: &Dns, zones: &Zones, record: &Record, holder: &str) -> bool {
     if record.api.spec.published_for.is_some() {
         return false;
     }

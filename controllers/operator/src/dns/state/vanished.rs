@@ -7,17 +7,17 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use jiff::Timestamp;
-use portico_dns::{Claim, Intent, Outcome};
+use portico_dns::{Claim, ClaimState, Intent};
 use portico_runtime::{Key, lock};
 
-use super::objects::{Record, Zones};
+use crate::dns::objects::{Record, Zones};
 
 /// An older record that disappears was more likely lost, as in a restore of etcd, and its name must stay.
 const MAX_AGE_SECONDS: i64 = 600;
 
 /// For each zone, the claims that remove what such records published.
 #[derive(Default)]
-pub(super) struct Vanished(Mutex<BTreeMap<Key, Vec<Claim>>>);
+pub struct Vanished(Mutex<BTreeMap<Key, Vec<Claim>>>);
 
 impl Vanished {
     /// Call it with the last version of every record that is gone.
@@ -41,10 +41,10 @@ impl Vanished {
     }
 
     /// Forgets those that a pass has dealt with. `outcomes` are for what [`claims`](Self::claims) gave that pass.
-    pub fn settle(&self, zone: &Key, outcomes: &[Outcome]) {
+    pub fn settle(&self, zone: &Key, outcomes: &[ClaimState]) {
         let mut outcomes = outcomes.iter();
         if let Some(claims) = lock(&self.0).get_mut(zone) {
-            claims.retain(|_| !matches!(outcomes.next(), Some(Outcome::Absent | Outcome::Planned(_))));
+            claims.retain(|_| !matches!(outcomes.next(), Some(ClaimState::Absent | ClaimState::Planned(_))));
         }
     }
 

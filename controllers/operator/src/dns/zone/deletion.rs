@@ -1,34 +1,26 @@
 //! The DNSZone's finalizer. One `kubectl delete -f` removes a zone before the Gateways in the same file, and only the
 //! zone can take their names out of DNS.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use portico_crds::DNS_FINALIZER;
-use portico_dns::{ErrorKind, Intent, Outcome};
+use portico_crds::{DNS_FINALIZER, Reason};
+use portico_dns::{ClaimState, ErrorKind, Intent};
 use portico_runtime::{Key, Requeue, lock, reference};
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::objects::{DNS_ZONE, Record, Zone};
-use super::record::outcome;
-use super::{Dns, left_behind};
+use super::left_behind;
+use crate::dns::objects::{Record, Zone};
+use crate::dns::providers::DNS_ZONE;
+use crate::dns::state::{DeletionWait, Dns};
 
 /// How long a zone waits for further deletions. Kubernetes starts to empty a deleted namespace after five seconds.
 const QUIET_PERIOD: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
 const CHECK_PERIOD: Duration = Duration::from_millis(500);
 
-pub(super) type Waits = Mutex<BTreeMap<Key, Wait>>;
-
-pub(super) struct Wait {
-    zone_uid: String,
-    began: Instant,
-    last_deletion: Instant,
-}
-
-pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue> {
+pub(crate) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue> {
     dns.caches.synced().await;
     let Some(zone) = dns.zones.get(&key) else {
         lock(&dns.zone_waits).remove(&key);
@@ -36,10 +28,9 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         return Ok(None);
     };
     let zones = dns.zones();
-    let is_here = |record: &Record| record.is_managed() && zones.sends(record, &zone);
+    let is_here = |record: &Record| record.is_managed() && zones.is_selected(record, &zone);
     let has_records = dns.records.find_map(|record| is_here(record).then_some(())).is_some();
-    // A built-in zone takes its names with it.
-    let leaves_names = has_records && zone.spec.provider.built_in.is_none() && !zone.spec.dry_run;
+    let leaves_names = has_records && zone.provider().is_external() && !zone.spec.dry_run;
     if zone.is_deleting && zone.has_finalizer && leaves_names {
         let records = dns.records.filter(is_here);
         if must_wait(&dns, &zone, records.iter().any(|record| is_being_removed(&dns, &zone, record))) {
@@ -49,7 +40,11 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
             warn!(zone = %key, %error, "cannot note the names that the zone leaves in DNS");
         }
         let message = format!("DNSRecords whose names stay in DNS and no longer follow them: {}", records.len());
-        dns.context.runtime.events().warning(reference(&DNS_ZONE, &key, &zone.uid), "NamesLeftBehind", &message);
+        dns.context.runtime.events().warning(
+            reference(&DNS_ZONE, &key, &zone.uid),
+            Reason::NamesLeftBehind.as_str(),
+            &message,
+        );
     }
     let needs_finalizer = leaves_names && !zone.is_deleting;
     if needs_finalizer != zone.has_finalizer {
@@ -62,7 +57,7 @@ fn must_wait(dns: &Dns, zone: &Zone, has_deletions: bool) -> bool {
     let now = Instant::now();
     let mut waits = lock(&dns.zone_waits);
     let earlier = waits.remove(&zone.key).filter(|wait| wait.zone_uid == zone.uid);
-    let mut wait = earlier.unwrap_or(Wait { zone_uid: zone.uid.clone(), began: now, last_deletion: now });
+    let mut wait = earlier.unwrap_or(DeletionWait { zone_uid: zone.uid.clone(), began: now, last_deletion: now });
     if has_deletions {
         wait.last_deletion = now;
     }
@@ -83,9 +78,9 @@ fn is_being_removed(dns: &Dns, zone: &Zone, record: &Record) -> bool {
             gateway.is_none_or(|gateway| gateway.deleting || gateway.uid != *uid)
         });
     }
-    match outcome(dns, zone, record, Intent::Release) {
-        Some(Outcome::Absent) => false,
-        Some(Outcome::Failed(error) | Outcome::Unread(error)) => {
+    match dns.claim_state(zone, record, Intent::Release) {
+        Some(ClaimState::Absent) => false,
+        Some(ClaimState::Failed(error) | ClaimState::Unread(error)) => {
             !matches!(error.kind, ErrorKind::Credentials | ErrorKind::Settings)
         }
         _ => true,

@@ -10,7 +10,7 @@ use std::time::Duration;
 use portico_dns::{Claim, Intent, Name, Report};
 use tokio::time::Instant;
 
-use super::objects::{Record, Zone, Zones};
+use crate::dns::objects::{Record, Zone, Zones};
 
 /// After this long without its child zone, a name may have come to depend on the parent.
 const LONGEST_ABSENCE: Duration = Duration::from_mins(15);

@@ -6,21 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use portico_common::dns_ready::is_published;
-use portico_crds::{Condition, DNSZoneStatus};
-use portico_dns::providers::stored::{Authority, StoredZone};
-use portico_dns::{Backoff, Claim, Credentials, Intent, Name, Outcome, OwnerId, ProviderError, Report, ZoneSync};
-use portico_runtime::{Key, conditions, lock, reference};
+use portico_crds::{Condition, DNSZoneStatus, Reason};
+use portico_dns::{Backoff, Claim, ClaimState, Credentials, Intent, OwnerId, ProviderError, Report, ZoneSync};
+use portico_runtime::{conditions, lock, reference};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
-use super::built_in::{self, Servers};
 use super::child_zones::ChildNames;
-use super::metrics::Standing;
-use super::objects::{DNS_ZONE, Record, Zone};
-use super::store::{ConfigMapStore, api_failure};
-use super::zone_status::zone_status;
-use super::{Dns, connect, external_dns};
+use super::connect;
+use super::status::zone_status;
+use crate::dns::objects::{Record, Zone};
+use crate::dns::providers::{DNS_ZONE, ObjectState, Servers};
+use crate::dns::state::metrics::ZoneSummary;
+use crate::dns::state::{Dns, RecordResult};
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(400), Duration::from_secs(30));
 /// Names that trickle in during this pause share their next batch.
@@ -28,32 +27,29 @@ const PAUSE_AFTER_WRITING: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(50);
 const GAPS_SHOWN: usize = 5;
 
-/// Where one version of a record stands in one zone.
-#[derive(Clone, PartialEq)]
-pub(super) struct Finding {
-    pub record_uid: String,
-    pub generation: Option<i64>,
-    pub intent: Intent,
-    pub outcome: Outcome,
-    /// Where a wildcard does not answer.
-    pub gaps: Vec<Name>,
-}
-
 pub(super) struct Worker {
     dns: Arc<Dns>,
     zone: Arc<Zone>,
     default_owner: OwnerId,
     changes: watch::Receiver<()>,
-    /// What was last written to the zone's status, and to the ConfigMap of a built-in zone.
+    /// What was last written to the zone's status.
     status: DNSZoneStatus,
-    authority: Option<Authority>,
+    object_state: ObjectState,
     child_names: ChildNames,
 }
 
 impl Worker {
     pub fn new(dns: Arc<Dns>, zone: Arc<Zone>, default_owner: OwnerId) -> Self {
         let (changes, status) = (dns.changes.subscribe(), zone.status.clone());
-        Self { dns, zone, default_owner, changes, status, authority: None, child_names: ChildNames::default() }
+        Self {
+            dns,
+            zone,
+            default_owner,
+            changes,
+            status,
+            object_state: ObjectState::default(),
+            child_names: ChildNames::default(),
+        }
     }
 
     pub async fn run(&mut self, credentials: Result<Credentials, ProviderError>) -> Infallible {
@@ -66,9 +62,9 @@ impl Worker {
             let retry = Instant::now() + backoff.next_delay();
             loop {
                 let (records, claims) = self.claims();
-                let outcomes = vec![Outcome::Unread(error.clone()); claims.len()];
+                let outcomes = vec![ClaimState::Unread(error.clone()); claims.len()];
                 let report = Report { outcomes, error: Some(error.clone()), ..Report::default() };
-                self.announce(&records, &claims, report, None).await;
+                self.report_pass(&records, &claims, report, None).await;
                 if !self.wait(PAUSE, retry).await {
                     break;
                 }
@@ -80,7 +76,7 @@ impl Worker {
             sync.resume(change, unconfirmed.filter_map(|record| record.name.clone().ok()).collect());
         }
 
-        let mut aside: Result<(), ProviderError> = Ok(());
+        let mut objects_failed = false;
         backoff.reset();
         loop {
             // Read before the records, so that none is in both.
@@ -92,15 +88,15 @@ impl Worker {
             self.dns.vanished.settle(&self.zone.key, report.outcomes.get(first_vanished..).unwrap_or_default());
             self.child_names.learn_from(&report);
             let mut due = Instant::now() + report.retry_after;
-            let touched = report.error.is_none() && report.calls.lists + report.calls.writes > 0;
-            let servers = self.tend(touched || aside.is_err()).await;
-            aside = servers.as_ref().map(drop).map_err(Clone::clone);
-            if let Err(error) = &aside {
+            let was_accessed = report.error.is_none() && report.calls.lists + report.calls.writes > 0;
+            let servers = self.reconcile_objects(was_accessed || objects_failed).await;
+            objects_failed = servers.is_err();
+            if let Err(error) = &servers {
                 report.error.get_or_insert_with(|| error.clone());
             }
             let pause = if report.calls.writes > 0 { PAUSE_AFTER_WRITING } else { PAUSE };
-            self.qualify(&mut report, &servers);
-            if self.announce(&records, &claims, report, servers.ok().flatten()).await && aside.is_ok() {
+            self.hold_back_for_objects(&mut report, &servers);
+            if self.report_pass(&records, &claims, report, servers.ok().flatten()).await && !objects_failed {
                 backoff.reset();
             } else {
                 due = due.min(Instant::now() + backoff.next_delay());
@@ -131,7 +127,7 @@ impl Worker {
         let with_claim = |record: Arc<Record>| self.dns.claim(&self.zone, &record, &released).map(|it| (record, it));
         let (mut ours, mut below) = (Vec::new(), Vec::new());
         for record in self.dns.records.all() {
-            if zones.sends(&record, &self.zone) {
+            if zones.is_selected(&record, &self.zone) {
                 ours.extend(with_claim(record));
             } else if zones.is_above(&record, &self.zone) {
                 below.extend(with_claim(record));
@@ -140,54 +136,55 @@ impl Worker {
         ours.extend(self.child_names.claims(&self.zone, &zones, below));
         let (records, mut claims): (Vec<_>, Vec<_>) = ours.into_iter().unzip();
         // They come last, where no record is paired with them.
-        claims.extend(self.dns.stand_ins(&claims));
+        claims.extend(self.dns.placeholder_claims(&claims));
         (records, claims)
     }
 
-    /// Looks after what a built-in zone or one for external-dns has in the cluster. `touched` says that the zone's
-    /// ConfigMap was just read or written.
-    async fn tend(&mut self, touched: bool) -> Result<Option<Servers>, ProviderError> {
-        let (context, zone) = (&self.dns.context, &self.zone);
-        if zone.spec.dry_run {
+    async fn reconcile_objects(&mut self, was_accessed: bool) -> Result<Option<Servers>, ProviderError> {
+        if self.zone.spec.dry_run {
             return Ok(None);
         }
-        let Some(settings) = &zone.spec.provider.built_in else {
-            if let Some(settings) = zone.spec.provider.external_dns.as_ref().filter(|_| touched) {
-                external_dns::hand_over(context, zone, settings).await?;
-            }
-            return built_in::remove(context, zone).await.map(|()| None);
-        };
-        let servers = built_in::observe(context, zone, settings)?;
-        if touched || self.authority.as_ref() != Some(&servers.authority) {
-            let store = ConfigMapStore::new(context.runtime.client(), context.runtime.namespace(), zone);
-            if self.authority.is_none() {
-                let taken = store.take_back(&context.writer).await;
-                taken.map_err(|error| api_failure("take back the zone's ConfigMap", &error))?;
-            }
-            StoredZone::new(zone.domain.clone(), Arc::new(store)).set_authority(&servers.authority).await?;
-            self.authority = Some(servers.authority.clone());
-        }
-        built_in::deploy(context, zone, settings).await?;
-        Ok(Some(servers))
+        let context = &self.dns.context;
+        let zone = self.zone.reference(context.runtime.client(), context.runtime.namespace());
+        self.zone.provider().reconcile_objects(context, &zone, &mut self.object_state, was_accessed).await
     }
 
-    /// A record in a ConfigMap counts for nothing until a server or a DNSEndpoint has it.
-    fn qualify(&self, report: &mut Report, servers: &Result<Option<Servers>, ProviderError>) {
-        let is_delegated = self.zone.spec.provider.external_dns.is_some();
+    /// A change to the zone counts for nothing until the zone's objects in the cluster have it too.
+    fn hold_back_for_objects(&self, report: &mut Report, servers: &Result<Option<Servers>, ProviderError>) {
         for outcome in &mut report.outcomes {
             match (&*outcome, servers) {
-                (Outcome::Published, Ok(Some(servers))) if !servers.any_ready => *outcome = Outcome::Pending,
-                (Outcome::Published, Err(error)) => *outcome = Outcome::Unread(error.clone()),
-                (Outcome::Absent, Err(error)) if is_delegated && *error != external_dns::not_installed() => {
-                    *outcome = Outcome::Failed(error.clone())
+                (ClaimState::Published, Ok(Some(servers))) if !servers.any_ready => *outcome = ClaimState::Pending,
+                (ClaimState::Published, Err(error)) => *outcome = ClaimState::Unread(error.clone()),
+                (ClaimState::Absent, Err(error)) if self.zone.provider().delays_deletion(error) => {
+                    *outcome = ClaimState::Failed(error.clone())
                 }
                 _ => {}
             }
         }
     }
 
+    /// Stores each record's result, and queues the records whose result has changed.
+    fn share_results(&self, records: &[Arc<Record>], claims: &[Claim], report: &Report) {
+        let mut results = BTreeMap::new();
+        for ((record, claim), state) in records.iter().zip(claims).zip(&report.outcomes) {
+            let result = RecordResult {
+                record_uid: record.uid.clone(),
+                generation: record.api.metadata.generation,
+                intent: claim.intent,
+                state: state.clone(),
+                gaps: report.wildcard_gaps.get(&claim.name).into_iter().flatten().take(GAPS_SHOWN).cloned().collect(),
+            };
+            results.insert(record.key.clone(), result);
+        }
+        let mut all = lock(&self.dns.results);
+        let earlier = all.entry(self.zone.key.clone()).or_default();
+        let changed = results.iter().filter(|(key, result)| earlier.get(*key) != Some(*result));
+        self.dns.record_queue.extend(changed.map(|(key, _)| key.clone()));
+        *earlier = results;
+    }
+
     /// Tells the record controller, the metrics and the zone's status. Returns whether that is up to date.
-    async fn announce(
+    async fn report_pass(
         &mut self,
         records: &[Arc<Record>],
         claims: &[Claim],
@@ -199,37 +196,23 @@ impl Worker {
         report.orphans.retain(|orphan| !zones.leaves_to_sibling(&orphan.name, &zone));
         let status = zone_status(&zone, &self.status, &self.default_owner, &report, servers.as_ref());
         let wanted = claims.iter().filter(|claim| matches!(claim.intent, Intent::Publish | Intent::Denied)).count();
-        let published = report.outcomes.iter().filter(|outcome| **outcome == Outcome::Published).count();
-        let standing = Standing {
+        let published = report.outcomes.iter().filter(|outcome| **outcome == ClaimState::Published).count();
+        let summary = ZoneSummary {
             published,
             unpublished: wanted - published,
             ready: status.conditions.iter().all(Condition::is_true),
         };
-        dns.metrics.record(&zone.key.name, &report, &standing);
+        dns.metrics.record(&zone.key.name, &report, &summary);
 
-        let finding = |((record, claim), outcome): ((&Arc<Record>, &Claim), Outcome)| {
-            let (record_uid, generation) = (record.uid.clone(), record.api.metadata.generation);
-            let gaps = report.wildcard_gaps.get(&claim.name).into_iter().flatten().take(GAPS_SHOWN).cloned().collect();
-            (record.key.clone(), Finding { record_uid, generation, intent: claim.intent, outcome, gaps })
-        };
-        let findings: BTreeMap<Key, Finding> = records.iter().zip(claims).zip(report.outcomes).map(finding).collect();
-        {
-            let mut all = lock(&dns.findings);
-            let earlier = all.entry(zone.key.clone()).or_default();
-            dns.record_queue
-                .extend(findings.iter().filter(|(key, new)| earlier.get(key) != Some(new)).map(|it| it.0.clone()));
-            *earlier = findings;
-        }
+        self.share_results(records, claims, &report);
 
-        let (events, about) = (dns.context.runtime.events(), || reference(&DNS_ZONE, &zone.key, &zone.uid));
+        let events = dns.context.runtime.events();
+        let about = || reference(&DNS_ZONE, &zone.key, &zone.uid);
         for written in &report.written {
             let description = written.description.join("; ");
             if written.repaired_drift {
-                events.warning(
-                    about(),
-                    "DriftRepaired",
-                    &format!("{} was changed outside Portico: {description}", written.name),
-                );
+                let note = format!("{} was changed outside Portico: {description}", written.name);
+                events.warning(about(), Reason::DriftRepaired.as_str(), &note);
             } else {
                 info!(zone = %zone.key, "{description}");
             }
@@ -242,15 +225,15 @@ impl Worker {
             return false;
         }
         for ready in status.conditions.iter().filter(|ready| conditions::is_news(&self.status.conditions, ready)) {
-            match ready.reason.as_str() {
-                "Progressing" => {}
-                _ if ready.is_true() => events.normal(about(), &ready.reason, &ready.message),
-                _ => events.warning(about(), &ready.reason, &ready.message),
+            if ready.is_true() {
+                events.normal(about(), &ready.reason, &ready.message);
+            } else if ready.reason != Reason::Progressing {
+                events.warning(about(), &ready.reason, &ready.message);
             }
         }
         if status.orphan_count > self.status.orphan_count {
             let note = format!("Names with Portico's marker and no DNSRecord: {}", status.orphans.join(", "));
-            events.warning(about(), "OrphansFound", &note);
+            events.warning(about(), Reason::OrphansFound.as_str(), &note);
         }
         self.status = status;
         true

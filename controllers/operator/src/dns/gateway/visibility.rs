@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use portico_common::names;
-use portico_crds::{Condition, DnsParameters, GatewayVisibility, Visibility};
+use portico_crds::{Condition, ConditionType, DnsParameters, GatewayVisibility, Reason, Visibility};
 
 use crate::objects::GatewayStatus;
 
@@ -49,7 +49,8 @@ pub fn visibilities(parameters: &DnsParameters, service: &Service, status: &Gate
 /// Goes by the status, since that keeps the cluster IP for a moment after the Service has changed.
 fn has_cluster_ip(service: &Service, status: &GatewayStatus) -> bool {
     let mut cluster_ips = service.spec.iter().flat_map(|spec| spec.cluster_ips.iter().flatten());
-    Condition::find(&status.conditions, "LoadBalancerReady").is_some_and(|ready| ready.reason == "ClusterIP")
+    Condition::find(&status.conditions, ConditionType::LoadBalancerReady)
+        .is_some_and(|ready| ready.reason == Reason::ClusterIP)
         || cluster_ips.any(|ip| status.addresses.iter().any(|it| *ip == it.value))
 }
 

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 
+use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{Container, PodSpec, Service, ServiceSpec};
 use kube::api::ObjectMeta;
 use portico_common::endpoints::name_server::SERVER_PORT;
 use portico_common::names;
 use portico_crds::{BuiltInServiceType, BuiltInZone};
-use portico_dns::providers::stored::Authority;
-use portico_dns::{ErrorKind, Name, ProviderError, RecordSet};
+use portico_dns::providers::stored::{Authority, StoredZone};
+use portico_dns::{Connection, ErrorKind, Name, Provider, ProviderError, RecordSet};
 use portico_runtime::Key;
 
-use super::connect::misconfigured;
-use super::objects::{DNS_ZONE, Zone};
-use super::store::{ZONE_LABEL, object_key};
+use super::store::ConfigMapStore;
+use super::{DNS_ZONE, ObjectState, ProviderConfig, Servers, ZONE_LABEL, ZoneRef, api_failure, misconfigured};
 use crate::context::Context;
 use crate::context::owned::{self, Owner};
 use crate::desired::pod;
@@ -23,37 +24,68 @@ use crate::json::variant_name;
 const SERVICE_ACCOUNT: &str = "portico-dns";
 const REQUESTS: [(&str, &str); 2] = [("cpu", "10m"), ("memory", "32Mi")];
 
-pub(super) struct Servers {
-    pub authority: Authority,
-    pub any_ready: bool,
-}
-
-impl Servers {
-    /// Whether resolvers could find the servers.
-    pub fn are_located(&self, domain: &Name) -> bool {
-        !self.authority.addresses.is_empty() || !self.authority.name_servers.iter().any(|name| name.is_within(domain))
+#[async_trait]
+impl ProviderConfig for BuiltInZone {
+    async fn connect(&self, zone: &ZoneRef<'_>, _: &Connection) -> Result<Arc<dyn Provider>, ProviderError> {
+        Ok(Arc::new(StoredZone::new(zone.domain.clone(), Arc::new(store(zone)))))
     }
 
-    /// What the parent zone must hold, as lines of a zone file.
-    pub fn delegation(&self, domain: &Name) -> Vec<String> {
-        self.authority.record_sets(domain).iter().flat_map(zone_file_lines).collect()
+    fn is_external(&self) -> bool {
+        false
+    }
+
+    fn own_name_servers(&self, domain: &Name) -> Vec<Name> {
+        match &self.name_servers {
+            Some(chosen) => chosen.iter().map(|server| Name::listed(server)).collect(),
+            None => vec![domain.child("ns")],
+        }
+    }
+
+    async fn reconcile_objects(
+        &self,
+        context: &Context,
+        zone: &ZoneRef<'_>,
+        state: &mut ObjectState,
+        was_accessed: bool,
+    ) -> Result<Option<Servers>, ProviderError> {
+        let authority = authority(context, zone, self)?;
+        let servers = Servers {
+            any_ready: has_ready_server(context, zone),
+            are_located: !authority.addresses.is_empty()
+                || !authority.name_servers.iter().any(|name| name.is_within(zone.domain)),
+            delegation: authority.record_sets(zone.domain).iter().flat_map(RecordSet::zone_file_lines).collect(),
+        };
+        if was_accessed || state.authority.as_ref() != Some(&authority) {
+            let store = store(zone);
+            if state.authority.is_none() {
+                let adopted = store.adopt(&context.writer).await;
+                adopted.map_err(|error| api_failure("take back the zone's ConfigMap", &error))?;
+            }
+            StoredZone::new(zone.domain.clone(), Arc::new(store)).set_authority(&authority).await?;
+            state.authority = Some(authority);
+        }
+        deploy_servers(context, zone, self).await?;
+        Ok(Some(servers))
     }
 }
 
-pub(super) fn zone_file_lines(set: &RecordSet) -> Vec<String> {
-    let dot = if matches!(set.record_type.as_str(), "NS" | "CNAME") { "." } else { "" };
-    let ttl = set.ttl().unwrap_or_default();
-    set.values().map(|value| format!("{} {ttl} IN {} {value}{dot}", set.name.fqdn(), set.record_type)).collect()
+/// The name of the zone's ConfigMap, Deployment, Service and PodDisruptionBudget.
+fn object_key(zone: &ZoneRef<'_>) -> Key {
+    Key::new(zone.namespace, names::dns_label(&["portico-dns", zone.name]))
+}
+
+fn store(zone: &ZoneRef<'_>) -> ConfigMapStore {
+    ConfigMapStore::for_built_in(zone, object_key(zone))
 }
 
 fn failure(error: owned::Error) -> ProviderError {
     ProviderError::new(ErrorKind::Retryable, error.to_string())
 }
 
-pub(super) async fn deploy(context: &Context, zone: &Zone, settings: &BuiltInZone) -> Result<(), ProviderError> {
-    let key = object_key(context.runtime.namespace(), zone);
-    let owner = Owner { resource: &DNS_ZONE, name: &zone.key.name, uid: &zone.uid };
-    let zone_label = names::label_value(&zone.key.name);
+async fn deploy_servers(context: &Context, zone: &ZoneRef<'_>, settings: &BuiltInZone) -> Result<(), ProviderError> {
+    let key = object_key(zone);
+    let owner = Owner { resource: &DNS_ZONE, name: zone.name, uid: zone.uid };
+    let zone_label = names::label_value(zone.name);
     let selector = pod::labels([("app.kubernetes.io/name", "portico-dns"), (ZONE_LABEL, &zone_label)]);
     let port = |name: &str| pod::service_port(name, &name.to_uppercase(), 53, SERVER_PORT);
     let service = Service {
@@ -78,9 +110,9 @@ pub(super) async fn deploy(context: &Context, zone: &Zone, settings: &BuiltInZon
 }
 
 /// Removes the servers of a zone that has moved to another provider.
-pub(super) async fn remove(context: &Context, zone: &Zone) -> Result<(), ProviderError> {
+pub(super) async fn remove_servers(context: &Context, zone: &ZoneRef<'_>) -> Result<(), ProviderError> {
     for kind in [context.owned.services.kind(), &context.owned.deployments, &context.owned.budgets] {
-        kind.prune(context.runtime.namespace(), &zone.uid).await.map_err(failure)?;
+        kind.prune(zone.namespace, zone.uid).await.map_err(failure)?;
     }
     Ok(())
 }
@@ -101,9 +133,10 @@ fn pod_spec(context: &Context, key: &Key) -> PodSpec {
     }
 }
 
-pub(super) fn observe(context: &Context, zone: &Zone, settings: &BuiltInZone) -> Result<Servers, ProviderError> {
-    let key = object_key(context.runtime.namespace(), zone);
-    let service = context.owned.services.get(&key).filter(|live| live.is_owned_by(&zone.uid));
+/// The zone's name servers and their addresses.
+fn authority(context: &Context, zone: &ZoneRef<'_>, settings: &BuiltInZone) -> Result<Authority, ProviderError> {
+    let key = object_key(zone);
+    let service = context.owned.services.get(&key).filter(|live| live.is_owned_by(zone.uid));
     let (spec, status) = service.map(|live| (live.spec(), live.status())).unwrap_or_default();
     let ingress = status.load_balancer.and_then(|status| status.ingress).unwrap_or_default();
     let addresses: Vec<&str> = match settings.addresses.as_ref().or(settings.service.external_ips.as_ref()) {
@@ -117,14 +150,18 @@ pub(super) fn observe(context: &Context, zone: &Zone, settings: &BuiltInZone) ->
         text.parse().map_err(|_| misconfigured(format!("spec.provider.builtIn: {text:?} is not an IP address")))
     };
     let addresses: BTreeSet<IpAddr> = addresses.into_iter().map(parse).collect::<Result<_, _>>()?;
-    // A load balancer that has only a hostname is itself the name server's name.
-    let by_hostname =
-        ingress.iter().find_map(|point| point.hostname.as_deref()).filter(|_| addresses.is_empty()).map(Name::listed);
-    let name_servers = zone.name_servers().unwrap_or_else(|| vec![by_hostname.unwrap_or(zone.default_name_server())]);
+    let name_servers = match ingress.iter().find_map(|point| point.hostname.as_deref()) {
+        // A load balancer that has only a hostname is itself the name server's name.
+        Some(hostname) if addresses.is_empty() && settings.name_servers.is_none() => vec![Name::listed(hostname)],
+        _ => settings.own_name_servers(zone.domain),
+    };
     for server in &name_servers {
         Name::parse(server.as_str()).map_err(|error| misconfigured(format!("spec.provider.builtIn: {error}")))?;
     }
-    let deployment = context.owned.deployments.get(&key).filter(|live| live.is_owned_by(&zone.uid));
-    let ready = deployment.and_then(|live| live.status().ready_replicas);
-    Ok(Servers { authority: Authority { name_servers, addresses }, any_ready: ready > Some(0) })
+    Ok(Authority { name_servers, addresses })
+}
+
+fn has_ready_server(context: &Context, zone: &ZoneRef<'_>) -> bool {
+    let deployment = context.owned.deployments.get(&object_key(zone));
+    deployment.is_some_and(|live| live.is_owned_by(zone.uid) && live.status().ready_replicas > Some(0))
 }

@@ -11,63 +11,68 @@ use portico_dns::{Claim, Intent, RecordType};
 use portico_runtime::{Key, lock};
 
 use super::Dns;
-use super::objects::Record;
+use crate::dns::objects::Record;
 
 const INTERIM: &str = "-interim";
 
 /// For each Gateway, the UIDs of the records that it has no more use for.
-pub(super) type Released = BTreeMap<Key, BTreeSet<String>>;
+pub type Released = BTreeMap<Key, BTreeSet<String>>;
 
-pub(super) fn interim_name(name: &str) -> String {
+pub fn interim_name(name: &str) -> String {
     format!("{name}{INTERIM}")
 }
 
-/// The interim records that go with `wishes`, given all of the Gateway's records.
-pub(super) fn interim_wishes(wishes: &[(String, DNSRecordSpec)], own: &[Arc<Record>]) -> Vec<(String, DNSRecordSpec)> {
+/// The interim records that go with `desired`, given all of the Gateway's records.
+pub fn interim_records(desired: &[(String, DNSRecordSpec)], own: &[Arc<Record>]) -> Vec<(String, DNSRecordSpec)> {
     let by_name: BTreeMap<&str, &Record> = own.iter().map(|record| (record.key.name.as_str(), &**record)).collect();
     let is_needed = |name: &str| match by_name.get(name) {
         Some(record) => record.is_deleting() && record.has_finalizer,
         None => by_name.contains_key(interim_name(name).as_str()),
     };
-    wishes.iter().filter(|(name, _)| is_needed(name)).map(|(name, spec)| (interim_name(name), spec.clone())).collect()
+    desired.iter().filter(|(name, _)| is_needed(name)).map(|(name, spec)| (interim_name(name), spec.clone())).collect()
 }
 
 impl Dns {
     /// Whether the record's claim is only to keep what is published.
-    pub(super) fn only_holds(&self, record: &Record, released: &Released) -> bool {
+    pub fn only_holds(&self, record: &Record, released: &Released) -> bool {
         let is_interim = record.gateway.is_some() && record.key.name.ends_with(INTERIM);
         (is_interim && !record.is_deleting()) || self.awaits_release(record, released)
     }
 
     /// Whether the record is being deleted, and its Gateway's controller has yet to agree.
     fn awaits_release(&self, record: &Record, released: &Released) -> bool {
-        let Some((name, uid)) = record.gateway.as_ref().filter(|_| record.is_deleting()) else { return false };
+        if !record.is_deleting() {
+            return false;
+        }
+        let Some((name, uid)) = &record.gateway else { return false };
         let key = Key::new(&record.key.namespace, name);
         self.context.gateways.get(&key).is_none_or(|gateway| gateway.uid == *uid)
             && !released.get(&key).is_some_and(|uids| uids.contains(&record.uid))
     }
 
-    pub(super) fn is_released(&self, gateway: &Key, record: &Record) -> bool {
+    pub fn is_released(&self, gateway: &Key, record: &Record) -> bool {
         lock(&self.released).get(gateway).is_some_and(|uids| uids.contains(&record.uid))
     }
 
-    pub(super) fn release<'a>(&self, gateway: &Key, records: impl IntoIterator<Item = &'a Arc<Record>>) {
+    pub fn release<'a>(&self, gateway: &Key, records: impl IntoIterator<Item = &'a Arc<Record>>) {
         let uids: BTreeSet<String> = records.into_iter().map(|record| record.uid.clone()).collect();
         let mut released = lock(&self.released);
         let before = released.remove(gateway).unwrap_or_default();
-        let is_news = !uids.is_subset(&before);
-        released.extend(Some((gateway.clone(), uids)).filter(|(_, uids)| !uids.is_empty()));
-        if is_news {
+        let has_more = !uids.is_subset(&before);
+        if !uids.is_empty() {
+            released.insert(gateway.clone(), uids);
+        }
+        if has_more {
             self.changes.send_replace(());
         }
     }
 
     /// A name's A record would displace its AAAA record, or the reverse, for as long as the other's DNSRecord is missing.
     /// These claims keep the place of each that a Gateway's addresses call for.
-    pub(super) fn stand_ins(&self, claims: &[Claim]) -> Vec<Claim> {
+    pub fn placeholder_claims(&self, claims: &[Claim]) -> Vec<Claim> {
         let present: BTreeSet<_> =
             claims.iter().map(|it| (it.publisher(), &it.claimant, &it.name, &it.record_type)).collect();
-        let stand_in = |claim: &Claim| {
+        let placeholder = |claim: &Claim| {
             let (record_type, is_ipv4) = match claim.record_type {
                 RecordType::A => (RecordType::Aaaa, false),
                 RecordType::Aaaa => (RecordType::A, true),
@@ -79,6 +84,6 @@ impl Dns {
                 && !present.contains(&(claim.publisher(), &claim.claimant, &claim.name, &record_type));
             is_missing.then(|| Claim { record_type, intent: Intent::Unmanaged, ..claim.clone() })
         };
-        claims.iter().filter(|claim| claim.intent == Intent::Publish).filter_map(stand_in).collect()
+        claims.iter().filter(|claim| claim.intent == Intent::Publish).filter_map(placeholder).collect()
     }
 }

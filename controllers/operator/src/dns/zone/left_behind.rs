@@ -8,11 +8,10 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ApiResource, ObjectMeta};
 use portico_common::names;
 use portico_runtime::Key;
-use serde_json::json;
 
-use super::objects::{Record, Zone};
-use super::store::ZONE_LABEL;
 use crate::context::Context;
+use crate::dns::objects::{Record, Zone};
+use crate::dns::providers::ZONE_LABEL;
 
 /// On the ConfigMaps that hold such notes, in the operator's namespace.
 pub const LABEL: &str = "portico.dev/left-in-dns";
@@ -45,6 +44,6 @@ pub(super) async fn note(context: &Context, zone: &Zone, records: &[Arc<Record>]
     };
     let name = names::dns_label(&["portico-left-in-dns", &zone.key.name, &names::hash(&[&zone.uid])]);
     let key = Key::new(context.runtime.namespace(), name);
-    context.writer.apply(&ApiResource::erase::<ConfigMap>(&()), &key, json!(config_map)).await?;
+    context.writer.apply(&ApiResource::erase::<ConfigMap>(&()), &key, config_map).await?;
     Ok(())
 }

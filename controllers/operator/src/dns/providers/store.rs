@@ -16,32 +16,14 @@ use portico_dns::server::served_serial;
 use portico_dns::{ErrorKind, Name, ProviderError};
 use portico_runtime::apply::Writer;
 use portico_runtime::{Key, apply};
-use serde_json::json;
 
-use super::connect::misconfigured;
-use super::endpoints::{HOLDERS_ANNOTATION, restore};
-use super::objects::{DNS_ENDPOINT, DNS_ZONE, Zone};
+use super::endpoints::{DNS_ENDPOINT, HOLDERS_ANNOTATION, restore};
+use super::{DNS_ZONE, ZONE_LABEL, ZoneRef, api_failure, misconfigured};
 use crate::context::adoption;
+use crate::objects::patch::MetadataPatch;
 
-/// On every object that is generated for a zone.
-pub const ZONE_LABEL: &str = "portico.dev/dns-zone";
 /// The version of a document that was read back from its DNSEndpoint, and has no ConfigMap yet.
 pub(super) const RESTORED: &str = "restored";
-
-/// The name of the objects that are generated for `zone`.
-pub(super) fn object_key(own_namespace: &str, zone: &Zone) -> Key {
-    let prefix = if zone.spec.provider.built_in.is_some() { "portico-dns" } else { "portico-external-dns" };
-    Key::new(own_namespace, names::dns_label(&[prefix, &zone.key.name]))
-}
-
-pub(super) fn api_failure(action: &str, error: &kube::Error) -> ProviderError {
-    let kind = match apply::code(error) {
-        Some(409) => ErrorKind::Conflict,
-        Some(400..=428) => ErrorKind::Settings,
-        _ => ErrorKind::Retryable,
-    };
-    ProviderError::new(kind, format!("cannot {action}: {}", apply::describe(error)))
-}
 
 pub(super) struct ConfigMapStore {
     client: Client,
@@ -54,14 +36,13 @@ pub(super) struct ConfigMapStore {
 }
 
 impl ConfigMapStore {
-    pub fn new(client: Client, own_namespace: &str, zone: &Zone) -> Self {
-        Self {
-            client,
-            key: object_key(own_namespace, zone),
-            domain: zone.domain.clone(),
-            zone_name: zone.key.name.clone(),
-            owner_uid: zone.spec.provider.built_in.as_ref().map(|_| zone.uid.clone()),
-        }
+    pub fn for_built_in(zone: &ZoneRef<'_>, key: Key) -> Self {
+        Self { owner_uid: Some(zone.uid.to_owned()), ..Self::for_external_dns(zone, key) }
+    }
+
+    pub fn for_external_dns(zone: &ZoneRef<'_>, key: Key) -> Self {
+        let client = zone.client.clone();
+        Self { client, key, domain: zone.domain.clone(), zone_name: zone.name.to_owned(), owner_uid: None }
     }
 
     fn config_maps(&self) -> Api<ConfigMap> {
@@ -69,7 +50,7 @@ impl ConfigMapStore {
     }
 
     /// Makes a built-in zone the owner of the ConfigMap that `--cascade=orphan` left of an earlier one.
-    pub async fn take_back(&self, writer: &Writer) -> kube::Result<()> {
+    pub async fn adopt(&self, writer: &Writer) -> kube::Result<()> {
         let Some(uid) = &self.owner_uid else { return Ok(()) };
         let Some(found) = self.config_maps().get_metadata_opt(&self.key.name).await? else { return Ok(()) };
         let is_orphan = found.owner_references().is_empty()
@@ -78,8 +59,12 @@ impl ConfigMapStore {
             return Ok(());
         }
         let owner = apply::owner_reference(&DNS_ZONE, &self.zone_name, uid);
-        let patch = json!({"metadata": {"resourceVersion": found.resource_version(), "ownerReferences": [owner]}});
-        writer.merge(&ApiResource::erase::<ConfigMap>(&()), &self.key, patch).await
+        let metadata = ObjectMeta {
+            resource_version: found.resource_version(),
+            owner_references: Some(vec![owner]),
+            ..ObjectMeta::default()
+        };
+        writer.merge(&ApiResource::erase::<ConfigMap>(&()), &self.key, MetadataPatch { metadata }).await
     }
 
     /// Starting from an empty zone would have external-dns delete every retained or unmanaged name.
@@ -140,11 +125,12 @@ impl Store for ConfigMapStore {
             Some(_) => self.config_maps().replace(&self.key.name, &PostParams::default(), &config_map).await,
             None => self.config_maps().create(&PostParams::default(), &config_map).await,
         };
-        saved.map(drop).map_err(|error| api_failure("write the zone's ConfigMap", &error))
+        saved.map_err(|error| api_failure("write the zone's ConfigMap", &error))?;
+        Ok(())
     }
 
     /// Asks every server behind the zone's Service.
-    async fn has_spread(&self, serial: u32) -> Result<bool, ProviderError> {
+    async fn has_propagated(&self, serial: u32) -> Result<bool, ProviderError> {
         if self.owner_uid.is_none() {
             return Ok(true);
         }

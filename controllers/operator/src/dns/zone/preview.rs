@@ -12,8 +12,8 @@ use portico_dns::{Claim, Credentials, Intent, OwnerId, ProviderError, Verdict};
 use serde::Serialize;
 
 use super::connect::{self, IDENTIFYING_NAMESPACE};
-use super::objects::{Record, Zone, Zones};
-use super::store::api_failure;
+use crate::dns::objects::{Record, Zone, Zones};
+use crate::dns::providers::api_failure;
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,7 +50,9 @@ pub async fn preview(
     let records = records.into_iter().filter(|record| record.spec.controller_name == controller_name);
     let mut records: Vec<Record> = records.map(Record::new).collect();
     // The operator would add the finalizer first, and then publish.
-    records.iter_mut().for_each(|record| record.has_finalizer |= !record.is_deleting());
+    for record in records.iter_mut().filter(|record| !record.is_deleting()) {
+        record.has_finalizer = true;
+    }
     if let Some(unknown) = only.iter().find(|name| zones.0.iter().all(|zone| zone.key.name != **name)) {
         anyhow::bail!("{controller_name} has no DNSZone {unknown}");
     }
@@ -60,11 +62,14 @@ pub async fn preview(
         let (domain, dry_run) = (zone.domain.to_string(), zone.spec.dry_run);
         let mut preview = Preview { zone: zone.key.name.clone(), domain, dry_run, ..Preview::default() };
         let mut claims = Vec::new();
-        for record in records.iter().filter(|record| zones.sends(record, zone)) {
+        for record in records.iter().filter(|record| zones.is_selected(record, zone)) {
             let labels = namespaces.get(record.tenant()).and_then(|metadata| metadata.labels.as_ref());
             let Some(claim) = zone.claim(record, labels) else { continue };
-            let denial = zone.denial(record, labels).filter(|_| claim.intent == Intent::Denied);
-            preview.refused.extend(denial.map(|denial| (record.key.to_string(), denial.message)));
+            if claim.intent == Intent::Denied
+                && let Some(denial) = zone.denial(record, labels)
+            {
+                preview.refused.insert(record.key.to_string(), denial.message);
+            }
             claims.push(claim);
         }
         match plan(&client, namespace, zone, &zones, &owner, &claims).await {

@@ -13,26 +13,33 @@ use portico_crds::DNSZoneSpec;
 use portico_dns::{Backoff, Credentials, ErrorKind, OwnerId, ProviderError};
 use portico_runtime::{Key, lock};
 use tokio::task::{AbortHandle, JoinSet};
-use tracing::warn;
+use tracing::{Instrument, error_span, warn};
 
-use super::Dns;
 use super::connect::{self, IDENTIFYING_NAMESPACE};
-use super::objects::Zone;
 use super::worker::Worker;
+use crate::dns::objects::Zone;
+use crate::dns::state::Dns;
 
 /// The credentials that a zone had last, and its spec at the time.
 type LastCredentials = Arc<Mutex<Option<(DNSZoneSpec, Credentials)>>>;
 
-pub(super) async fn run(dns: Arc<Dns>) -> anyhow::Result<()> {
+/// A worker's task, and what it was started with.
+struct RunningWorker {
+    zone: Arc<Zone>,
+    conflicting_zone: Option<Key>,
+    task: AbortHandle,
+}
+
+pub(crate) async fn run(dns: Arc<Dns>) -> anyhow::Result<()> {
     let mut active = dns.context.active.clone();
     while active.wait_for(|active| *active).await.is_ok() {
         tokio::select! {
             biased;
             _ = active.changed() => {}
-            failure = supervise(&dns) => return failure.map(drop),
+            Err(error) = supervise(&dns) => return Err(error),
         }
-        let findings = std::mem::take(&mut *lock(&dns.findings));
-        for zone in findings.keys() {
+        let results = std::mem::take(&mut *lock(&dns.results));
+        for zone in results.keys() {
             dns.metrics.forget(&zone.name);
             dns.vanished.forget(zone);
         }
@@ -46,19 +53,19 @@ async fn supervise(dns: &Arc<Dns>) -> anyhow::Result<Infallible> {
     let owner = default_owner(dns).await;
     let mut changes = dns.changes.subscribe();
     let mut tasks = JoinSet::new();
-    let mut workers: BTreeMap<Key, (Arc<Zone>, Option<Key>, AbortHandle)> = BTreeMap::new();
+    let mut workers: BTreeMap<Key, RunningWorker> = BTreeMap::new();
     let mut credentials: BTreeMap<String, LastCredentials> = BTreeMap::new();
     let mut http = dns.context.openshift.http();
     loop {
-        let is_same_way_out = std::mem::replace(&mut http, dns.context.openshift.http()) == http;
+        let earlier_http = std::mem::replace(&mut http, dns.context.openshift.http());
         let zones = dns.zones();
-        workers.retain(|key, (zone, rival, task)| {
-            let is_current = is_same_way_out
+        workers.retain(|key, RunningWorker { zone, conflicting_zone, task }| {
+            let is_current = http == earlier_http
                 && dns.zones.get(key).is_some_and(|current| current.version() == zone.version())
-                && zones.rival(zone) == rival.as_ref();
+                && zones.conflicting(zone) == conflicting_zone.as_ref();
             if !is_current {
                 task.abort();
-                lock(&dns.findings).remove(key);
+                lock(&dns.results).remove(key);
                 dns.metrics.forget(&key.name);
             }
             is_current
@@ -68,7 +75,10 @@ async fn supervise(dns: &Arc<Dns>) -> anyhow::Result<Infallible> {
             let start = || {
                 let last = credentials.entry(zone.uid.clone()).or_default().clone();
                 let work = dns.context.runtime.fence().guard(work(dns.clone(), zone.clone(), owner.clone(), last));
-                (zone.clone(), zones.rival(zone).cloned(), tasks.spawn(work))
+                let task = tasks.spawn(
+                    work.instrument(error_span!("reconcile", controller = "dns-zone-worker", object = %zone.key)),
+                );
+                RunningWorker { zone: zone.clone(), conflicting_zone: zones.conflicting(zone).cloned(), task }
             };
             workers.entry(zone.key.clone()).or_insert_with(start);
         }

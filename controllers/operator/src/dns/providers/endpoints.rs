@@ -1,12 +1,20 @@
 //! A stored zone as the contents of a DNSEndpoint, and back, so that either can be rebuilt from the other.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
+use kube::api::ApiResource;
 use portico_common::names;
 use portico_dns::providers::stored::Document;
 use portico_dns::{MARKER_TTL, Marker, Name, OwnerId, RecordSet, RecordType};
+use portico_runtime::api_resource;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::json::sorted_text;
+
+pub(super) static DNS_ENDPOINT: LazyLock<ApiResource> =
+    LazyLock::new(|| api_resource("externaldns.k8s.io", "v1alpha1", "DNSEndpoint", "dnsendpoints"));
 
 /// Stands for the ownership markers, which external-dns must not publish.
 pub const HOLDERS_ANNOTATION: &str = "portico.dev/holders";
@@ -40,7 +48,7 @@ pub fn holders(document: &Document) -> String {
         let hashes = holders.entry(marker.owner.to_string()).or_default().entry(marker.namespace).or_default();
         hashes.push(names::hash(&[marker.name.as_str()]));
     }
-    json!(holders).to_string()
+    sorted_text(&holders)
 }
 
 /// A name without a holder comes back as a foreign record, which is never deleted.
