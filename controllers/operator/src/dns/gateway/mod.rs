@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use futures::StreamExt;
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use portico_common::names;
 use portico_crds::{Condition, ConditionType, DNS_FINALIZER, DNSRecord, DNSRecordSpec, ManagementPolicy, Reason};
@@ -30,6 +31,7 @@ use crate::context::adoption::{Orphan, adopt};
 use crate::objects::{GATEWAY, Gateway, GatewayStatus};
 
 const CACHE_LAG: Duration = Duration::from_secs(1);
+const CALLS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Serialize)]
 struct StatusPatch<'a> {
@@ -85,8 +87,9 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     let is_stale = |(name, spec): &&(String, DNSRecordSpec)| {
         existing.get(name.as_str()).is_none_or(|record| !is_up_to_date(record, &gateway, spec))
     };
-    for (name, spec) in desired_records.iter().filter(is_stale) {
-        match ensure(&dns, &gateway, name, spec).await {
+    let writes = desired_records.iter().filter(is_stale).map(|(name, spec)| ensure(&dns, &gateway, name, spec));
+    for result in concurrently(writes.collect()).await {
+        match result {
             Ok(changed) => has_changed |= changed,
             Err(error) => failure = failure.or(Some(error)),
         }
@@ -100,8 +103,10 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     let unwanted: Vec<_> = all.iter().filter(|record| !is_wanted(record) || has_interim(record)).cloned().collect();
     let staying = desired_records.iter().map(|(_, spec)| spec.dns_name.trim_end_matches('.')).collect();
     let requeue = handover::release(&dns, &key, &unwanted, &staying).await;
-    for record in records.iter().filter(|record| !is_wanted(record)) {
-        dns.writer.delete(&DNS_RECORD, &record.key, &record.uid).await?;
+    let obsolete = records.iter().filter(|record| !is_wanted(record));
+    let deletions = obsolete.map(|record| dns.writer.delete(&DNS_RECORD, &record.key, &record.uid));
+    for result in concurrently(deletions.collect()).await {
+        result?;
         has_changed = true;
     }
     let ready = match &failure {
@@ -112,6 +117,11 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     };
     write_status(&dns, &gateway, ready, !records.is_empty()).await?;
     failure.map_or(Ok(requeue), Err)
+}
+
+/// The results, in order. One at a time, a shared Gateway's writes would fall ever further behind its tenants' edits.
+async fn concurrently<T>(calls: Vec<impl Future<Output = T>>) -> Vec<T> {
+    futures::stream::iter(calls).buffered(CALLS_AT_ONCE).collect().await
 }
 
 fn orphans(dns: &Dns, gateway: &Gateway) -> Vec<Orphan<'static>> {
