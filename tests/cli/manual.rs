@@ -103,6 +103,5 @@ fn every_reason_of_a_failure_has_advice() {
     let manual = include_str!("../../docs/troubleshooting.md");
     let no_failures = ["ConfigurationChanged", "NoConflicts", "Unused"];
     let lacking = found.into_iter().filter(|it| !manual.contains(&format!("`{it}`")) && !no_failures.contains(it));
-    // This one always comes with `Accepted=False` for the reason `Invalid`, which has advice.
-    assert_eq!(lacking.collect::<Vec<_>>(), ["InvalidReference"]);
+    assert_eq!(lacking.collect::<Vec<_>>(), [""; 0]);
 }

@@ -104,6 +104,7 @@ named_enum! {
         Invalid,
         InvalidPolicy,
         InvalidBackendTLS,
+        InvalidReference,
         TargetNotFound,
         Conflicted,
         NotApplicable,
@@ -112,6 +113,7 @@ named_enum! {
         // DNS.
         RecordNotFound,
         UnmanagedDNS,
+        NoAddress,
         RecordNotWritten,
         ZoneNotDelegated,
         NameNotResolved,
@@ -155,14 +157,12 @@ named_enum! {
         LockedPolicy,
         OlderPolicy,
         MoreSpecificPolicy,
-        InvalidReference,
 
         // DNS progress, and summaries of other conditions.
         ProviderSuccess,
         Delegated,
         DriftRepaired,
         OrphansFound,
-        NoAddress,
         NoFailedZones,
         FailedZones,
         UnknownZones,

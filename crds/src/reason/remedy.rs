@@ -227,6 +227,9 @@ impl Reason {
             Self::InvalidPolicy | Self::InvalidBackendTLS => {
                 Topic::Routes.remedy("Mend the policy that the message names; its own status has the cause")
             }
+            Self::InvalidReference => {
+                Topic::Routes.remedy("Create or correct the Secret, ConfigMap or Service that the policy refers to")
+            }
             Self::TargetNotFound => {
                 Topic::Routes.remedy("Correct the policy's `targetRefs`, which are in its own namespace")
             }
@@ -240,6 +243,9 @@ impl Reason {
             Self::UnmanagedDNS => Topic::Dns.remedy(
                 "Create a DNSZone for the domain, or create the record by hand and list the name in \
                  `portico.dev/dns-exclude`",
+            ),
+            Self::NoAddress => Topic::Dns.remedy(
+                "See the Gateway's `LoadBalancerReady` condition; its names are published once it has an address",
             ),
             Self::RecordNotWritten => {
                 Topic::Dns.remedy("Lift what keeps the operator from writing DNSRecords in the namespace")
@@ -303,12 +309,10 @@ impl Reason {
             | Self::LockedPolicy
             | Self::OlderPolicy
             | Self::MoreSpecificPolicy
-            | Self::InvalidReference
             | Self::ProviderSuccess
             | Self::Delegated
             | Self::DriftRepaired
             | Self::OrphansFound
-            | Self::NoAddress
             | Self::NoFailedZones
             | Self::FailedZones
             | Self::UnknownZones
