@@ -47,12 +47,13 @@ impl Convoy {
         earlier.is_unplanned() && self.admits(earlier) == self.admits(later)
     }
 
-    /// `version` is the highest known. `is_overtaken` says that a change has run out of patience.
-    pub fn next(self, version: Version, has_rounds: bool, is_overtaken: bool) -> Self {
+    /// `version` is the highest known. `is_gathering` says that a stop still has changes to confirm, and `is_overtaken`
+    /// that a change has waited too long for late ones.
+    pub fn next(self, version: Version, is_gathering: bool, is_overtaken: bool) -> Self {
         let now = Instant::now();
         match self {
             Self::Moving if is_overtaken => Self::Stopped { version, until: now + LONGEST_STOP },
-            Self::Stopped { until, .. } if !has_rounds || until <= now => Self::Resumed { until: now + PATIENCE },
+            Self::Stopped { until, .. } if !is_gathering || until <= now => Self::Resumed { until: now + PATIENCE },
             Self::Resumed { until } if until <= now => Self::Moving,
             _ => self,
         }

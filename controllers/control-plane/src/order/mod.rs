@@ -164,6 +164,8 @@ impl Order {
         if has_shared_versions(kind) {
             self.version = self.version.max(list.version);
             self.listed_version = self.listed_version.max(list.version);
+            // No round may ask about a version from before the list.
+            self.convoy = Convoy::default();
         }
         // A list skips what happened between two of its versions, so it says nothing about an earlier one.
         let relies_on_it = |check: &Check| check.needs.confirmed.iter().any(|scope| scope.kind() == kind);

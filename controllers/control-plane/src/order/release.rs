@@ -71,9 +71,10 @@ impl Order {
         let next_round = self.plan(engine);
         let mut verdicts = self.judge_all(engine, credentials);
         let first_unconfirmed = self.first_waiting_check(&verdicts).map(|check| check.version);
+        let is_gathering = self.is_gathering(&verdicts);
         let blockers = self.hold_back_dependants(&mut verdicts);
         let is_overtaken = self.first_waiting_check(&verdicts).is_some_and(|check| {
-            first_unconfirmed.is_none_or(|version| version > check.version) && check.began.elapsed() > convoy::PATIENCE
+            first_unconfirmed.is_none_or(|version| version > check.version) && self.has_waited_for_latecomers(check)
         });
         self.review_start(&blockers);
         let released = self.carry_out(engine, verdicts);
@@ -82,7 +83,7 @@ impl Order {
         let checks = self.held.values().flatten().filter_map(Change::check).chain(start);
         let in_use: HashSet<u64> = checks.filter_map(|check| check.round).collect();
         self.rounds.retain(|number, _| in_use.contains(number));
-        self.convoy = self.convoy.next(self.version, !self.rounds.is_empty(), is_overtaken && self.has_started());
+        self.convoy = self.convoy.next(self.version, is_gathering, is_overtaken && self.has_started());
         // What has just been released or given up may have been all that the next round waited for.
         let next_round = next_round.into_iter().chain(self.plan(engine)).min();
         let is_idle = self.held.is_empty() && self.has_started();
@@ -96,6 +97,20 @@ impl Order {
     fn first_waiting_check(&self, verdicts: &[Verdict]) -> Option<&Check> {
         let waiting = each(&self.held).zip(verdicts).filter(|(_, verdict)| **verdict == Verdict::Wait);
         waiting.filter_map(|((_, change), _)| change.check()).min_by_key(|check| check.version)
+    }
+
+    fn has_waited_for_latecomers(&self, check: &Check) -> bool {
+        let is_late = |change: &Change| {
+            change.arrived > check.began && change.version.is_some_and(|version| version <= check.version)
+        };
+        check.began.elapsed() > convoy::PATIENCE && self.held.values().flatten().any(is_late)
+    }
+
+    /// Whether a change from before the convoy's stop has yet to be confirmed.
+    fn is_gathering(&self, verdicts: &[Verdict]) -> bool {
+        each(&self.held).zip(verdicts).any(|((_, change), verdict)| {
+            *verdict == Verdict::Wait && self.convoy.admits(change) && !matches!(change.stage, Stage::StandingIn)
+        })
     }
 
     /// One verdict for each held change, in their order.
@@ -258,7 +273,10 @@ impl Order {
                 match verdict {
                     Verdict::Wait => {}
                     // The round may have failed because its version was compacted.
-                    Verdict::Retry => change.stage = Stage::Unversioned(Instant::now()),
+                    Verdict::Retry => {
+                        change.stage = Stage::Unversioned(Instant::now());
+                        change.version = None;
+                    }
                     _ => last_ready = Some((index, verdict)),
                 }
             }
