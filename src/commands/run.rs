@@ -63,7 +63,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn watch(mut watcher: Watcher) -> Edits {
     let (sender, edits) = mpsc::channel(1);
-    std::thread::spawn(move || while sender.blocking_send(watcher.next()).is_ok() {});
+    std::thread::spawn(move || while sender.blocking_send(watcher.wait_for_change()).is_ok() {});
     edits
 }
 

@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, DeleteParams};
+use kube::api::{ApiResource, DeleteParams, ObjectMeta};
 use portico_common::names;
 use portico_routing::{Key, Rejection};
 use portico_runtime::apply::{self, Writer};
 use portico_runtime::{self as runtime, Cache, Runtime, Source};
 use portico_xds::Hub;
-use serde_json::json;
 use tokio::sync::watch;
 
 use super::Settings;
@@ -52,7 +51,11 @@ impl Peers {
         let pod = ApiResource::erase::<Pod>(&());
         let owners: Vec<_> =
             settings.pod_uid.iter().map(|uid| apply::owner_reference(&pod, runtime.identity(), uid)).collect();
-        let metadata = json!({"labels": {REJECTIONS: revision}, "ownerReferences": owners});
+        let metadata = ObjectMeta {
+            labels: Some([(REJECTIONS.to_owned(), revision.to_string())].into()),
+            owner_references: Some(owners),
+            ..ObjectMeta::default()
+        };
         let writer = Writer::new(runtime.client(), "portico-control-plane");
         let patches = watch::Sender::default();
         runtime.spawn("rejection reports", report(writer, own, metadata, [hub.rejections(), patches.subscribe()]));
@@ -79,7 +82,7 @@ impl Peers {
 async fn report(
     writer: Writer,
     key: runtime::Key,
-    mut metadata: serde_json::Value,
+    metadata: ObjectMeta,
     [mut of_proxies, mut of_patches]: [watch::Receiver<ByGateway>; 2],
 ) -> anyhow::Result<()> {
     let lease = ApiResource::erase::<Lease>(&());
@@ -99,8 +102,9 @@ async fn report(
             let deleted = writer.api(&lease, &key).delete(&key.name, &DeleteParams::default()).await;
             deleted.map(drop).or_else(|error| if apply::code(&error) == Some(404) { Ok(()) } else { Err(error) })
         } else {
-            metadata["annotations"] = json!({REJECTIONS: serde_json::to_string(&report)?});
-            writer.apply(&lease, &key, json!({"metadata": metadata})).await.map(drop)
+            let annotations = Some([(REJECTIONS.to_owned(), serde_json::to_string(&report)?)].into());
+            let metadata = ObjectMeta { annotations, ..metadata.clone() };
+            writer.apply(&lease, &key, Lease { metadata, spec: None }).await.map(drop)
         };
         match outcome {
             Ok(()) => tokio::select! {

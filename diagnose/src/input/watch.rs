@@ -33,7 +33,7 @@ impl Watcher {
     }
 
     /// Blocks until the files have changed and come to rest.
-    pub fn next(&mut self) -> Result<Manifests, Unreadable> {
+    pub fn wait_for_change(&mut self) -> Result<Manifests, Unreadable> {
         let start = Instant::now();
         self.next_by(|| {
             sleep(POLL_INTERVAL);

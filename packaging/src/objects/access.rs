@@ -33,15 +33,15 @@ pub fn rules(holder: Holder, scope: Scope) -> Vec<PolicyRule> {
     let held = RULES.iter().filter(|rule| rule.holder == holder && rule.scope == scope);
     held.map(|rule| PolicyRule {
         api_groups: Some(vec![rule.group.to_owned()]),
-        resources: Some(owned(&rule.resources[..])),
-        resource_names: (!rule.names.is_empty()).then(|| owned(&rule.names[..])),
+        resources: Some(owned(rule.resources)),
+        resource_names: (!rule.names.is_empty()).then(|| owned(rule.names)),
         verbs: owned(rule.verbs),
         non_resource_urls: None,
     })
     .collect()
 }
 
-fn owned(words: &[impl ToString]) -> Vec<String> {
+fn owned(words: &[&str]) -> Vec<String> {
     words.iter().map(ToString::to_string).collect()
 }
 

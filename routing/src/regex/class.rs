@@ -72,7 +72,7 @@ pub(super) fn escape(rest: &mut &str) -> Result<Escape, String> {
 fn hexadecimal(rest: &mut &str) -> Option<u32> {
     let (digits, after) = if eat(rest, "{") { rest.split_once('}')? } else { rest.split_at_checked(2)? };
     *rest = after;
-    u32::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))
+    if digits.starts_with('+') { None } else { u32::from_str_radix(digits, 16).ok() }
 }
 
 fn unicode_class(rest: &mut &str) -> Result<Escape, String> {
