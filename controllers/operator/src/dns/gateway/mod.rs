@@ -87,11 +87,16 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     let is_stale = |(name, spec): &&(String, DNSRecordSpec)| {
         existing.get(name.as_str()).is_none_or(|record| !is_up_to_date(record, &gateway, spec))
     };
-    let writes = desired_records.iter().filter(is_stale).map(|(name, spec)| ensure(&dns, &gateway, name, spec));
-    for result in concurrently(writes.collect()).await {
-        match result {
-            Ok(changed) => has_changed |= changed,
-            Err(error) => failure = failure.or(Some(error)),
+    // Wildcards go first. A zone leaves out a name that a wildcard covers, but only if it knows the wildcard by then.
+    let (wildcards, others): (Vec<_>, Vec<_>) =
+        desired_records.iter().filter(is_stale).partition(|(_, spec)| spec.dns_name.starts_with("*."));
+    for stale in [wildcards, others] {
+        let writes = stale.into_iter().map(|(name, spec)| ensure(&dns, &gateway, name, spec));
+        for result in concurrently(writes.collect()).await {
+            match result {
+                Ok(changed) => has_changed |= changed,
+                Err(error) => failure = failure.or(Some(error)),
+            }
         }
     }
     let wanted: BTreeSet<&str> = desired_records.iter().map(|(name, _)| name.as_str()).collect();
