@@ -36,7 +36,9 @@ pub(super) async fn release(dns: &Dns, from: &Key, unwanted: &[Arc<Record>], sta
         let has_address = record.api.spec.targets.iter().all(|target| addresses.iter().any(|it| it.value == *target));
         let limit = if has_address { LONGEST_WAIT } else { LONGEST_WAIT_WITHOUT_ADDRESS };
         let since = earlier.get(&record.uid).copied().unwrap_or_else(Instant::now);
-        if awaited.contains(record.hostname()) && since.elapsed() < limit {
+        // A Gateway's deletion can arrive ahead of the edits that moved its routes away, since those have other watches.
+        let may_be_awaited = gateway.is_none() && since.elapsed() < CHECK_PERIOD;
+        if may_be_awaited || (awaited.contains(record.hostname()) && since.elapsed() < limit) {
             waiting.insert(record.uid.clone(), since);
         }
     }
