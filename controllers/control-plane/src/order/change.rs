@@ -19,9 +19,6 @@ pub struct Change {
     pub summary: Summary,
     /// It was written no earlier than this, which is 0 where nothing is known.
     pub earliest: Version,
-    /// The version that wrote it, if its watch has said. It is forgotten when a round fails, so that a change which
-    /// keeps failing stops no convoy.
-    pub version: Option<Version>,
     pub arrived: Instant,
     /// The UID of the CRD that the object belonged to.
     pub definition: Option<String>,

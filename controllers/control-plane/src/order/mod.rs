@@ -7,7 +7,6 @@
 //! together with those earlier changes ([`release`]). Endpoints never come here.
 
 mod change;
-mod convoy;
 mod kept;
 mod needs;
 mod plan;
@@ -30,7 +29,6 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use self::change::{Change, Check, Held, Stage, Summary};
-use self::convoy::Convoy;
 use self::kept::Kept;
 use self::needs::Needs;
 use self::prefetch::Prefetch;
@@ -106,7 +104,6 @@ pub struct Order {
     listed_version: Version,
     rounds: BTreeMap<u64, Round>,
     rounds_started: u64,
-    convoy: Convoy,
     /// Runs ahead of the clock while rounds follow each other closely.
     paced_until: Instant,
     /// At most one request for the current version.
@@ -133,7 +130,6 @@ impl Order {
             listed_version: 0,
             rounds: BTreeMap::new(),
             rounds_started: 0,
-            convoy: Convoy::default(),
             paced_until: Instant::now(),
             version_request: JoinSet::new(),
             replies,
@@ -164,8 +160,6 @@ impl Order {
         if has_shared_versions(kind) {
             self.version = self.version.max(list.version);
             self.listed_version = self.listed_version.max(list.version);
-            // No round may ask about a version from before the list.
-            self.convoy = Convoy::default();
         }
         // A list skips what happened between two of its versions, so it says nothing about an earlier one.
         let relies_on_it = |check: &Check| check.needs.confirmed.iter().any(|scope| scope.kind() == kind);
@@ -252,7 +246,6 @@ impl Order {
             object,
             summary,
             earliest: version.unwrap_or_default(),
-            version,
             arrived: now,
             definition: self.view.of(id.kind).and_then(|view| view.definition.clone()),
             stage: if version.is_some() { Stage::Waiting } else { Stage::Unversioned(now) },
@@ -264,7 +257,7 @@ impl Order {
             change.stage = Stage::Checking(Check { round: None, version: self.version, needs, began: now });
         }
         let changes = self.held.entry(id).or_default();
-        while let Some(superseded) = changes.pop_if(|earlier| self.convoy.can_merge(earlier, &change)) {
+        while let Some(superseded) = changes.pop_if(|earlier| earlier.is_unplanned()) {
             change.absorb(&superseded);
         }
         changes.push(change);

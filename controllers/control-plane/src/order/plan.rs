@@ -8,7 +8,6 @@ use portico_runtime::watch::Version;
 use tokio::time::{Instant, sleep};
 
 use super::change::{Change, Check, Objects, Stage};
-use super::convoy::Convoy;
 use super::needs::{Needs, Planner};
 use super::round::{self, Question, Round};
 use super::view::Scope;
@@ -59,11 +58,10 @@ impl Order {
             planned.push((id, index, needs));
         }
         let scopes = planned.iter().flat_map(|(_, _, needs)| &needs.confirmed).collect();
-        let version = self.convoy.stop().unwrap_or(self.version);
-        let round = Some(self.start_round(scopes, questions, version));
+        let round = Some(self.start_round(scopes, questions, self.version));
         for (id, index, needs) in planned {
             if let Some(change) = self.held.get_mut(&id).and_then(|changes| changes.get_mut(index)) {
-                change.stage = Stage::Checking(Check { round, version, needs, began: now });
+                change.stage = Stage::Checking(Check { round, version: self.version, needs, began: now });
             }
         }
         if is_starting {
@@ -77,13 +75,10 @@ impl Order {
         checks.filter_map(|check| self.rounds.get(&check.round?)).any(Round::is_asking)
     }
 
-    /// The changes that the next round can take.
     fn waiting(&self) -> impl Iterator<Item = (ObjectId, usize)> {
-        let convoy = self.convoy;
-        let is_due = move |change: &Change| matches!(change.stage, Stage::Waiting) && convoy.admits(change);
         let free = self.held.iter().filter(|(id, _)| !self.is_listing(id.kind));
-        free.flat_map(move |(id, changes)| {
-            let waiting = changes.iter().enumerate().filter(move |(_, change)| is_due(change));
+        free.flat_map(|(id, changes)| {
+            let waiting = changes.iter().enumerate().filter(|(_, change)| matches!(change.stage, Stage::Waiting));
             waiting.map(|(index, _)| (id.clone(), index))
         })
     }
@@ -132,9 +127,6 @@ impl Order {
     pub(super) fn take_version(&mut self, reply: VersionReply) {
         let Some(current) = reply.current else { return };
         // Versions go back when etcd is restored from a backup.
-        if current < reply.known_before {
-            self.convoy = Convoy::default();
-        }
         self.version = if current < reply.known_before { current } else { self.version.max(current) };
         for change in self.held.values_mut().flatten() {
             change.earliest = change.earliest.min(self.version);

@@ -8,7 +8,6 @@ use portico_runtime::watch::Version;
 use tokio::time::Instant;
 
 use super::change::{Change, Check, Held, Objects, Stage};
-use super::convoy::{self, Convoy};
 use super::kept::Cause;
 use super::round::{self, Answer, Progress, Question, Round};
 use super::view::Scope;
@@ -70,12 +69,7 @@ impl Order {
         }
         let next_round = self.plan(engine);
         let mut verdicts = self.judge_all(engine, credentials);
-        let first_unconfirmed = self.first_waiting_check(&verdicts).map(|check| check.version);
-        let is_gathering = self.is_gathering(&verdicts);
         let blockers = self.hold_back_dependants(&mut verdicts);
-        let is_overtaken = self.first_waiting_check(&verdicts).is_some_and(|check| {
-            first_unconfirmed.is_none_or(|version| version > check.version) && self.has_waited_for_latecomers(check)
-        });
         self.review_start(&blockers);
         let released = self.carry_out(engine, verdicts);
 
@@ -83,7 +77,6 @@ impl Order {
         let checks = self.held.values().flatten().filter_map(Change::check).chain(start);
         let in_use: HashSet<u64> = checks.filter_map(|check| check.round).collect();
         self.rounds.retain(|number, _| in_use.contains(number));
-        self.convoy = self.convoy.next(self.version, is_gathering, is_overtaken && self.has_started());
         // What has just been released or given up may have been all that the next round waited for.
         let next_round = next_round.into_iter().chain(self.plan(engine)).min();
         let is_idle = self.held.is_empty() && self.has_started();
@@ -91,26 +84,6 @@ impl Order {
         let tick = if has_answers { Instant::now() } else { Instant::now() + TICK };
         self.wake_at = (!is_idle).then(|| next_round.map_or(tick, |due| due.min(tick)));
         released
-    }
-
-    /// Of the changes that are in a round and must wait, the one at the lowest version.
-    fn first_waiting_check(&self, verdicts: &[Verdict]) -> Option<&Check> {
-        let waiting = each(&self.held).zip(verdicts).filter(|(_, verdict)| **verdict == Verdict::Wait);
-        waiting.filter_map(|((_, change), _)| change.check()).min_by_key(|check| check.version)
-    }
-
-    fn has_waited_for_latecomers(&self, check: &Check) -> bool {
-        let is_late = |change: &Change| {
-            change.arrived > check.began && change.version.is_some_and(|version| version <= check.version)
-        };
-        check.began.elapsed() > convoy::PATIENCE && self.held.values().flatten().any(is_late)
-    }
-
-    /// Whether a change from before the convoy's stop has yet to be confirmed.
-    fn is_gathering(&self, verdicts: &[Verdict]) -> bool {
-        each(&self.held).zip(verdicts).any(|((_, change), verdict)| {
-            *verdict == Verdict::Wait && self.convoy.admits(change) && !matches!(change.stage, Stage::StandingIn)
-        })
     }
 
     /// One verdict for each held change, in their order.
@@ -273,10 +246,7 @@ impl Order {
                 match verdict {
                     Verdict::Wait => {}
                     // The round may have failed because its version was compacted.
-                    Verdict::Retry => {
-                        change.stage = Stage::Unversioned(Instant::now());
-                        change.version = None;
-                    }
+                    Verdict::Retry => change.stage = Stage::Unversioned(Instant::now()),
                     _ => last_ready = Some((index, verdict)),
                 }
             }
@@ -304,7 +274,7 @@ impl Order {
                     _ => released.push((id.clone(), change.object)),
                 }
             }
-            merge_unplanned(changes, self.convoy);
+            merge_unplanned(changes);
         }
         self.held.retain(|_, changes| !changes.is_empty());
         Released { changes: released, first_arrival }
@@ -312,9 +282,9 @@ impl Order {
 }
 
 /// Keeps the list short while an object is edited during an outage.
-fn merge_unplanned(changes: &mut Vec<Change>, convoy: Convoy) {
+fn merge_unplanned(changes: &mut Vec<Change>) {
     changes.dedup_by(|later, earlier| {
-        let can_merge = later.is_unplanned() && convoy.can_merge(earlier, later);
+        let can_merge = later.is_unplanned() && earlier.is_unplanned();
         if can_merge {
             later.absorb(earlier);
             std::mem::swap(later, earlier);
