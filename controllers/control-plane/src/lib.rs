@@ -2,13 +2,14 @@
 
 pub mod admin;
 mod catch_up;
-mod credentials;
+pub mod credentials;
 mod custom_filters;
 mod dns_status;
 mod fetcher;
 mod gateways;
+mod inquirer;
 mod metrics;
-mod order;
+pub mod order;
 mod ownership;
 mod peers;
 mod pipeline;

@@ -17,7 +17,7 @@ use portico_runtime::{Cache, Runtime, Source, served};
 use serde_json::value::RawValue;
 use tokio::sync::{OnceCell, mpsc};
 
-use crate::order::has_shared_versions;
+use crate::order::{List, has_shared_versions};
 use crate::requests::{self, newest_resource, resource};
 
 const PAGE_SIZE: u32 = 250;
@@ -39,13 +39,6 @@ pub enum Update {
     Deleted(ObjectId, Option<Version>),
     /// Every change of the kind up to this version has been sent.
     Reached(Kind, Version),
-}
-
-#[derive(Default)]
-pub struct List {
-    pub version: Version,
-    /// The UID of the CRD, for a kind that guards routes.
-    pub definition: Option<String>,
 }
 
 /// Makes a kind's watch start over with a list.

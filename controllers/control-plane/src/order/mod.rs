@@ -5,12 +5,15 @@
 //! is far behind. So a change waits here until the API server has confirmed that the watches have delivered what
 //! bears on it ([`needs`]), as of one resource version that includes the change ([`round`]). It then takes effect
 //! together with those earlier changes ([`release`]). Endpoints never come here.
+//!
+//! [`Order`] does no I/O and reads no clock, so that tests can try thousands of schedules.
 
 mod change;
 mod kept;
 mod needs;
 mod plan;
 mod prefetch;
+mod question;
 mod release;
 mod round;
 mod view;
@@ -23,19 +26,16 @@ use portico_routing::api::Object;
 use portico_routing::kind::Role;
 use portico_routing::{Engine, Kind, ObjectId};
 use portico_runtime::watch::{Raw, Version, parse_version};
-use portico_runtime::{Runtime, lock};
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use self::change::{Change, Check, Held, Stage, Summary};
 use self::kept::Kept;
 use self::needs::Needs;
 use self::prefetch::Prefetch;
-use self::round::{Answer, Reply, Round};
+pub use self::question::{Answer, Question, Reply, Request};
+use self::round::Round;
 use self::view::View;
-use crate::catch_up::SharedFreshness;
-use crate::watch::{List, Restarts};
+pub use self::view::{Listing, Scope};
 
 /// How often the deadlines of waiting changes are looked at.
 const TICK: Duration = Duration::from_millis(250);
@@ -79,6 +79,14 @@ impl<'a> Event<'a> {
     }
 }
 
+/// The end of a watch's list.
+#[derive(Default)]
+pub struct List {
+    pub version: Version,
+    /// The UID of the CRD, for a kind that guards routes.
+    pub definition: Option<String>,
+}
+
 enum Start {
     Listing,
     /// The first lists have to be confirmed against each other.
@@ -89,10 +97,7 @@ enum Start {
 }
 
 pub struct Order {
-    runtime: Runtime,
     controller_names: Vec<String>,
-    freshness: SharedFreshness,
-    restarts: Restarts,
     view: View,
     held: Held,
     kept: Kept,
@@ -107,21 +112,16 @@ pub struct Order {
     /// Runs ahead of the clock while rounds follow each other closely.
     paced_until: Instant,
     /// At most one request for the current version.
-    version_request: JoinSet<plan::VersionReply>,
-    replies: mpsc::UnboundedReceiver<Reply>,
-    reply_sender: mpsc::UnboundedSender<Reply>,
+    version_request: Option<plan::VersionRequest>,
+    requests: Vec<Request>,
     is_due: bool,
     wake_at: Option<Instant>,
 }
 
 impl Order {
-    pub fn new(runtime: &Runtime, controller_names: &[String], freshness: SharedFreshness, restarts: Restarts) -> Self {
-        let (reply_sender, replies) = mpsc::unbounded_channel();
+    pub fn new(controller_names: &[String], now: Instant) -> Self {
         Self {
-            runtime: runtime.clone(),
             controller_names: controller_names.to_vec(),
-            freshness,
-            restarts,
             view: View::default(),
             held: Held::new(),
             kept: Kept::default(),
@@ -130,10 +130,9 @@ impl Order {
             listed_version: 0,
             rounds: BTreeMap::new(),
             rounds_started: 0,
-            paced_until: Instant::now(),
-            version_request: JoinSet::new(),
-            replies,
-            reply_sender,
+            paced_until: now,
+            version_request: None,
+            requests: Vec::new(),
             is_due: false,
             wake_at: None,
         }
@@ -190,6 +189,7 @@ impl Order {
         id: ObjectId,
         event: Event<'_>,
         object: Option<Object>,
+        now: Instant,
     ) -> Option<(ObjectId, Option<Object>)> {
         let view = self.view.of_mut(id.kind);
         let version = match event {
@@ -218,13 +218,13 @@ impl Order {
         }
         // A list does not show the versions that the object had before, so the change may be of any age.
         let version = if has_shared_versions(id.kind) && !is_listing { version } else { None };
-        self.hold(engine, id, object, event.raw().map(Summary::of).unwrap_or_default(), version);
+        self.hold(engine, id, object, event.raw().map(Summary::of).unwrap_or_default(), version, now);
         None
     }
 
     /// Takes the deletion of an object of another kind that is in use.
-    pub fn hold_deletion(&mut self, engine: &Engine, id: ObjectId) {
-        self.hold(engine, id, None, Summary::default(), None);
+    pub fn hold_deletion(&mut self, engine: &Engine, id: ObjectId, now: Instant) {
+        self.hold(engine, id, None, Summary::default(), None, now);
     }
 
     /// That object exists again.
@@ -239,8 +239,8 @@ impl Order {
         object: Option<Object>,
         summary: Summary,
         version: Option<Version>,
+        now: Instant,
     ) {
-        let now = Instant::now();
         self.version = self.version.max(version.unwrap_or_default());
         let mut change = Change {
             object,
@@ -304,25 +304,30 @@ impl Order {
         self.is_due = true;
     }
 
-    /// Resolves when [`release`](Self::release) may have something to do. It can be cancelled without loss.
-    pub async fn progress(&mut self) {
-        tokio::select! {
-            Some(reply) = self.replies.recv() => self.take_reply(reply),
-            Some(Ok(reply)) = self.version_request.join_next() => self.take_version(reply),
-            () = sleep_until(self.wake_at.unwrap_or_else(Instant::now)), if self.wake_at.is_some() => self.wake_at = None,
-        }
-        while let Ok(reply) = self.replies.try_recv() {
-            self.take_reply(reply);
-        }
+    /// When to call [`wake`](Self::wake) even if nothing arrives.
+    pub fn wake_at(&self) -> Option<Instant> {
+        self.wake_at
+    }
+
+    pub fn wake(&mut self) {
+        self.wake_at = None;
         self.is_due = true;
     }
 
-    fn take_reply(&mut self, (number, question, answer): Reply) {
-        if matches!(answer, Answer::Failed) {
-            lock(&self.freshness).interrupted(question.kind(), Instant::now());
+    /// What [`release`](Self::release) wants of the API server.
+    pub fn take_requests(&mut self) -> Vec<Request> {
+        std::mem::take(&mut self.requests)
+    }
+
+    pub fn take_reply(&mut self, reply: Reply, now: Instant) {
+        match reply {
+            Reply::Answer { round, question, answer } => {
+                if let Some(round) = self.rounds.get_mut(&round) {
+                    round.take_answer(question, answer, now);
+                }
+            }
+            Reply::CurrentVersion(version) => self.take_version(version),
         }
-        if let Some(round) = self.rounds.get_mut(&number) {
-            round.take_answer(question, answer);
-        }
+        self.is_due = true;
     }
 }

@@ -1,18 +1,18 @@
 //! Gathers the waiting changes into rounds.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use portico_routing::{Engine, Kind, ObjectId};
 use portico_runtime::watch::Version;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::change::{Change, Check, Objects, Stage};
 use super::needs::{Needs, Planner};
-use super::round::{self, Question, Round};
+use super::question::{Question, Request};
+use super::round::{self, Round};
 use super::view::Scope;
 use super::{Order, Start, has_shared_versions, is_ordered};
-use crate::requests;
 
 /// A round waits for the answers of the one before, so that a busy API server gets fewer and larger ones. It does not
 /// wait longer than this, since those may be another tenant's long lists.
@@ -21,16 +21,15 @@ const LONGEST_TURN: Duration = Duration::from_millis(100);
 const INTERVAL: Duration = Duration::from_millis(40);
 const BURST: Duration = Duration::from_secs(2);
 
-pub struct VersionReply {
+pub struct VersionRequest {
     asked: Instant,
     known_before: Version,
-    current: Option<Version>,
 }
 
 impl Order {
     /// Starts a round if one is due, or else returns when it will be.
-    pub(super) fn plan(&mut self, engine: &Engine) -> Option<Instant> {
-        self.request_version();
+    pub(super) fn plan(&mut self, engine: &Engine, now: Instant) -> Option<Instant> {
+        self.request_version(now);
         let is_starting = matches!(self.start, Start::Confirming(None));
         let waiting: Vec<(ObjectId, usize)> = self.waiting().collect();
         // An object that is edited again and again starts one round at a time, and its later edits are merged. It still
@@ -38,7 +37,6 @@ impl Order {
         if waiting.iter().all(|(id, _)| self.is_asking_about(id)) && !is_starting {
             return None;
         }
-        let now = Instant::now();
         let last = self.rounds.values().next_back().filter(|round| round.is_asking());
         let due = last.map(|round| round.began + LONGEST_TURN).max(self.paced_until.checked_sub(BURST));
         if due.is_some_and(|due| due > now) {
@@ -47,7 +45,7 @@ impl Order {
 
         let (held, view, controller_names) = (&self.held, &self.view, self.controller_names.as_slice());
         let planner = Planner::new(Objects { engine, held, view, controller_names });
-        let mut questions = HashSet::new();
+        let mut questions = BTreeSet::new();
         let mut planned = Vec::new();
         for (id, index) in waiting {
             let change = &held[&id][index];
@@ -58,14 +56,14 @@ impl Order {
             planned.push((id, index, needs));
         }
         let scopes = planned.iter().flat_map(|(_, _, needs)| &needs.confirmed).collect();
-        let round = Some(self.start_round(scopes, questions, self.version));
+        let round = Some(self.start_round(scopes, questions, self.version, now));
         for (id, index, needs) in planned {
             if let Some(change) = self.held.get_mut(&id).and_then(|changes| changes.get_mut(index)) {
                 change.stage = Stage::Checking(Check { round, version: self.version, needs, began: now });
             }
         }
         if is_starting {
-            self.confirm_first_lists();
+            self.confirm_first_lists(now);
         }
         None
     }
@@ -84,53 +82,56 @@ impl Order {
     }
 
     /// Where all first lists had one version, as is usual, this asks nothing.
-    fn confirm_first_lists(&mut self) {
+    fn confirm_first_lists(&mut self, now: Instant) {
         let kinds = Kind::ALL.iter().copied().filter(|kind| self.view.of(*kind).is_some_and(|view| view.has_listed));
         let kinds: Vec<Kind> = kinds.filter(|kind| is_ordered(*kind)).collect();
         let confirmed: BTreeSet<Scope> =
             kinds.iter().copied().filter(|kind| has_shared_versions(*kind)).map(Scope::Cluster).collect();
-        let round = Some(self.start_round(confirmed.iter().collect(), HashSet::new(), self.listed_version));
+        let round = Some(self.start_round(confirmed.iter().collect(), BTreeSet::new(), self.listed_version, now));
         let needs = Needs { confirmed, preceding: kinds.into_iter().map(Scope::Cluster).collect(), ..Needs::default() };
         // What has arrived since the lists goes first too, or this replica would take proxies back in time.
-        self.start = Start::Confirming(Some(Check { round, version: self.version, needs, began: Instant::now() }));
+        self.start = Start::Confirming(Some(Check { round, version: self.version, needs, began: now }));
     }
 
-    fn start_round(&mut self, scopes: BTreeSet<&Scope>, mut questions: HashSet<Question>, version: Version) -> u64 {
+    fn start_round(
+        &mut self,
+        scopes: BTreeSet<&Scope>,
+        mut questions: BTreeSet<Question>,
+        version: Version,
+        now: Instant,
+    ) -> u64 {
         questions.extend(round::lists_for(&self.view, scopes, version).into_iter().map(Question::List));
         if !questions.is_empty() {
-            self.paced_until = self.paced_until.max(Instant::now()) + INTERVAL;
+            self.paced_until = self.paced_until.max(now) + INTERVAL;
         }
         self.rounds_started += 1;
         let number = self.rounds_started;
-        let round = Round::start(&self.runtime, &self.view, (number, version), questions, self.reply_sender.clone());
-        self.rounds.insert(number, round);
+        self.rounds.insert(number, Round::new(version, questions.len(), now));
+        let with_resource = |question: Question| {
+            let served = self.view.of(question.kind()).and_then(|view| view.resource.clone());
+            (question, served)
+        };
+        let questions = questions.into_iter().map(with_resource).collect();
+        self.requests.push(Request::Ask { round: number, version, questions });
         number
     }
 
-    fn request_version(&mut self) {
+    fn request_version(&mut self, now: Instant) {
         let is_unversioned = |change: &Change| matches!(change.stage, Stage::Unversioned(_));
         let is_needed = matches!(self.start, Start::Unversioned) || self.held.values().flatten().any(is_unversioned);
-        if !is_needed || !self.version_request.is_empty() {
-            return;
+        if is_needed && self.version_request.is_none() {
+            self.version_request = Some(VersionRequest { asked: now, known_before: self.version });
+            self.requests.push(Request::CurrentVersion);
         }
-        let (client, asked, known_before) = (self.runtime.client(), Instant::now(), self.version);
-        self.version_request.spawn(async move {
-            let current = round::in_time(requests::current_version(client)).await;
-            if let Err(error) = &current {
-                tracing::warn!(%error, "cannot learn the current resource version; trying again");
-                sleep(round::RETRY).await;
-            }
-            VersionReply { asked, known_before, current: current.ok() }
-        });
     }
 
-    pub(super) fn take_version(&mut self, reply: VersionReply) {
-        let Some(current) = reply.current else { return };
+    pub(super) fn take_version(&mut self, current: Option<Version>) {
+        let (Some(request), Some(current)) = (self.version_request.take(), current) else { return };
         // Versions go back when etcd is restored from a backup.
-        self.version = if current < reply.known_before { current } else { self.version.max(current) };
+        self.version = if current < request.known_before { current } else { self.version.max(current) };
         for change in self.held.values_mut().flatten() {
             change.earliest = change.earliest.min(self.version);
-            if matches!(change.stage, Stage::Unversioned(since) if since <= reply.asked) {
+            if matches!(change.stage, Stage::Unversioned(since) if since <= request.asked) {
                 change.stage = Stage::Waiting;
             }
         }

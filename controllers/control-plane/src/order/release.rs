@@ -1,6 +1,6 @@
 //! Decides which of the waiting changes may take effect.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use portico_routing::{Engine, Key, Kind, ObjectId};
@@ -9,7 +9,8 @@ use tokio::time::Instant;
 
 use super::change::{Change, Check, Held, Objects, Stage};
 use super::kept::Cause;
-use super::round::{self, Answer, Progress, Question, Round};
+use super::question::{Answer, Question, Request};
+use super::round::{self, Progress, Round};
 use super::view::Scope;
 use super::{Order, Released, Start, TICK, prefetch};
 use crate::credentials::Credentials;
@@ -40,10 +41,10 @@ struct Blockers {
 }
 
 impl Blockers {
-    fn insert(&mut self, id: &ObjectId, change: &Change) {
+    fn insert(&mut self, id: &ObjectId, change: &Change, now: Instant) {
         let earliest = self.by_kind.entry(id.kind).or_default().entry(id.key.clone()).or_insert(change.earliest);
         *earliest = change.earliest.min(*earliest);
-        if change.object.is_some() && change.arrived.elapsed() < DELETION_PATIENCE {
+        if change.object.is_some() && now - change.arrived < DELETION_PATIENCE {
             self.recent = Some(self.recent.map_or(change.arrived, |first| first.min(change.arrived)));
         }
     }
@@ -63,32 +64,44 @@ impl Blockers {
 
 impl Order {
     /// The changes that may take effect now. The engine must take them all before anything is published.
-    pub fn release(&mut self, engine: &Engine, credentials: &mut Credentials) -> Released {
+    pub fn release(&mut self, engine: &Engine, credentials: &mut Credentials, now: Instant) -> Released {
         if !std::mem::take(&mut self.is_due) || matches!(self.start, Start::Listing) {
             return Released::default();
         }
-        let next_round = self.plan(engine);
-        let mut verdicts = self.judge_all(engine, credentials);
-        let blockers = self.hold_back_dependants(&mut verdicts);
-        self.review_start(&blockers);
-        let released = self.carry_out(engine, verdicts);
+        let next_round = self.plan(engine, now);
+        let mut verdicts = self.judge_all(engine, credentials, now);
+        let blockers = self.hold_back_dependants(&mut verdicts, now);
+        self.review_start(&blockers, now);
+        let released = self.carry_out(engine, verdicts, now);
 
         let start = if let Start::Confirming(check) = &self.start { check.as_ref() } else { None };
         let checks = self.held.values().flatten().filter_map(Change::check).chain(start);
         let in_use: HashSet<u64> = checks.filter_map(|check| check.round).collect();
-        self.rounds.retain(|number, _| in_use.contains(number));
-        // What has just been released or given up may have been all that the next round waited for.
-        let next_round = next_round.into_iter().chain(self.plan(engine)).min();
+        let given_up: BTreeSet<Kind> = self.rounds.values_mut().filter_map(|round| round.given_up_for.take()).collect();
+        for kind in given_up {
+            if !self.is_listing(kind) {
+                self.requests.push(Request::ListAnew(kind));
+            }
+        }
+        let unused = self.rounds.extract_if(.., |number, _| !in_use.contains(number));
+        self.requests.extend(unused.map(|(round, _)| Request::Cancel { round }));
+        // What has just been released or given up may have been all that the next round waited for. A released change
+        // is neither here nor in the engine yet, and a plan made without it would miss what depends on it.
+        let next_round = if released.changes.is_empty() {
+            next_round.into_iter().chain(self.plan(engine, now)).min()
+        } else {
+            Some(now)
+        };
         let is_idle = self.held.is_empty() && self.has_started();
         let has_answers = self.rounds.iter().any(|(number, round)| !in_use.contains(number) && !round.is_asking());
-        let tick = if has_answers { Instant::now() } else { Instant::now() + TICK };
+        let tick = if has_answers { now } else { now + TICK };
         self.wake_at = (!is_idle).then(|| next_round.map_or(tick, |due| due.min(tick)));
         released
     }
 
     /// One verdict for each held change, in their order.
-    fn judge_all(&mut self, engine: &Engine, credentials: &mut Credentials) -> Vec<Verdict> {
-        let mut verdicts = self.confirm_all();
+    fn judge_all(&mut self, engine: &Engine, credentials: &mut Credentials, now: Instant) -> Vec<Verdict> {
+        let mut verdicts = self.confirm_all(now);
         let (held, view, controller_names) = (&self.held, &self.view, self.controller_names.as_slice());
         let objects = Objects { engine, held, view, controller_names };
         let (mut wanted, mut prefetches) = (HashSet::new(), Vec::new());
@@ -101,7 +114,7 @@ impl Order {
                 let mut is_patient = false;
                 let mut is_fresh = true;
                 if let Some(check) = change.check() {
-                    is_patient = check.began.elapsed() < CREDENTIALS_PATIENCE;
+                    is_patient = now - check.began < CREDENTIALS_PATIENCE;
                     // Their watches may be behind too, and a password that was revoked must not open what is new.
                     let mut passwords: Vec<&ObjectId> =
                         check.needs.protected.iter().flat_map(|target| engine.credentials_protecting(target)).collect();
@@ -130,7 +143,7 @@ impl Order {
     }
 
     /// The verdicts as far as the rounds decide them.
-    fn confirm_all(&mut self) -> Vec<Verdict> {
+    fn confirm_all(&mut self, now: Instant) -> Vec<Verdict> {
         let mut rounds = std::mem::take(&mut self.rounds);
         let verdicts = each(&self.held).map(|(id, change)| match &change.stage {
             Stage::Unversioned(_) | Stage::Waiting => Verdict::Wait,
@@ -143,7 +156,7 @@ impl Order {
                         other => return other,
                     }
                 }
-                self.confirm(check, round)
+                self.confirm(check, round, now)
             }
         });
         let verdicts = verdicts.collect();
@@ -151,7 +164,7 @@ impl Order {
         verdicts
     }
 
-    fn confirm(&self, check: &Check, round: &mut Round) -> Verdict {
+    fn confirm(&self, check: &Check, round: &mut Round, now: Instant) -> Verdict {
         let mut behind = None;
         for scope in &check.needs.confirmed {
             match round.progress(&self.view, scope) {
@@ -162,11 +175,8 @@ impl Order {
         }
         match behind {
             None => Verdict::Apply,
-            Some(kind) if !round.is_asking() && round.last_answer.elapsed() > ROUND_LIFETIME => {
-                if !std::mem::replace(&mut round.has_expired, true) && !self.is_listing(kind) {
-                    tracing::warn!(%kind, "the watch is behind, and changes wait for it; listing anew");
-                    self.restarts.restart(kind);
-                }
+            Some(kind) if !round.is_asking() && now - round.last_answer > ROUND_LIFETIME => {
+                round.given_up_for.get_or_insert(kind);
                 Verdict::Retry
             }
             Some(_) => Verdict::Wait,
@@ -192,12 +202,12 @@ impl Order {
     }
 
     /// Changes that wait only for each other go together.
-    fn hold_back_dependants(&self, verdicts: &mut [Verdict]) -> Blockers {
+    fn hold_back_dependants(&self, verdicts: &mut [Verdict], now: Instant) -> Blockers {
         let must_wait = |verdict: Verdict| matches!(verdict, Verdict::Wait | Verdict::Retry);
         let mut blockers = Blockers::default();
         for ((id, change), verdict) in each(&self.held).zip(&*verdicts) {
             if must_wait(*verdict) && !matches!(change.stage, Stage::StandingIn) {
-                blockers.insert(id, change);
+                blockers.insert(id, change, now);
             }
         }
         // A stand-in still uses the Secret that its object has turned away from.
@@ -216,7 +226,7 @@ impl Order {
             for ((id, change), verdict) in each(&self.held).zip(&mut *verdicts) {
                 if !must_wait(*verdict) && (blockers.hold_up(change) || is_in_use(id, change)) {
                     *verdict = Verdict::Wait;
-                    blockers.insert(id, change);
+                    blockers.insert(id, change, now);
                     is_stable = false;
                 }
             }
@@ -224,12 +234,12 @@ impl Order {
         blockers
     }
 
-    fn review_start(&mut self, blockers: &Blockers) {
+    fn review_start(&mut self, blockers: &Blockers, now: Instant) {
         let Start::Confirming(Some(check)) = &self.start else { return };
         let Some((number, mut round)) = check.round.and_then(|number| self.rounds.remove_entry(&number)) else {
             return;
         };
-        match self.confirm(check, &mut round) {
+        match self.confirm(check, &mut round, now) {
             Verdict::Apply if !blockers.precede(check) => self.start = Start::Done,
             Verdict::Retry => self.start = Start::Unversioned,
             _ => {}
@@ -237,7 +247,7 @@ impl Order {
         self.rounds.insert(number, round);
     }
 
-    fn carry_out(&mut self, engine: &Engine, verdicts: Vec<Verdict>) -> Released {
+    fn carry_out(&mut self, engine: &Engine, verdicts: Vec<Verdict>, now: Instant) -> Released {
         let mut verdicts = verdicts.into_iter();
         let (mut released, mut first_arrival) = (Vec::new(), None);
         for (id, changes) in &mut self.held {
@@ -246,7 +256,7 @@ impl Order {
                 match verdict {
                     Verdict::Wait => {}
                     // The round may have failed because its version was compacted.
-                    Verdict::Retry => change.stage = Stage::Unversioned(Instant::now()),
+                    Verdict::Retry => change.stage = Stage::Unversioned(now),
                     _ => last_ready = Some((index, verdict)),
                 }
             }

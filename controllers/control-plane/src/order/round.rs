@@ -1,45 +1,17 @@
 //! One set of questions to the API server, all about the same resource version.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::time::Duration;
 
-use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt};
-use kube::api::ApiResource;
 use portico_routing::{Kind, ObjectId, PORTICO_GROUP};
-use portico_runtime::watch::{Collection, Version, list_params, parse_version};
-use portico_runtime::{Runtime, apply};
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use portico_runtime::watch::Version;
+use tokio::time::Instant;
 
 use super::has_shared_versions;
-use super::view::{Listing, Scope, View};
-use crate::requests::{self, newest_resource};
+use super::question::{Answer, Question};
+use super::view::{Scope, View};
 
-const CONCURRENT_QUESTIONS: usize = 12;
-const PAGE_SIZE: u32 = 250;
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
-/// After a failure, the changes that needed the answer wait this long before they join another round.
-pub const RETRY: Duration = Duration::from_secs(1);
 /// A request costs the API server about as much as listing this many objects.
 const OBJECTS_PER_REQUEST: usize = 4;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Question {
-    List(Scope),
-    Definition(Kind),
-    Namespace(String),
-}
-
-pub enum Answer {
-    Listing(Listing),
-    /// The UID of a CRD or namespace, unless it is gone or being deleted.
-    Live(Option<String>),
-    Failed,
-}
-
-pub type Reply = (u64, Question, Answer);
 
 pub enum Progress {
     Confirmed,
@@ -48,46 +20,27 @@ pub enum Progress {
 }
 
 pub struct Round {
-    version: Version,
+    pub version: Version,
     pub began: Instant,
     pub last_answer: Instant,
-    pub has_expired: bool,
+    /// The kind whose watch has stayed behind for too long, until that has been acted on.
+    pub given_up_for: Option<Kind>,
     answers: HashMap<Question, Answer>,
     unanswered: usize,
     /// A watch that has once caught up with a listing has caught up for good, whatever it delivers later.
     confirmed: HashSet<Scope>,
-    /// Dropping it ends the requests.
-    _task: JoinSet<()>,
 }
 
 impl Round {
-    pub fn start(
-        runtime: &Runtime,
-        view: &View,
-        (number, version): (u64, Version),
-        questions: HashSet<Question>,
-        replies: mpsc::UnboundedSender<Reply>,
-    ) -> Self {
-        let ask = |question: Question| ask(runtime.clone(), view, question, version);
-        let requests: Vec<_> = questions.into_iter().map(ask).collect();
-        let unanswered = requests.len();
-        let mut task = JoinSet::new();
-        let mut answers = futures::stream::iter(requests).buffer_unordered(CONCURRENT_QUESTIONS).boxed();
-        task.spawn(async move {
-            while let Some((question, answer)) = answers.next().await {
-                let _ = replies.send((number, question, answer));
-            }
-        });
-        let now = Instant::now();
+    pub fn new(version: Version, questions: usize, now: Instant) -> Self {
         Self {
             version,
             began: now,
             last_answer: now,
-            has_expired: false,
+            given_up_for: None,
             answers: HashMap::new(),
-            unanswered,
+            unanswered: questions,
             confirmed: HashSet::new(),
-            _task: task,
         }
     }
 
@@ -95,9 +48,9 @@ impl Round {
         self.unanswered > 0
     }
 
-    pub fn take_answer(&mut self, question: Question, answer: Answer) {
+    pub fn take_answer(&mut self, question: Question, answer: Answer, now: Instant) {
         self.unanswered = self.unanswered.saturating_sub(1);
-        self.last_answer = Instant::now();
+        self.last_answer = now;
         self.answers.insert(question, answer);
     }
 
@@ -166,72 +119,4 @@ pub fn lists_for(view: &View, scopes: BTreeSet<&Scope>, version: Version) -> Vec
         }
     }
     lists
-}
-
-fn ask(runtime: Runtime, view: &View, question: Question, version: Version) -> BoxFuture<'static, (Question, Answer)> {
-    let kind = question.kind();
-    let served = view.of(kind).and_then(|kind_view| kind_view.resource.clone());
-    async move {
-        let client = runtime.client();
-        let result = match &question {
-            Question::List(scope) => list(client, served, scope, version).await.map(Answer::Listing),
-            Question::Definition(_) => in_time(requests::live_definition(client, kind)).await.map(Answer::Live),
-            Question::Namespace(name) => {
-                let namespaces = Collection::metadata(client, &newest_resource(kind), None);
-                in_time(namespaces.live_uid(name)).await.map(Answer::Live)
-            }
-        };
-        match result {
-            Ok(answer) => (question, answer),
-            Err(error) => {
-                tracing::warn!(%kind, %error, "cannot confirm that the watch is current; changes that depend on it wait");
-                runtime.count_watch_error(kind.name());
-                sleep(RETRY).await;
-                (question, Answer::Failed)
-            }
-        }
-    }
-    .boxed()
-}
-
-impl Question {
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::List(scope) => scope.kind(),
-            Self::Definition(kind) => *kind,
-            Self::Namespace(_) => Kind::Namespace,
-        }
-    }
-}
-
-pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
-    Ok(timeout(REQUEST_TIMEOUT, request).await??)
-}
-
-async fn list(
-    client: kube::Client,
-    served: Option<ApiResource>,
-    scope: &Scope,
-    version: Version,
-) -> anyhow::Result<Listing> {
-    let kind = scope.kind();
-    let resource = served.clone().unwrap_or_else(|| newest_resource(kind));
-    let objects = Collection::metadata(client, &resource, scope.namespace());
-    let mut params = list_params(PAGE_SIZE, has_shared_versions(kind).then_some(version));
-    if let Scope::Object(id) = scope {
-        params = params.fields(&format!("metadata.name={}", id.key.name()));
-    }
-    let mut listing = Listing::default();
-    loop {
-        let mut page = match timeout(REQUEST_TIMEOUT, objects.page(&params)).await? {
-            Err(error) if served.is_none() && apply::code(&error) == Some(404) => return Ok(listing),
-            result => result?,
-        };
-        listing.version = parse_version(page.version());
-        listing.objects.extend(page.take_items().iter().map(|raw| (raw.id(kind).key, parse_version(raw.version()))));
-        params.continue_token = page.continue_token();
-        if params.continue_token.is_none() {
-            return Ok(listing);
-        }
-    }
 }

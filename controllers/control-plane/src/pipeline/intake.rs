@@ -3,6 +3,7 @@
 use portico_routing::api::Object;
 use portico_routing::{Kind, ObjectId};
 use portico_runtime::watch::Raw;
+use tokio::time::Instant;
 
 use super::{Pipeline, read};
 use crate::order::{Event, is_ordered};
@@ -68,7 +69,7 @@ impl Pipeline {
         self.observe_status(&id, raw, object.as_ref(), is_listed);
 
         if is_ordered(id.kind) {
-            if let Some((id, object)) = self.order.observe(&self.engine, id, event, object) {
+            if let Some((id, object)) = self.order.observe(&self.engine, id, event, object, Instant::now()) {
                 self.set(id, object);
             }
         } else if let Some(raw) = raw {
@@ -79,7 +80,7 @@ impl Pipeline {
                 self.set(id, object);
             }
         } else if self.engine.is_referenced(&id) {
-            self.order.hold_deletion(&self.engine, id);
+            self.order.hold_deletion(&self.engine, id, Instant::now());
         } else {
             self.set(id, None);
         }

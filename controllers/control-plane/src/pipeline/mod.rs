@@ -19,6 +19,7 @@ use super::credentials::Credentials;
 use super::custom_filters::CustomFilters;
 use super::dns_status::DnsStatus;
 use super::gateways::Gateways;
+use super::inquirer::Inquirer;
 use super::metrics::Metrics;
 use super::order::{Order, Released};
 use super::ownership::Ownership;
@@ -67,6 +68,7 @@ pub struct Pipeline {
     startup: Startup,
     catch_up: CatchUp,
     order: Order,
+    inquirer: Inquirer,
     credentials: Credentials,
     gateways: Gateways,
     ownership: Ownership,
@@ -129,7 +131,8 @@ impl Pipeline {
             custom_filters,
             admin,
             startup: Startup::new(runtime, settings.extensions.extensions.patch_policies),
-            order: Order::new(runtime, &settings.controller_name, catch_up.freshness(), restarts),
+            order: Order::new(&settings.controller_name, Instant::now()),
+            inquirer: Inquirer::new(runtime, catch_up.freshness(), restarts),
             catch_up,
             credentials: Credentials::new(runtime.client()),
             gateways: Gateways::default(),
@@ -154,6 +157,7 @@ impl Pipeline {
         let mut batch = Vec::new();
         loop {
             let is_working = self.startup.has_published() && self.catch_up.is_consistent();
+            let order_due = self.order.wake_at();
             let wake_at = if is_working { self.renderer.retry_at() } else { self.startup.deadline() };
             tokio::select! {
                 changed = self.leading.changed() => {
@@ -175,7 +179,12 @@ impl Pipeline {
                     let _ = reply.send(self.engine.unsettled_copy());
                 }
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
-                () = self.order.progress() => {}
+                () = sleep_until(order_due.unwrap_or_else(Instant::now)), if order_due.is_some() => self.order.wake(),
+                replies = self.inquirer.replies() => {
+                    for reply in replies {
+                        self.order.take_reply(reply, Instant::now());
+                    }
+                }
                 () = self.credentials.progress() => {}
                 () = self.renderer.answered() => {}
                 () = self.statuses.progress(), if is_working && self.startup.is_serving() => {}
@@ -203,7 +212,11 @@ impl Pipeline {
         }
         self.credentials.settle(&mut self.engine);
         self.order.begin();
-        let Released { changes, first_arrival } = self.order.release(&self.engine, &mut self.credentials);
+        let Released { changes, first_arrival } =
+            self.order.release(&self.engine, &mut self.credentials, Instant::now());
+        for request in self.order.take_requests() {
+            self.inquirer.send(request);
+        }
         if let Some(arrival) = first_arrival {
             *began = arrival;
             for (id, object) in changes {
