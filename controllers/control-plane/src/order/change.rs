@@ -19,6 +19,8 @@ pub struct Change {
     pub summary: Summary,
     /// It was written no earlier than this, which is 0 where nothing is known.
     pub earliest: Version,
+    /// It was written no later than this. `None` until a version is known that includes it.
+    pub latest: Option<Version>,
     pub arrived: Instant,
     /// The UID of the CRD that the object belonged to.
     pub definition: Option<String>,
@@ -48,8 +50,14 @@ impl Change {
         if let Stage::Checking(check) = &self.stage { Some(check) } else { None }
     }
 
-    /// Takes the place of an earlier change of the same object that is in no round.
-    pub fn absorb(&mut self, earlier: &Self) {
+    /// Whether no round can need the state that `earlier`, a change of the same object, has written. A route may have
+    /// been safe at a round's version only because of a policy that was deleted a moment later.
+    fn can_absorb(&self, earlier: &Self, versions_in_use: &BTreeSet<Version>) -> bool {
+        let next_in_use = versions_in_use.range(earlier.earliest..).next();
+        earlier.is_unplanned() && next_in_use.is_none_or(|version| self.latest.is_some_and(|latest| latest <= *version))
+    }
+
+    fn absorb(&mut self, earlier: &Self) {
         self.earliest = self.earliest.min(earlier.earliest);
         self.arrived = earlier.arrived;
         if let (Stage::Unversioned(since), Stage::Waiting) = (&earlier.stage, &self.stage) {
@@ -64,6 +72,20 @@ impl Change {
 
 /// For each object its changes, the oldest first. No list is empty.
 pub type Held = BTreeMap<ObjectId, Vec<Change>>;
+
+/// Keeps one object's list short while it is edited again and again. Returns whether any state was skipped.
+pub fn merge_unplanned(changes: &mut Vec<Change>, versions_in_use: &BTreeSet<Version>) -> bool {
+    let before = changes.len();
+    changes.dedup_by(|later, earlier| {
+        let can_merge = later.is_unplanned() && later.can_absorb(earlier, versions_in_use);
+        if can_merge {
+            later.absorb(earlier);
+            std::mem::swap(later, earlier);
+        }
+        can_merge
+    });
+    changes.len() < before
+}
 
 /// What is taken from a manifest's text, so that it also covers fields that are added later.
 #[derive(Default)]

@@ -10,15 +10,17 @@
 
 mod change;
 mod kept;
+mod late;
 mod needs;
 mod plan;
 mod prefetch;
 mod question;
 mod release;
 mod round;
+mod versions;
 mod view;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kube::api::ApiResource;
@@ -28,12 +30,13 @@ use portico_routing::{Engine, Kind, ObjectId};
 use portico_runtime::watch::{Raw, Version, parse_version};
 use tokio::time::Instant;
 
-use self::change::{Change, Check, Held, Stage, Summary};
+use self::change::{Change, Check, Held, Stage, Summary, merge_unplanned};
 use self::kept::Kept;
 use self::needs::Needs;
 use self::prefetch::Prefetch;
 pub use self::question::{Answer, Question, Reply, Request};
 use self::round::Round;
+use self::versions::Versions;
 use self::view::View;
 pub use self::view::{Listing, Scope};
 
@@ -102,11 +105,13 @@ pub struct Order {
     held: Held,
     kept: Kept,
     start: Start,
-    /// The highest version that a change or list is known to have. No round asks about an earlier one, or a change
-    /// that arrives late could be paired with a state that the engine has left behind.
+    /// The highest version that a change or list is known to have. Only [`late`] changes are checked at an earlier one.
     version: Version,
-    /// The highest version of a list.
+    /// The highest version before which some states were skipped, as a list does. No round asks about an earlier one.
     listed_version: Version,
+    /// How far the engine has come with each object, while a round at an earlier version lasts. A late change must not
+    /// be paired with a state that the engine has left behind.
+    released: Versions,
     rounds: BTreeMap<u64, Round>,
     rounds_started: u64,
     /// Runs ahead of the clock while rounds follow each other closely.
@@ -128,6 +133,7 @@ impl Order {
             start: Start::Listing,
             version: 0,
             listed_version: 0,
+            released: Versions::default(),
             rounds: BTreeMap::new(),
             rounds_started: 0,
             paced_until: now,
@@ -246,22 +252,29 @@ impl Order {
             object,
             summary,
             earliest: version.unwrap_or_default(),
+            latest: version,
             arrived: now,
             definition: self.view.of(id.kind).and_then(|view| view.definition.clone()),
             stage: if version.is_some() { Stage::Waiting } else { Stage::Unversioned(now) },
             prefetch: Prefetch::default(),
         };
-        let is_new_policy = id.kind.is_policy() && engine.get(&id).is_none() && change.object.is_some();
-        if is_new_policy && !change.summary.disables_features {
+        let is_new_policy = id.kind.is_policy() && engine.get(&id).is_none() && !self.holds(&id);
+        if is_new_policy && change.object.is_some() && !change.summary.disables_features {
             let needs = Needs::of_new_policy(&id, &change);
             change.stage = Stage::Checking(Check { round: None, version: self.version, needs, began: now });
         }
+        let versions_in_use = self.versions_in_use();
         let changes = self.held.entry(id).or_default();
-        while let Some(superseded) = changes.pop_if(|earlier| earlier.is_unplanned()) {
-            change.absorb(&superseded);
-        }
         changes.push(change);
+        // The first lists are in the engine already, and may have needed a state that is skipped now.
+        if merge_unplanned(changes, &versions_in_use) && !self.has_started() {
+            self.listed_version = self.version;
+        }
         self.is_due = true;
+    }
+
+    fn versions_in_use(&self) -> BTreeSet<Version> {
+        self.rounds.values().map(|round| round.version).collect()
     }
 
     /// The kinds that a replica cannot do without have been listed.

@@ -22,6 +22,11 @@ pub struct Needs {
 }
 
 impl Needs {
+    /// Where earlier changes go first.
+    pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        self.confirmed.iter().chain(&self.preceding)
+    }
+
     fn confirm_object(&mut self, id: &ObjectId) {
         if is_name(id.key.name()) && (!id.kind.is_namespaced() || is_name(id.key.namespace())) {
             self.confirmed.insert(Scope::Object(id.clone()));

@@ -1,6 +1,6 @@
 //! Gathers the waiting changes into rounds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use portico_routing::{Engine, Kind, ObjectId};
@@ -8,9 +8,11 @@ use portico_runtime::watch::Version;
 use tokio::time::Instant;
 
 use super::change::{Change, Check, Objects, Stage};
+use super::late::{self, Awaited};
 use super::needs::{Needs, Planner};
 use super::question::{Question, Request};
 use super::round::{self, Round};
+use super::versions::Versions;
 use super::view::Scope;
 use super::{Order, Start, has_shared_versions, is_ordered};
 
@@ -24,6 +26,15 @@ const BURST: Duration = Duration::from_secs(2);
 pub struct VersionRequest {
     asked: Instant,
     known_before: Version,
+}
+
+/// A held change, and the version at which it is about to be checked.
+struct Planned {
+    id: ObjectId,
+    index: usize,
+    needs: Needs,
+    version: Version,
+    deletes_guard: bool,
 }
 
 impl Order {
@@ -43,29 +54,50 @@ impl Order {
             return due;
         }
 
-        let (held, view, controller_names) = (&self.held, &self.view, self.controller_names.as_slice());
-        let planner = Planner::new(Objects { engine, held, view, controller_names });
-        let mut questions = BTreeSet::new();
-        let mut planned = Vec::new();
-        for (id, index) in waiting {
-            let change = &held[&id][index];
-            if id.kind.is_guard() && change.object.is_none() {
-                questions.extend(round::questions_about_deletion(&id));
-            }
-            let needs = planner.needs(&id, change);
-            planned.push((id, index, needs));
+        let planned = self.plan_changes(engine, waiting);
+        let late = planned.iter().filter(|plan| plan.version < self.version);
+        late::plan_later_changes_again(&mut self.held, late.map(|plan| (&plan.id, &plan.needs, plan.version)));
+        let mut by_version: BTreeMap<Version, Vec<Planned>> = BTreeMap::new();
+        for plan in planned {
+            by_version.entry(plan.version).or_default().push(plan);
         }
-        let scopes = planned.iter().flat_map(|(_, _, needs)| &needs.confirmed).collect();
-        let round = Some(self.start_round(scopes, questions, self.version, now));
-        for (id, index, needs) in planned {
-            if let Some(change) = self.held.get_mut(&id).and_then(|changes| changes.get_mut(index)) {
-                change.stage = Stage::Checking(Check { round, version: self.version, needs, began: now });
-            }
+        for (version, planned) in by_version {
+            self.begin_checks(planned, version, now);
         }
         if is_starting {
             self.confirm_first_lists(now);
         }
         None
+    }
+
+    fn plan_changes(&self, engine: &Engine, waiting: Vec<(ObjectId, usize)>) -> Vec<Planned> {
+        let (held, view, controller_names) = (&self.held, &self.view, self.controller_names.as_slice());
+        let planner = Planner::new(Objects { engine, held, view, controller_names });
+        let awaited = Awaited::before(self.version, held);
+        let mut planned = Vec::new();
+        for (id, index) in waiting {
+            let change = &held[&id][index];
+            let needs = planner.needs(&id, change);
+            let left_behind = needs.scopes().flat_map(|scope| self.released.within(scope));
+            let lowest =
+                left_behind.chain([self.listed_version]).fold(change.latest.unwrap_or(self.version), Version::max);
+            let version = awaited.first(&id, lowest).unwrap_or(self.version);
+            let deletes_guard = id.kind.is_guard() && change.object.is_none();
+            planned.push(Planned { id, index, needs, version, deletes_guard });
+        }
+        planned
+    }
+
+    fn begin_checks(&mut self, planned: Vec<Planned>, version: Version, now: Instant) {
+        let deletions = planned.iter().filter(|plan| plan.deletes_guard);
+        let questions = deletions.flat_map(|plan| round::questions_about_deletion(&plan.id)).collect();
+        let scopes = planned.iter().flat_map(|plan| &plan.needs.confirmed).collect();
+        let round = Some(self.start_round(scopes, questions, version, now));
+        for Planned { id, index, needs, .. } in planned {
+            if let Some(change) = self.held.get_mut(&id).and_then(|changes| changes.get_mut(index)) {
+                change.stage = Stage::Checking(Check { round, version, needs, began: now });
+            }
+        }
     }
 
     fn is_asking_about(&self, id: &ObjectId) -> bool {
@@ -127,17 +159,31 @@ impl Order {
 
     pub(super) fn take_version(&mut self, current: Option<Version>) {
         let (Some(request), Some(current)) = (self.version_request.take(), current) else { return };
-        // Versions go back when etcd is restored from a backup.
-        self.version = if current < request.known_before { current } else { self.version.max(current) };
+        if current < request.known_before {
+            self.go_back_to(current);
+        }
+        self.version = self.version.max(current);
         for change in self.held.values_mut().flatten() {
-            change.earliest = change.earliest.min(self.version);
             if matches!(change.stage, Stage::Unversioned(since) if since <= request.asked) {
-                change.stage = Stage::Waiting;
+                (change.stage, change.latest) = (Stage::Waiting, Some(self.version));
             }
         }
         if matches!(self.start, Start::Unversioned) {
             self.listed_version = self.version;
             self.start = Start::Confirming(None);
+        }
+    }
+
+    /// Versions go back when etcd is restored from a backup. What was known of the later ones is then void.
+    fn go_back_to(&mut self, version: Version) {
+        (self.version, self.listed_version) = (version, version);
+        self.released = Versions::default();
+        for change in self.held.values_mut().flatten() {
+            change.earliest = change.earliest.min(version);
+            change.latest = change.latest.map(|latest| latest.min(version));
+            if change.check().is_some_and(|check| check.round.is_some()) {
+                change.stage = Stage::Waiting;
+            }
         }
     }
 }

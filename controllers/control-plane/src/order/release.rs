@@ -1,16 +1,17 @@
 //! Decides which of the waiting changes may take effect.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use portico_routing::{Engine, Key, Kind, ObjectId};
+use portico_routing::{Engine, Kind, ObjectId};
 use portico_runtime::watch::Version;
 use tokio::time::Instant;
 
-use super::change::{Change, Check, Held, Objects, Stage};
+use super::change::{Change, Check, Held, Objects, Stage, merge_unplanned};
 use super::kept::Cause;
 use super::question::{Answer, Question, Request};
 use super::round::{self, Progress, Round};
+use super::versions::Versions;
 use super::view::Scope;
 use super::{Order, Released, Start, TICK, prefetch};
 use crate::credentials::Credentials;
@@ -35,14 +36,14 @@ enum Verdict {
 /// For each object that has a change which must wait, the earliest version of such a change.
 #[derive(Default)]
 struct Blockers {
-    by_kind: HashMap<Kind, BTreeMap<Key, Version>>,
+    earliest: Versions,
     /// The first arrival among those that deletions still wait for.
     recent: Option<Instant>,
 }
 
 impl Blockers {
     fn insert(&mut self, id: &ObjectId, change: &Change, now: Instant) {
-        let earliest = self.by_kind.entry(id.kind).or_default().entry(id.key.clone()).or_insert(change.earliest);
+        let earliest = self.earliest.entry(id, change.earliest);
         *earliest = change.earliest.min(*earliest);
         if change.object.is_some() && now - change.arrived < DELETION_PATIENCE {
             self.recent = Some(self.recent.map_or(change.arrived, |first| first.min(change.arrived)));
@@ -50,10 +51,7 @@ impl Blockers {
     }
 
     fn precede(&self, check: &Check) -> bool {
-        check.needs.confirmed.iter().chain(&check.needs.preceding).any(|scope| {
-            let mut blockers = self.by_kind.get(&scope.kind()).into_iter().flat_map(|keys| scope.select(keys));
-            blockers.any(|(_, earliest)| *earliest <= check.version)
-        })
+        check.needs.scopes().any(|scope| self.earliest.within(scope).any(|earliest| earliest <= check.version))
     }
 
     fn hold_up(&self, change: &Change) -> bool {
@@ -85,6 +83,7 @@ impl Order {
         }
         let unused = self.rounds.extract_if(.., |number, _| !in_use.contains(number));
         self.requests.extend(unused.map(|(round, _)| Request::Cancel { round }));
+        self.forget_skipped_states();
         // What has just been released or given up may have been all that the next round waited for. A released change
         // is neither here nor in the engine yet, and a plan made without it would miss what depends on it.
         let next_round = if released.changes.is_empty() {
@@ -97,6 +96,17 @@ impl Order {
         let tick = if has_answers { now } else { now + TICK };
         self.wake_at = (!is_idle).then(|| next_round.map_or(tick, |due| due.min(tick)));
         released
+    }
+
+    /// Drops what only the rounds that have ended could have needed.
+    fn forget_skipped_states(&mut self) {
+        let versions_in_use = self.versions_in_use();
+        self.released.forget_up_to(versions_in_use.first().copied().unwrap_or(Version::MAX));
+        if self.has_started() {
+            for changes in self.held.values_mut() {
+                merge_unplanned(changes, &versions_in_use);
+            }
+        }
     }
 
     /// One verdict for each held change, in their order.
@@ -256,13 +266,16 @@ impl Order {
                 match verdict {
                     Verdict::Wait => {}
                     // The round may have failed because its version was compacted.
-                    Verdict::Retry => change.stage = Stage::Unversioned(now),
+                    Verdict::Retry => (change.stage, change.latest) = (Stage::Unversioned(now), None),
                     _ => last_ready = Some((index, verdict)),
                 }
             }
             if let Some((index, verdict)) = last_ready {
                 let mut superseded = changes.drain(..=index).collect::<Vec<_>>();
                 let Some(mut change) = superseded.pop() else { continue };
+                if let Some(check) = change.check().filter(|check| check.round.is_some()) {
+                    *self.released.entry(id, 0) = change.latest.unwrap_or(check.version);
+                }
                 first_arrival = first_arrival.into_iter().chain([change.arrived]).min();
                 match (verdict, &change.object) {
                     (Verdict::Keep(cause), _) => {
@@ -284,23 +297,10 @@ impl Order {
                     _ => released.push((id.clone(), change.object)),
                 }
             }
-            merge_unplanned(changes);
         }
         self.held.retain(|_, changes| !changes.is_empty());
         Released { changes: released, first_arrival }
     }
-}
-
-/// Keeps the list short while an object is edited during an outage.
-fn merge_unplanned(changes: &mut Vec<Change>) {
-    changes.dedup_by(|later, earlier| {
-        let can_merge = later.is_unplanned() && earlier.is_unplanned();
-        if can_merge {
-            later.absorb(earlier);
-            std::mem::swap(later, earlier);
-        }
-        can_merge
-    });
 }
 
 fn each(held: &Held) -> impl Iterator<Item = (&ObjectId, &Change)> {

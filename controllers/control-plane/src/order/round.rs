@@ -66,9 +66,7 @@ impl Round {
         if self.confirmed.contains(scope) || needs_no_list(view, scope.kind(), self.version) {
             return Progress::Confirmed;
         }
-        let namespace = scope.namespace().map(|namespace| Scope::Namespace(scope.kind(), namespace.to_owned()));
-        let mut covering = [Some(scope.clone()), namespace, Some(Scope::Cluster(scope.kind()))].into_iter().flatten();
-        match covering.find_map(|scope| self.answers.get(&Question::List(scope))) {
+        match scope.clone().with_wider().find_map(|scope| self.answers.get(&Question::List(scope))) {
             Some(Answer::Listing(listing)) if kind_view.agrees_with(listing, scope) => {
                 self.confirmed.insert(scope.clone());
                 Progress::Confirmed

@@ -31,6 +31,17 @@ impl Scope {
         }
     }
 
+    /// Itself, and then each scope that includes it.
+    pub fn with_wider(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |scope| match scope {
+            Self::Object(id) if id.kind.is_namespaced() => {
+                Some(Self::Namespace(id.kind, id.key.namespace().to_owned()))
+            }
+            Self::Object(_) | Self::Namespace(..) => Some(Self::Cluster(scope.kind())),
+            Self::Cluster(_) => None,
+        })
+    }
+
     /// The entries that lie in it, of a map that holds objects of its kind.
     pub fn select<'a, V>(&'a self, objects: &'a BTreeMap<Key, V>) -> impl Iterator<Item = (&'a Key, &'a V)> {
         let from_first = match self {

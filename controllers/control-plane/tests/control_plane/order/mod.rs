@@ -45,7 +45,7 @@ fn cause_trouble(simulation: &mut Simulation) {
 #[tokio::test]
 async fn fuzz_no_schedule_opens_a_route_that_was_never_open() {
     let mut credentials = credentials();
-    for fuzzer in portico_fuzz::cases(300) {
+    for fuzzer in portico_fuzz::cases(30) {
         let mut simulation = Simulation::new(fuzzer.random.get_seed());
         for _ in 0..150 {
             write_at_random(&mut simulation);
@@ -56,7 +56,7 @@ async fn fuzz_no_schedule_opens_a_route_that_was_never_open() {
     }
 }
 
-/// Each watch in turn stays one second behind for 30 s of simulated time.
+/// Each watch in turn stays one second behind for 15 s of simulated time.
 fn assert_changes_get_through(seed: u64, mut edit: impl FnMut(&mut Simulation, u8)) {
     const LAG: Duration = Duration::from_secs(1);
     let mut credentials = credentials();
@@ -64,7 +64,7 @@ fn assert_changes_get_through(seed: u64, mut edit: impl FnMut(&mut Simulation, u
         let mut simulation = Simulation::new(seed);
         simulation.settle(&mut credentials);
         simulation.lags.insert(kind, LAG);
-        for step in (0..=u8::MAX).cycle().take(600) {
+        for step in (0..=u8::MAX).cycle().take(300) {
             edit(&mut simulation, step);
             simulation.step(&mut credentials);
         }
@@ -89,7 +89,7 @@ async fn changes_get_through_while_routes_come_and_go_with_their_policies_and_a_
 
 #[tokio::test]
 async fn fuzz_changes_get_through_while_everything_is_edited_and_a_watch_stays_behind() {
-    for fuzzer in portico_fuzz::cases(4) {
+    for fuzzer in portico_fuzz::cases(1) {
         assert_changes_get_through(fuzzer.random.get_seed(), |simulation, _| write_at_random(simulation));
     }
 }

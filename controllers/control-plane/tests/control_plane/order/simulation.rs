@@ -107,7 +107,9 @@ impl Simulation {
         for request in self.order.take_requests() {
             self.serve(request);
         }
-        if let (true, Some(route)) = (self.order.has_started(), scene::open_route(&self.in_force)) {
+        if self.order.has_started()
+            && let Some(route) = scene::open_route(&self.in_force)
+        {
             panic!("{}{route} is open among {:#?}", self.log, self.in_force);
         }
     }
