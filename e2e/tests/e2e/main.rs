@@ -17,6 +17,7 @@ mod exposure;
 mod extension;
 mod faults;
 mod harness;
+mod late_parameters;
 mod memory;
 mod openshift;
 mod ordering;
