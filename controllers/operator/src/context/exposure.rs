@@ -99,12 +99,8 @@ impl Context {
         then: impl FnOnce(&GatewayObjects<'_>) -> T,
     ) -> T {
         let class = self.classes.get(&Key::cluster(gateway.class_name()));
-        let of_class = class.as_ref().and_then(|class| class.spec.parameters_ref.as_ref());
-        let of_class = of_class.map(|it| Key::new(it.namespace.as_deref().unwrap_or_default(), &it.name));
-        let own = gateway.api.spec.infrastructure.parameters_ref.as_ref();
-        let own = own.map(|reference| Key::new(&gateway.key.namespace, &reference.name));
-        let stored = [of_class, own].into_iter().flatten().filter_map(|key| self.parameters.get(&key));
-        let parameters: Vec<_> = stored.filter_map(|stored| as_routing_reads(&stored)).collect();
+        let stored = self.parameters_of(gateway, class.as_deref());
+        let parameters: Vec<_> = stored.iter().filter_map(|stored| as_routing_reads(stored)).collect();
 
         let sets = self.listener_sets_of(gateway);
         let mut namespaces = BTreeMap::new();

@@ -9,6 +9,7 @@ pub mod openshift;
 pub mod owned;
 mod parameters;
 pub(crate) mod revisions;
+pub(crate) mod versions;
 mod watched;
 
 use std::sync::Arc;

@@ -150,6 +150,11 @@ impl<K: Resource<DynamicType = ()> + Default + Serialize + DeserializeOwned> Own
         Ok(changed)
     }
 
+    /// Whether [`write`](Self::write) would send anything.
+    pub fn needs_write(&self, owner: &Owner<'_>, live: Option<&Live<K>>, wanted: K) -> bool {
+        live.is_none_or(|live| !live.covers(&desired::fields(&self.stamp(owner, wanted))))
+    }
+
     /// Asks the API server whether it would take an update of the object at `key`, if an update is due.
     pub async fn dry_run_update(&self, key: &Key, owner: &Owner<'_>, wanted: K) -> Result<(), Error> {
         let wanted = desired::fields(&self.stamp(owner, wanted));

@@ -1,6 +1,8 @@
 //! Resolves GatewayParameters from the caches.
 
-use portico_crds::GatewayParametersSpec;
+use std::sync::Arc;
+
+use portico_crds::{GatewayParameters, GatewayParametersSpec};
 use portico_routing::FieldError;
 use portico_runtime::Key;
 
@@ -19,6 +21,15 @@ impl Context {
 
     pub(crate) fn class_parameters(&self, class: &Class) -> Result<GatewayParametersSpec, FieldError> {
         of_class(&class.spec, &|key| self.stored_parameters(key))
+    }
+
+    /// The class's GatewayParameters and then the Gateway's, as far as they exist.
+    pub(super) fn parameters_of(&self, gateway: &Gateway, class: Option<&Class>) -> Vec<Arc<GatewayParameters>> {
+        let of_class = class.and_then(|class| class.spec.parameters_ref.as_ref());
+        let of_class = of_class.map(|it| Key::new(it.namespace.as_deref().unwrap_or_default(), &it.name));
+        let own = gateway.api.spec.infrastructure.parameters_ref.as_ref();
+        let own = own.map(|reference| Key::new(&gateway.key.namespace, &reference.name));
+        [of_class, own].into_iter().flatten().filter_map(|key| self.parameters.get(&key)).collect()
     }
 
     fn stored_parameters(&self, key: &Key) -> Option<GatewayParametersSpec> {

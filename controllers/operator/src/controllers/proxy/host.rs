@@ -40,7 +40,7 @@ impl Proxy<'_> {
     /// A port belongs to the Gateway that holds it. Of two that took it in the same moment, the younger lets go.
     /// Pods that serve are never given up, even once too few Nodes are left for both.
     pub(super) async fn host_port_conflict(&self, scaling: Scaling, pod: &PodSpec) -> Result<Option<Problem>, Error> {
-        let Self { context, gateway, owner, key } = self;
+        let Self { context, gateway, owner, key, .. } = self;
         let replicas = match scaling {
             Scaling::Fixed(count) | Scaling::Automatic { min: count, .. } => Some(count),
             Scaling::EveryNode => None,

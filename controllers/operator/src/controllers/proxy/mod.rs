@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::PodSpec;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use portico_common::names;
@@ -21,6 +22,7 @@ pub use self::service_update::replacing_change;
 use super::address::{Plan, Reports};
 use crate::context::adoption::{Orphan, adopt};
 use crate::context::owned::{self, Owner};
+use crate::context::versions::Versions;
 use crate::context::{Context, certificates};
 use crate::desired::control_plane::xds_host;
 use crate::desired::pki::Identity;
@@ -28,11 +30,16 @@ use crate::desired::proxy::pods::ProxyPod;
 use crate::desired::proxy::service::DesiredService;
 use crate::desired::proxy::{metadata, selector, service_account, validate, workload};
 use crate::objects::live::CachedObject;
+use crate::objects::workload::host_ports;
 use crate::objects::{GATEWAY, Gateway};
 use crate::parameters::{Resolved, invalid};
 
 /// How often to look again while waiting for another workload to become ready or to give up a port.
 const WAIT_PERIOD: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the Gateway, its class or their parameters have changed, and the watch has not shown it yet")]
+struct WatchBehind;
 
 pub(crate) fn start(context: &Arc<Context>, reports: Reports) {
     let queue = Queue::default();
@@ -77,7 +84,8 @@ async fn reconcile(context: Arc<Context>, reports: Reports, key: Key) -> anyhow:
         return Ok(None);
     };
     let owner = Owner { resource: &GATEWAY, name: &key.name, uid: &gateway.uid };
-    let proxy = Proxy { context: &context, gateway: &gateway, owner, key: context.object_key(&gateway) };
+    let versions = context.versions(&gateway);
+    let proxy = Proxy { context: &context, gateway: &gateway, owner, key: context.object_key(&gateway), versions };
     if !context.is_ours(&gateway) {
         if context.is_foreign(&gateway) {
             proxy.remove().await?;
@@ -104,6 +112,7 @@ async fn reconcile(context: Arc<Context>, reports: Reports, key: Key) -> anyhow:
     let provisioned = proxy.provision(&parameters, &service, &ports).await;
     let problem = match &provisioned {
         Ok((problem, _)) => problem.clone(),
+        Err(error) if error.is::<WatchBehind>() => return Ok(Some(WAIT_PERIOD)),
         Err(error) => match error.downcast_ref() {
             Some(owned::Error::Collision { .. }) => Some(Problem::new(Reason::NameCollision, error.to_string())),
             Some(owned::Error::Terminating { .. }) => {
@@ -129,9 +138,22 @@ struct Proxy<'a> {
     gateway: &'a Gateway,
     owner: Owner<'a>,
     key: Key,
+    versions: Versions,
 }
 
 impl Proxy<'_> {
+    /// Comes before each step that exposes the Gateway or gives up its address.
+    async fn confirm_versions(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.context.are_current(self.gateway, &self.versions).await?, WatchBehind);
+        Ok(())
+    }
+
+    /// Whether `pod` is the Gateway's first, or changes which ports it opens on its Node.
+    fn changes_exposure(&self, pod: &PodSpec) -> bool {
+        let workloads = self.context.owned.workloads(|cache| cache.get(&self.key));
+        !workloads.iter().any(|it| it.is_owned_by(self.owner.uid) && host_ports(&it.pod_spec()) == host_ports(pod))
+    }
+
     fn orphans(&self) -> Vec<Orphan<'_>> {
         let mut orphans = Vec::new();
         // One with the Gateway's own UID under another name is somebody's copy.
@@ -174,7 +196,7 @@ impl Proxy<'_> {
         service: &DesiredService,
         ports: &BTreeSet<Port>,
     ) -> anyhow::Result<(Option<Problem>, Duration)> {
-        let Self { context, gateway, owner, key } = self;
+        let Self { context, gateway, owner, key, .. } = self;
         let at_rest = certificates::CHECK_PERIOD;
         if ports.is_empty() {
             self.remove().await?;
@@ -210,6 +232,9 @@ impl Proxy<'_> {
         if let Some(conflict) = self.host_port_conflict(parameters.scaling, &pod).await? {
             return Ok((Some(conflict), WAIT_PERIOD));
         }
+        if self.changes_exposure(&pod) {
+            self.confirm_versions().await?;
+        }
         let workload = workload::build(gateway, parameters, &self.selector(), pod);
         self.dry_run_workload(&workload).await?;
         let problem = self.ensure_service(service, parameters.platform).await?;
@@ -233,7 +258,10 @@ impl Proxy<'_> {
         Ok(())
     }
 
-    async fn remove(&self) -> Result<(), owned::Error> {
+    async fn remove(&self) -> anyhow::Result<()> {
+        if self.context.live_service(self.gateway).is_some() {
+            self.confirm_versions().await?;
+        }
         for kind in self.context.owned.all() {
             kind.prune(&self.key.namespace, self.owner.uid).await?;
         }

@@ -28,7 +28,7 @@ impl Proxy<'_> {
 
     /// Returns false while a workload of the other kind has to stay, because the new one has no ready Pod yet.
     pub(super) async fn ensure_workload(&self, parameters: &Resolved, wanted: DesiredWorkload) -> Result<bool, Error> {
-        let Self { context, gateway, owner, key } = self;
+        let Self { context, gateway, owner, key, .. } = self;
         let owned = &context.owned;
         let (live, other_kind) = match wanted {
             DesiredWorkload::Deployment(deployment) => {
@@ -53,7 +53,7 @@ impl Proxy<'_> {
 
     /// Returns the Deployment as it was before.
     async fn ensure_deployment(&self, scaling: Scaling, wanted: Deployment) -> Result<Option<Workload>, Error> {
-        let Self { context, gateway, owner, key } = self;
+        let Self { context, gateway, owner, key, .. } = self;
         let owned = &context.owned;
         let live = owned.deployments.find(key, owner).await?;
         if let Scaling::Automatic { min, max, cpu_percent } = scaling {

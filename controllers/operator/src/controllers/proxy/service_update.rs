@@ -21,8 +21,8 @@ impl Proxy<'_> {
         &self,
         desired: &DesiredService,
         platform: Option<Platform>,
-    ) -> Result<Option<Problem>, Error> {
-        let Self { context, gateway, owner, key } = self;
+    ) -> anyhow::Result<Option<Problem>> {
+        let Self { context, gateway, owner, key, .. } = self;
         let services = &context.owned.services;
         let mut wanted = desired.object.clone();
         wanted.spec.get_or_insert_default().selector = Some(self.selector());
@@ -39,8 +39,9 @@ impl Proxy<'_> {
                     );
                     return Ok(Some(Problem::new(Reason::ReplacementPending, message)));
                 }
+                self.confirm_versions().await?;
                 services.prune(&key.namespace, owner.uid).await?;
-                return Err(Error::Terminating { kind: services.resource.kind.clone(), key: key.clone() });
+                return Err(Error::Terminating { kind: services.resource.kind.clone(), key: key.clone() }.into());
             }
             if let Some(ports) = restored_ports(&current, &wanted) {
                 let patch = SpecPatch::new(ServiceSpec { ports: Some(ports), ..Default::default() });
@@ -56,6 +57,9 @@ impl Proxy<'_> {
                 }
             }
         }
+        if services.needs_write(owner, live.as_ref(), wanted.clone()) {
+            self.confirm_versions().await?;
+        }
         match services.write(key, owner, live.as_ref(), wanted).await {
             Ok(_) => Ok(None),
             Err(Error::Api { error, .. })
@@ -63,7 +67,7 @@ impl Proxy<'_> {
             {
                 Ok(Some(Problem::new(Reason::AddressNotUsable, apply::describe(&error)).at("spec.addresses")))
             }
-            Err(error) => Err(error),
+            Err(error) => Err(error.into()),
         }
     }
 }

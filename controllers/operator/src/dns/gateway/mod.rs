@@ -75,13 +75,22 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
         return Ok(Some(CACHE_LAG));
     }
 
+    let versions = context.versions(&gateway);
     // The Gateway's status is about to change, which leads back here.
-    let Some(Desired { hostnames, records: mut desired_records, .. }) = desired(&dns, &gateway, &all).await else {
+    let Some(Desired { hostnames, records: mut desired_records, is_managed }) = desired(&dns, &gateway, &all).await
+    else {
         return Ok(None);
     };
     desired_records.extend(interim_records(&desired_records, &own));
 
     let existing: BTreeMap<_, _> = records.iter().map(|record| (record.key.name.as_str(), record)).collect();
+    // A name that outdated parameters sent to a public zone could not be made secret again.
+    let is_new = |(name, spec): &(String, DNSRecordSpec)| {
+        existing.get(name.as_str()).is_none_or(|it| it.api.spec.dns_management_policy != spec.dns_management_policy)
+    };
+    if is_managed && desired_records.iter().any(is_new) && !context.are_current(&gateway, &versions).await? {
+        return Ok(Some(CACHE_LAG));
+    }
     let mut failure = None;
     let mut has_changed = false;
     let is_stale = |(name, spec): &&(String, DNSRecordSpec)| {
