@@ -43,13 +43,14 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let serial = Gauge::<i64>::default();
     runtime.register("dns_served_serial", "The serial of the zone that this server answers from", serial.clone());
 
-    // A ConfigMap that is deleted or damaged changes nothing: the last good zone is served until there is a new one.
+    // A ConfigMap that is deleted, damaged or partly rebuilt changes nothing: the last good zone is still served.
     let no_zone = Mutex::new(Some(runtime.not_ready("the zone")));
     let source = Source::of::<ConfigMap>().namespace(runtime.namespace());
     let source = source.fields(&format!("metadata.name={}", settings.zone_config_map));
     Cache::<()>::watch_with(&runtime, source, move |object| {
         let data = object.try_parse::<ConfigMap>().ok().and_then(|config_map| config_map.data).unwrap_or_default();
         match data.get(DOCUMENT_KEY).map_or("", String::as_str).parse::<Document>() {
+            Ok(document) if !document.is_complete() => info!(zone = %document.domain, "the zone is not complete yet"),
             Ok(document) => {
                 catalog.replace([&document]);
                 serial.set(document.serial.into());

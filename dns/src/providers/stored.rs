@@ -1,7 +1,17 @@
 //! A zone that Portico keeps itself, as one document: what the built-in server answers from, and what external-dns
 //! is handed.
 
-use std::{collections::BTreeSet, fmt, net::IpAddr, str::FromStr, sync::Arc, time::SystemTime};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    net::IpAddr,
+    str::FromStr,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::SystemTime,
+};
 
 use async_trait::async_trait;
 
@@ -58,6 +68,11 @@ pub struct Document {
 impl Document {
     pub fn new(domain: Name) -> Self {
         Self { domain, serial: 0, authority: Authority::default(), records: Listing::default() }
+    }
+
+    /// A new or lost document gets its name servers last. Until then it may lack names that are in use.
+    pub fn is_complete(&self) -> bool {
+        !self.authority.name_servers.is_empty()
     }
 
     /// The records together with those of the name servers.
@@ -140,33 +155,53 @@ pub trait Store: Send + Sync {
 pub struct StoredZone {
     domain: Name,
     store: Arc<dyn Store>,
+    /// Quick changes take the serial ahead of the clock, and a lost document must go on from there.
+    highest_serial: AtomicU32,
 }
 
 impl StoredZone {
     pub fn new(domain: Name, store: Arc<dyn Store>) -> Self {
-        Self { domain, store }
+        Self { domain, store, highest_serial: AtomicU32::new(0) }
     }
 
-    /// Makes sure that the document exists and names these name servers.
-    pub async fn set_authority(&self, authority: &Authority) -> Result<(), ProviderError> {
+    /// Makes sure that the document exists and names these name servers, and returns whether it does.
+    ///
+    /// A document that is not [complete](Document::is_complete) is left alone until it has all `wanted_names`, which
+    /// are `None` while they are unknown.
+    pub async fn set_authority(
+        &self,
+        authority: &Authority,
+        wanted_names: Option<&BTreeSet<Name>>,
+    ) -> Result<bool, ProviderError> {
         let (mut document, version) = self.load().await?;
+        let has_all = |names: &BTreeSet<Name>| names.iter().all(|name| !document.records.at(name).is_empty());
+        if !document.is_complete() && !wanted_names.is_some_and(has_all) {
+            return Ok(false);
+        }
         let mut authority = authority.clone();
         // A load balancer that loses its address for a while must not take the name servers with it.
         if authority.addresses.is_empty() {
             authority.addresses.clone_from(&document.authority.addresses);
         }
         if version.is_some() && document.authority == authority {
-            return Ok(());
+            return Ok(true);
         }
         document.authority = authority;
         document.advance_serial();
-        self.store.save(&document, version.as_deref()).await
+        self.store.save(&document, version.as_deref()).await?;
+        Ok(true)
     }
 
     async fn load(&self) -> Result<(Document, Option<String>), ProviderError> {
         match self.store.load().await? {
-            None => Ok((Document::new(self.domain.clone()), None)),
-            Some((document, version)) if document.domain == self.domain => Ok((document, Some(version))),
+            None => {
+                let serial = self.highest_serial.load(Ordering::Relaxed);
+                Ok((Document { serial, ..Document::new(self.domain.clone()) }, None))
+            }
+            Some((document, version)) if document.domain == self.domain => {
+                self.highest_serial.fetch_max(document.serial, Ordering::Relaxed);
+                Ok((document, Some(version)))
+            }
             Some((Document { domain, .. }, _)) => Err(ProviderError::new(
                 ErrorKind::Settings,
                 format!("the stored zone is {domain}, not {}", self.domain),
@@ -207,6 +242,7 @@ impl Provider for StoredZone {
             return Err(ProviderError::new(ErrorKind::Permanent, message));
         }
         self.store.save(&document, version.as_deref()).await?;
+        self.highest_serial.fetch_max(document.serial, Ordering::Relaxed);
         Ok(Applied { stored: Vec::new(), pending: Some(document.serial.to_string()) })
     }
 

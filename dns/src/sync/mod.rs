@@ -258,6 +258,12 @@ impl ZoneSync {
         if self.last_claims != claims {
             self.last_claims = claims.to_vec();
         }
+        for (claim, verdict) in claims.iter().zip(&plan.verdicts) {
+            let failure = self.failed_updates.get(&claim.name).map(|failed| failed.error.kind);
+            if *verdict == Verdict::Publish && failure != Some(ErrorKind::Permanent) {
+                report.wanted_names.insert(claim.name.clone());
+            }
+        }
         report.is_read = true;
         report.outcomes = outcomes;
         report.planned = plan.updates.iter().flat_map(|(name, update)| update.describe(name)).collect();

@@ -1,6 +1,9 @@
 //! What one pass over a zone found and did.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use crate::{Marker, Name, ProviderError, Refusal};
 
@@ -46,6 +49,8 @@ pub struct Report {
     pub written: Vec<Written>,
     /// The changes that are still to be made.
     pub planned: Vec<String>,
+    /// The names that have records once those changes are made, but for names that the provider has rejected.
+    pub wanted_names: BTreeSet<Name>,
     pub orphans: Vec<Marker>,
     /// For a wildcard, the names that it does not answer for, only because there are records below them.
     pub wildcard_gaps: BTreeMap<Name, Vec<Name>>,

@@ -10,6 +10,7 @@ mod model;
 mod ownership;
 mod rfc2136;
 mod server;
+mod stored;
 mod sync;
 mod tenants;
 mod wildcards;

@@ -32,7 +32,8 @@ async fn start(records: &[&str]) -> (SocketAddr, Arc<StoredZone>) {
     let catalog = Catalog::default();
     let zone = Arc::new(StoredZone::new(name("example.com"), Arc::new(CatalogStore::new(catalog.clone()))));
     let addresses = ["192.0.2.53".parse().unwrap()].into();
-    zone.set_authority(&Authority { name_servers: vec![name("ns.example.com")], addresses }).await.unwrap();
+    let authority = Authority { name_servers: vec![name("ns.example.com")], addresses };
+    assert!(zone.set_authority(&authority, Some(&[].into())).await.unwrap());
     zone.apply(&records.iter().map(|text| Change::Create(set(text))).collect::<Vec<_>>()).await.unwrap();
     (serve(&catalog).await, zone)
 }

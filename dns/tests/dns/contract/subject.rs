@@ -57,7 +57,7 @@ impl Subject {
         tokio::spawn(server.run());
         let zone = StoredZone::new(name("@"), Arc::new(CatalogStore::new(catalog)));
         let authority = Authority { name_servers: vec!["ns.example.net".parse().unwrap()], ..Authority::default() };
-        zone.set_authority(&authority).await.unwrap();
+        assert!(zone.set_authority(&authority, Some(&[].into())).await.unwrap());
         Self { provider: Arc::new(zone), witness }
     }
 

@@ -47,10 +47,21 @@ async fn every_replica_answers_and_each_horizon_has_its_own_target() {
     wait_answer(&public, &format!("+tcp {wild}"), "192.0.2.1").await;
     wait_answer(&private, &app, "10.0.0.1").await;
     assert_eq!(ask(&public, &test.expand("secret.$NS.example.org")), "");
-    assert_eq!(ask(&public, &test.expand("ns.$NS.example.org")), public);
+    wait_answer(&public, &test.expand("ns.$NS.example.org"), &public).await;
 
     // Green means that every replica has the change.
     test.wait_rolled_out("portico-system/portico-dns-$NS").await;
+    // The operator finds the replicas through the Service, which hears of a ready Pod apart from the Deployment.
+    let has_both = |slice: &Value| {
+        let endpoints = slice["endpoints"].as_array().into_iter().flatten();
+        endpoints.filter(|endpoint| endpoint["conditions"]["ready"] == true).count() == 2
+    };
+    let of_service = test.expand("kubernetes.io/service-name=portico-dns-$NS");
+    let slices = async || test.list_in("portico-system", "EndpointSlice", &of_service).await;
+    eventually("both replicas to be behind the Service", async || {
+        check(slices().await, |all| all.iter().any(has_both))
+    })
+    .await;
     test.move_gateway("outside", "192.0.2.2").await;
     let record =
         test.generated("DNSRecord", "outside").await.into_iter().find(|it| it["spec"]["dnsName"] == format!("{app}."));

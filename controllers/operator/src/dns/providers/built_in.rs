@@ -15,7 +15,7 @@ use portico_dns::{Connection, ErrorKind, Name, Provider, ProviderError, RecordSe
 use portico_runtime::Key;
 
 use super::store::ConfigMapStore;
-use super::{DNS_ZONE, ObjectState, ProviderConfig, Servers, ZONE_LABEL, ZoneRef, api_failure, misconfigured};
+use super::{DNS_ZONE, ObjectState, Pass, ProviderConfig, Servers, ZONE_LABEL, ZoneRef, api_failure, misconfigured};
 use crate::context::Context;
 use crate::context::owned::{self, Owner};
 use crate::desired::pod;
@@ -46,7 +46,7 @@ impl ProviderConfig for BuiltInZone {
         context: &Context,
         zone: &ZoneRef<'_>,
         state: &mut ObjectState,
-        was_accessed: bool,
+        pass: Pass<'_>,
     ) -> Result<Option<Servers>, ProviderError> {
         let authority = authority(context, zone, self)?;
         let servers = Servers {
@@ -55,14 +55,15 @@ impl ProviderConfig for BuiltInZone {
                 || !authority.name_servers.iter().any(|name| name.is_within(zone.domain)),
             delegation: authority.record_sets(zone.domain).iter().flat_map(RecordSet::zone_file_lines).collect(),
         };
-        if was_accessed || state.authority.as_ref() != Some(&authority) {
+        if pass.was_accessed || state.authority.as_ref() != Some(&authority) {
             let store = store(zone);
             if state.authority.is_none() {
                 let adopted = store.adopt(&context.writer).await;
                 adopted.map_err(|error| api_failure("take back the zone's ConfigMap", &error))?;
             }
-            StoredZone::new(zone.domain.clone(), Arc::new(store)).set_authority(&authority).await?;
-            state.authority = Some(authority);
+            let stored = StoredZone::new(zone.domain.clone(), Arc::new(store));
+            let is_written = stored.set_authority(&authority, pass.wanted_names).await?;
+            state.authority = is_written.then_some(authority);
         }
         deploy_servers(context, zone, self).await?;
         Ok(Some(servers))

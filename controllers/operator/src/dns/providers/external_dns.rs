@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::endpoints::{DNS_ENDPOINT, HOLDERS_ANNOTATION, endpoints, holders};
 use super::store::{ConfigMapStore, RESTORED};
-use super::{ObjectState, ProviderConfig, Servers, ZONE_LABEL, ZoneRef, api_failure, built_in, misconfigured};
+use super::{ObjectState, Pass, ProviderConfig, Servers, ZONE_LABEL, ZoneRef, api_failure, built_in, misconfigured};
 use crate::context::Context;
 use crate::json::sorted_text;
 use crate::objects::live::APPLIED_HASH;
@@ -35,9 +35,9 @@ impl ProviderConfig for ExternalDnsZone {
         context: &Context,
         zone: &ZoneRef<'_>,
         _: &mut ObjectState,
-        was_accessed: bool,
+        pass: Pass<'_>,
     ) -> Result<Option<Servers>, ProviderError> {
-        if was_accessed {
+        if pass.was_accessed {
             write_endpoint(context, zone, self).await?;
         }
         built_in::remove_servers(context, zone).await?;

@@ -7,6 +7,7 @@ mod external_dns;
 mod registry;
 mod store;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
@@ -53,14 +54,14 @@ pub(crate) trait ProviderConfig: Sync {
         None
     }
 
-    /// Brings the zone's objects in the cluster up to date after each pass over the zone. `was_accessed` says that the
-    /// pass read or wrote the zone. By default there are no objects, so those of an earlier provider are removed.
+    /// Brings the zone's objects in the cluster up to date after each pass over the zone. By default there are no
+    /// objects, so those of an earlier provider are removed.
     async fn reconcile_objects(
         &self,
         context: &Context,
         zone: &ZoneRef<'_>,
         _state: &mut ObjectState,
-        _was_accessed: bool,
+        _pass: Pass<'_>,
     ) -> Result<Option<Servers>, ProviderError> {
         built_in::remove_servers(context, zone).await?;
         Ok(None)
@@ -80,6 +81,15 @@ pub(crate) struct ZoneRef<'a> {
     pub client: Client,
     /// The operator's namespace.
     pub namespace: &'a str,
+}
+
+/// What a pass over a zone did and found.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass<'a> {
+    /// Whether the pass read or wrote the zone.
+    pub was_accessed: bool,
+    /// The names that should have records. `None` until the zone has been read.
+    pub wanted_names: Option<&'a BTreeSet<Name>>,
 }
 
 /// What a provider remembers from one pass over a zone to the next.

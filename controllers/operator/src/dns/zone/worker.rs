@@ -17,7 +17,7 @@ use super::child_zones::ChildNames;
 use super::connect;
 use super::status::zone_status;
 use crate::dns::objects::{Record, Zone};
-use crate::dns::providers::{DNS_ZONE, ObjectState, Servers};
+use crate::dns::providers::{DNS_ZONE, ObjectState, Pass, Servers};
 use crate::dns::state::metrics::ZoneSummary;
 use crate::dns::state::{Dns, RecordResult};
 
@@ -89,7 +89,9 @@ impl Worker {
             self.child_names.learn_from(&report);
             let mut due = Instant::now() + report.retry_after;
             let was_accessed = report.error.is_none() && report.calls.lists + report.calls.writes > 0;
-            let servers = self.reconcile_objects(was_accessed || objects_failed).await;
+            let wanted_names = report.is_read.then_some(&report.wanted_names);
+            let pass = Pass { was_accessed: was_accessed || objects_failed, wanted_names };
+            let servers = self.reconcile_objects(pass).await;
             objects_failed = servers.is_err();
             if let Err(error) = &servers {
                 report.error.get_or_insert_with(|| error.clone());
@@ -140,13 +142,13 @@ impl Worker {
         (records, claims)
     }
 
-    async fn reconcile_objects(&mut self, was_accessed: bool) -> Result<Option<Servers>, ProviderError> {
+    async fn reconcile_objects(&mut self, pass: Pass<'_>) -> Result<Option<Servers>, ProviderError> {
         if self.zone.spec.dry_run {
             return Ok(None);
         }
         let context = &self.dns.context;
         let zone = self.zone.reference(context.runtime.client(), context.runtime.namespace());
-        self.zone.provider().reconcile_objects(context, &zone, &mut self.object_state, was_accessed).await
+        self.zone.provider().reconcile_objects(context, &zone, &mut self.object_state, pass).await
     }
 
     /// A change to the zone counts for nothing until the zone's objects in the cluster have it too.
