@@ -226,7 +226,8 @@ async fn a_gateway_that_moves_to_another_class_keeps_its_service_and_address() {
     assert_eq!(test.wait_programmed("web").await, address);
     let services = test.generated("Service", "web").await;
     assert_eq!(services.iter().map(|it| &it["metadata"]["uid"]).collect::<Vec<_>>(), [&service["metadata"]["uid"]]);
-    assert_eq!(answer(&url(&address, 80, "/")).await, "app");
+    // The old Pod does not drain, and the Node may not have heard of the new one yet.
+    wait_served(&url(&address, 80, "/"), "app").await;
 }
 
 #[tokio::test]

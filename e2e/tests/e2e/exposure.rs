@@ -239,8 +239,7 @@ async fn pod_settings_reach_the_pods_and_a_daemon_set_takes_over_from_a_deployme
 
     let infrastructure = test.parameters("own", json!({"proxy": {"image": "localhost/echo:dev"}})).await;
     test.gateway("web", json!({"infrastructure": infrastructure})).await;
-    let message = test.wait_condition("Gateway", "web", "Accepted=False/InvalidParameters").await;
-    assert!(message.contains("proxy.image"), "{message}");
+    test.wait_message_at("Gateway", "web", "/status", "Accepted=False/InvalidParameters", "proxy.image").await;
     test.gateway("web", json!({})).await;
 
     test.configure_class(json!({"proxy": {"kind": "DaemonSet", "replicas": null}})).await;

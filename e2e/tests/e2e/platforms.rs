@@ -87,8 +87,8 @@ async fn the_platform_comes_from_openshift_or_else_from_the_nodes() {
     test.configure_class(json!({"loadBalancer": {"scope": "Internal"}})).await;
     test.gateway("web", json!({})).await;
     let name = test.proxy_name("web");
-    let message = test.wait_condition("Gateway", "web", "Accepted=False/InvalidParameters").await;
-    assert!(message.contains("loadBalancer.platform"), "{message}");
+    test.wait_message_at("Gateway", "web", "/status", "Accepted=False/InvalidParameters", "loadBalancer.platform")
+        .await;
     assert!(test.get("Service", &name).await.is_null());
 
     fake_node(&test, 1, Some("gce://project/zone/node")).await;

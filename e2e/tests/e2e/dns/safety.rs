@@ -84,6 +84,7 @@ async fn a_tenant_needs_the_zones_consent_for_its_namespace_and_under_a_wildcard
     nsupdate(&test.expand("update add *.$NS.example.com 30 A 198.51.100.1"));
     let selector = json!({"from": "Selector", "selector": {"matchLabels": {"dns": "$NS"}}});
     test.bind_zone(json!({"allowedNamespaces": selector})).await;
+    test.wait_condition("DNSZone", "$NS", "Ready=True").await;
     test.dns_gateway("web", &[WWW], "192.0.2.1", json!({})).await;
     test.wait_record("web", "Published=False/NamespaceNotAllowed").await;
 
@@ -105,6 +106,8 @@ async fn a_tenant_needs_the_zones_consent_for_its_namespace_and_under_a_wildcard
 async fn a_dry_run_plans_drift_is_repaired_and_a_retained_record_is_an_orphan() {
     let test = start("drift").await;
     test.bind_zone(json!({"dryRun": true})).await;
+    // Until the operator knows this zone, the name would go to the shared one.
+    test.wait_condition("DNSZone", "$NS", "Ready=True/DryRun").await;
     test.dns_gateway("web", &[WWW], "192.0.2.1", json!({"deletionPolicy": "Retain"})).await;
     let change = test.expand("create www.$NS.example.com A 192.0.2.1 (TTL 30)");
     assert!(test.wait_record("web", "Published=False/DryRun").await.contains(&change));

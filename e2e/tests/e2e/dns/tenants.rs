@@ -83,11 +83,12 @@ async fn a_tenants_trouble_shows_on_its_own_object_and_not_on_the_gateway() {
     listener_set(&test, "blog", also_taken).await;
 
     test.wait_condition_at("HTTPRoute", "$NS-shop/www", ROUTE, "DNSReady=True/NoFailedZones").await;
-    let message = test.wait_condition_at("HTTPRoute", "$NS-blog/www", ROUTE, "DNSReady=False/FailedZones").await;
-    assert!(message.contains("DomainAlreadyInUse") && message.contains(&test.expand(taken)), "{message}");
+    let failed = "DNSReady=False/FailedZones";
+    let message = test.wait_message_at("HTTPRoute", "$NS-blog/www", ROUTE, failed, "DomainAlreadyInUse").await;
+    assert!(message.contains(&test.expand(taken)), "{message}");
     let message = test.wait_condition_at("HTTPRoute", "$NS-blog/long", ROUTE, "DNSReady=False").await;
     assert!(message.contains("longer than 63"), "{message}");
-    test.wait_condition_at("ListenerSet", "$NS-blog/set", LISTENER, "DNSReady=False/FailedZones").await;
+    test.wait_condition_at("ListenerSet", "$NS-blog/set", LISTENER, failed).await;
     let is_ready_but_for_tenants = |it: &Value| {
         let ready = condition(&it["status"], "DNSReady");
         ready["status"] == "True" && ready["message"].to_string().contains("other namespaces that failed: 3")
@@ -135,6 +136,7 @@ async fn on_an_exclusive_gateway_a_name_is_published_for_the_namespace_that_hold
     let (shop, blog, new) = ("shop.$NS.example.com", "blog.$NS.example.com", "new.$NS.example.com");
     let names = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["$NS", "$NS-shop"]});
     test.bind_zone(json!({"allowedNamespaces": {"from": "Selector", "selector": {"matchExpressions": [names]}}})).await;
+    test.wait_condition("DNSZone", "$NS", "Ready=True").await;
     share(&test).await;
     route(&test, "shop", "www", shop).await;
     route(&test, "blog", "www", blog).await;
@@ -154,8 +156,7 @@ async fn on_an_exclusive_gateway_a_name_is_published_for_the_namespace_that_hold
 
     // The zone does not allow blog, whose earlier name carries on.
     route(&test, "blog", "new", new).await;
-    let message = test.wait_condition_at("HTTPRoute", "$NS-blog/new", ROUTE, "DNSReady=False").await;
-    assert!(message.contains(&test.expand("leaves out namespace $NS-blog")), "{message}");
+    test.wait_message_at("HTTPRoute", "$NS-blog/new", ROUTE, "DNSReady=False", "leaves out namespace $NS-blog").await;
     assert_eq!(test.lookup(new, "A"), NOTHING);
     test.move_gateway("shared", "192.0.2.2").await;
     for name in [shop, blog] {

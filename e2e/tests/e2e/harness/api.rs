@@ -153,6 +153,13 @@ impl Test {
 
     /// The same for the status at a JSON pointer, such as `/status/listeners/0` or `/status/parents/0`.
     pub async fn wait_condition_at(&self, kind: &str, name: &str, pointer: &str, wanted: &str) -> String {
+        self.wait_message_at(kind, name, pointer, wanted, "").await
+    }
+
+    /// The same, until the message contains `text`. The condition may first have another cause, such as an object
+    /// that a watch has not shown yet.
+    pub async fn wait_message_at(&self, kind: &str, name: &str, pointer: &str, wanted: &str, text: &str) -> String {
+        let text = self.expand(text);
         let (type_, rest) = wanted.split_once('=').unwrap();
         let (status, reason) = rest.split_once('/').unwrap_or((rest, ""));
         let find = |object: &Value| condition(object.pointer(pointer).unwrap_or(&Value::Null), type_).clone();
@@ -161,8 +168,12 @@ impl Test {
             found["status"] == status
                 && (reason.is_empty() || found["reason"] == reason)
                 && found["observedGeneration"] == object["metadata"]["generation"]
+                && found["message"].as_str().is_some_and(|message| message.contains(&text))
         };
-        find(&self.wait(kind, name, wanted, holds).await)["message"].as_str().unwrap().to_owned()
+        find(&self.wait(kind, name, format!("{wanted} {text}").trim_end(), holds).await)["message"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// Waits until all of a Deployment's Pods are of its current spec and ready.
