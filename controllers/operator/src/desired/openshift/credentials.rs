@@ -1,15 +1,25 @@
 //! The CredentialsRequest, by which OpenShift's cloud credential operator fills the Secret of the cluster's zones.
 
 use portico_common::names::OPERATOR;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::zones::private_zone_role;
 use super::{SECRET, TOKEN_DIR};
 use crate::settings::CloudIdentity;
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ProviderSpec {
+    api_version: &'static str,
+    kind: String,
+    #[serde(flatten)]
+    settings: Value,
+}
+
 /// The request's spec, with the permissions of docs/dns-providers.md. Null stands for an absent field.
 pub fn request(platform: &Value, dns: &Value, identity: &CloudIdentity, namespace: &str) -> Option<Value> {
-    let (kind, mut provider, uses_token) = match platform["type"].as_str()? {
+    let (kind, settings, uses_token) = match platform["type"].as_str()? {
         "AWS" => ("AWS", aws(dns, identity), identity.aws_role_arn.is_some()),
         "GCP" => ("GCP", google(identity), identity.gcp_service_account.is_some()),
         "Azure" => ("Azure", azure(identity), identity.azure_client_id.is_some()),
@@ -17,8 +27,8 @@ pub fn request(platform: &Value, dns: &Value, identity: &CloudIdentity, namespac
         "PowerVS" => ("IBMCloudPowerVS", ibm(), false),
         _ => return None,
     };
-    provider["apiVersion"] = json!("cloudcredential.openshift.io/v1");
-    provider["kind"] = json!(format!("{kind}ProviderSpec"));
+    let kind = format!("{kind}ProviderSpec");
+    let provider = ProviderSpec { api_version: "cloudcredential.openshift.io/v1", kind, settings };
     Some(json!({
         "secretRef": {"name": SECRET, "namespace": namespace},
         "serviceAccountNames": [OPERATOR],

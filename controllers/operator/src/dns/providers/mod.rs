@@ -111,16 +111,20 @@ pub(crate) struct Servers {
 /// What picks one view of a domain on a name server that has several.
 #[derive(PartialEq)]
 pub(crate) struct View {
-    server: Name,
-    key_name: Name,
+    /// The values of the settings that pick the view.
+    identity: Vec<Name>,
+    /// The provider's field in a DNSZone, and the names of those settings.
+    field: &'static str,
+    settings: &'static str,
 }
 
 impl View {
     /// The error of a DNSZone that has the same view as an older DNSZone of the other visibility.
-    pub fn conflict(older: &Key) -> ProviderError {
+    pub fn conflict(&self, older: &Key) -> ProviderError {
+        let Self { field, settings, .. } = self;
         misconfigured(format!(
-            "spec.provider.rfc2136: the older DNSZone {older} writes the same zone with the other visibility; \
-             each view needs its own server or keyName"
+            "{field}: the older DNSZone {older} writes the same zone with the other visibility; \
+             each view needs its own {settings}"
         ))
     }
 }

@@ -89,6 +89,7 @@ impl ProviderConfig for Rfc2136Zone {
 
     fn view(&self) -> Option<View> {
         let host = self.server.strip_suffix(":53").unwrap_or(&self.server).trim_matches(['[', ']']);
-        Some(View { server: Name::listed(host), key_name: Name::listed(&self.key_name) })
+        let identity = vec![Name::listed(host), Name::listed(&self.key_name)];
+        Some(View { identity, field: "spec.provider.rfc2136", settings: "server or keyName" })
     }
 }

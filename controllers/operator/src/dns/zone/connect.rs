@@ -12,7 +12,7 @@ use portico_dns::{
 use portico_runtime::Key;
 
 use crate::dns::objects::{Zone, Zones};
-use crate::dns::providers::{View, misconfigured};
+use crate::dns::providers::misconfigured;
 
 /// The Namespace whose UID identifies a cluster.
 pub(super) const IDENTIFYING_NAMESPACE: &str = "kube-system";
@@ -23,8 +23,10 @@ pub(super) fn options(zone: &Zone, zones: &Zones, default_owner: &OwnerId) -> Re
     if let Some(subdomain) = zone.subdomain_outside_domain() {
         return Err(misconfigured(format!("spec.subdomains: {subdomain} is not within {}", zone.domain)));
     }
-    if let Some(older) = zones.conflicting(zone) {
-        return Err(View::conflict(older));
+    if let Some(older) = zones.conflicting(zone)
+        && let Some(view) = zone.provider().view()
+    {
+        return Err(view.conflict(older));
     }
     let owner = spec.owner_id.as_deref().map(OwnerId::parse).transpose();
     let owner = owner.map_err(|error| misconfigured(format!("spec.ownerID: {error}")))?;
