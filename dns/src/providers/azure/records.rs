@@ -1,5 +1,7 @@
 //! Record sets to and from Azure's JSON, whose field names differ in case between public and private zones.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -83,9 +85,9 @@ impl Dialect {
             (RecordType::Txt, texts) => texts.iter().map(|text| json!({ field: txt_strings(text) })).collect(),
             (_, values) => values.iter().map(|value| json!({ field: value })).collect(),
         };
-        let mut properties = json!({ self.ttl: plain_ttl(set)?, property: records });
+        let mut properties = BTreeMap::from([(self.ttl, json!(plain_ttl(set)?)), (property, records)]);
         if let Some(metadata) = replaced.and_then(|stored| stored.properties.get("metadata")) {
-            properties["metadata"] = metadata.clone();
+            properties.insert("metadata", metadata.clone());
         }
         Ok(json!({ "properties": properties }))
     }

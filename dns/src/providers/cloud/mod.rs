@@ -10,7 +10,7 @@ use std::time::Duration;
 pub(super) use self::{
     http::{Reply, client, direct_client, endpoint, fetch, root_cause, tidy},
     identity::{Cached, Identity, Lease, read_token},
-    rest::{Api, TokenSource, request_token},
+    rest::{Api, TokenSource, join, request_token, without_suffix},
     txt::{quote, unquote},
 };
 use crate::{Backoff, Connection, ErrorKind, Name, ProviderError, RecordSet, RecordType};

@@ -114,7 +114,23 @@ impl Api {
     }
 }
 
-fn join(base: &Url, path: &[&str]) -> Url {
+/// `url` without the last segments of its path, if those are `suffix`.
+pub fn without_suffix(mut url: Url, suffix: &[&str]) -> Url {
+    let mut path: Vec<&str> = url.path_segments().into_iter().flatten().collect();
+    let length = path.len();
+    while path.last() == Some(&"") {
+        path.pop();
+    }
+    let excess = length - path.strip_suffix(suffix).unwrap_or(&path).len();
+    if let Ok(mut segments) = url.path_segments_mut() {
+        for _ in 0..excess {
+            segments.pop();
+        }
+    }
+    url
+}
+
+pub fn join(base: &Url, path: &[&str]) -> Url {
     let mut url = base.clone();
     if let Ok(mut segments) = url.path_segments_mut() {
         segments.pop_if_empty().extend(path);

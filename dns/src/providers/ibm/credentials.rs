@@ -11,6 +11,7 @@ use crate::{
 
 /// Where IBM's documentation has Pods mount their token for the audience `iam`.
 const USUAL_TOKEN_FILE: &str = "/var/run/secrets/tokens/sa-token";
+const TOKEN_PATH: &[&str] = &["identity", "token"];
 
 pub struct Iam {
     url: Url,
@@ -25,7 +26,6 @@ enum Proof {
 impl Iam {
     pub fn new(settings: &Settings, connection: &Connection) -> Result<Self, ProviderError> {
         let base = settings.token_endpoint.as_deref().unwrap_or("https://iam.cloud.ibm.com");
-        let base = base.trim().trim_end_matches('/').trim_end_matches("/identity/token");
         let identity = Identity::of(connection);
         let proof = match settings.trusted_profile_id.clone() {
             Some(id) if identity.is_pod => {
@@ -34,7 +34,8 @@ impl Iam {
             }
             _ => Proof::ApiKey(identity.require("ibmcloud_api_key")?),
         };
-        Ok(Self { url: cloud::endpoint("tokenEndpoint", &format!("{base}/identity/token"))?, proof })
+        let base = cloud::without_suffix(cloud::endpoint("tokenEndpoint", base)?, TOKEN_PATH);
+        Ok(Self { url: cloud::join(&base, TOKEN_PATH), proof })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use reqwest::Method;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Settings, credentials::Iam};
@@ -64,6 +64,17 @@ struct ResultInfo {
     total_count: usize,
 }
 
+#[derive(Serialize)]
+struct Body<'a> {
+    name: &'a Name,
+    ttl: u32,
+    /// DNS Services takes it only for a new record.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    record_type: Option<&'a str>,
+    #[serde(flatten)]
+    data: Value,
+}
+
 impl Service {
     pub async fn connect(settings: &Settings, connection: &Connection) -> Result<Self, ProviderError> {
         let (crn, zone) = (settings.instance_crn.trim(), settings.zone_id.trim());
@@ -79,7 +90,7 @@ impl Service {
         };
         // IBM and OpenShift give the endpoint of DNS Services with its version.
         let endpoint = settings.endpoint.as_deref().unwrap_or(usual_endpoint);
-        let endpoint = cloud::endpoint("endpoint", endpoint.trim_end_matches('/').trim_end_matches("/v1"))?;
+        let endpoint = cloud::without_suffix(cloud::endpoint("endpoint", endpoint)?, &["v1"]);
         let iam = Iam::new(settings, connection)?;
         let api = Api::new(name, cloud::client(&connection.http)?, &endpoint, &path, iam, classify);
         let domain = field(&api.get(&api.url(&[], &[])).await?, "name")?;
@@ -156,8 +167,7 @@ impl Service {
 
     /// Returns the new record's id.
     pub async fn add(&self, set: &RecordSet, value: &str) -> Result<String, ProviderError> {
-        let mut body = self.body(set, value)?;
-        body["type"] = set.record_type.as_str().into();
+        let body = Body { record_type: Some(set.record_type.as_str()), ..self.body(set, value)? };
         let url = self.api.url(&[self.collection()], &[]);
         field(&self.api.write(Method::POST, &url, |request| request.json(&body)).await?.parse()?, "id")
     }
@@ -180,12 +190,12 @@ impl Service {
         }
     }
 
-    fn body(&self, set: &RecordSet, value: &str) -> Result<Value, ProviderError> {
-        let (name, ttl) = (&set.name, plain_ttl(set)?);
-        Ok(match self.kind {
-            Kind::Cis => json!({ "name": name, "ttl": ttl, "type": set.record_type.as_str(), "content": value }),
-            Kind::DnsServices => json!({ "name": name, "ttl": ttl, "rdata": { rdata_field(&set.record_type): value } }),
-        })
+    fn body<'a>(&self, set: &'a RecordSet, value: &str) -> Result<Body<'a>, ProviderError> {
+        let (record_type, data) = match self.kind {
+            Kind::Cis => (Some(set.record_type.as_str()), json!({ "content": value })),
+            Kind::DnsServices => (None, json!({ "rdata": { rdata_field(&set.record_type): value } })),
+        };
+        Ok(Body { name: &set.name, ttl: plain_ttl(set)?, record_type, data })
     }
 }
 
