@@ -7,6 +7,7 @@ mod external_dns;
 mod registry;
 mod store;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
@@ -53,14 +54,14 @@ pub(crate) trait ProviderConfig: Sync {
         None
     }
 
-    /// Brings the zone's objects in the cluster up to date after each pass over the zone. `was_accessed` says that the
-    /// pass read or wrote the zone. By default there are no objects, so those of an earlier provider are removed.
+    /// Brings the zone's objects in the cluster up to date after each pass over the zone. By default there are no
+    /// objects, so those of an earlier provider are removed.
     async fn reconcile_objects(
         &self,
         context: &Context,
         zone: &ZoneRef<'_>,
         _state: &mut ObjectState,
-        _was_accessed: bool,
+        _pass: Pass<'_>,
     ) -> Result<Option<Servers>, ProviderError> {
         built_in::remove_servers(context, zone).await?;
         Ok(None)
@@ -82,6 +83,15 @@ pub(crate) struct ZoneRef<'a> {
     pub namespace: &'a str,
 }
 
+/// What a pass over a zone did and found.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass<'a> {
+    /// Whether the pass read or wrote the zone.
+    pub was_accessed: bool,
+    /// The names that should have records. `None` until the zone has been read.
+    pub wanted_names: Option<&'a BTreeSet<Name>>,
+}
+
 /// What a provider remembers from one pass over a zone to the next.
 #[derive(Default)]
 pub(crate) struct ObjectState {
@@ -101,16 +111,20 @@ pub(crate) struct Servers {
 /// What picks one view of a domain on a name server that has several.
 #[derive(PartialEq)]
 pub(crate) struct View {
-    server: Name,
-    key_name: Name,
+    /// The values of the settings that pick the view.
+    identity: Vec<Name>,
+    /// The provider's field in a DNSZone, and the names of those settings.
+    field: &'static str,
+    settings: &'static str,
 }
 
 impl View {
     /// The error of a DNSZone that has the same view as an older DNSZone of the other visibility.
-    pub fn conflict(older: &Key) -> ProviderError {
+    pub fn conflict(&self, older: &Key) -> ProviderError {
+        let Self { field, settings, .. } = self;
         misconfigured(format!(
-            "spec.provider.rfc2136: the older DNSZone {older} writes the same zone with the other visibility; \
-             each view needs its own server or keyName"
+            "{field}: the older DNSZone {older} writes the same zone with the other visibility; \
+             each view needs its own {settings}"
         ))
     }
 }
