@@ -34,6 +34,15 @@ pub struct ZoneProvider {
     pub external_dns: Option<ExternalDnsZone>,
 }
 
+impl ZoneProvider {
+    /// Whether the zone's records stay in DNS when Portico is removed without deleting them.
+    pub fn outlives_portico(&self) -> bool {
+        // The pattern has no `..`, so a new provider does not compile until it is listed here.
+        let Self { route53: _, google: _, azure: _, ibm: _, rfc2136: _, external_dns: _, built_in } = self;
+        built_in.is_none()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Route53Zone {

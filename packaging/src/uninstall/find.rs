@@ -10,11 +10,10 @@ use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::ResourceExt;
 use kube::api::{ApiResource, ListParams};
 use portico_common::names;
 use portico_common::names::OPERATOR;
-use portico_crds::{ControlPlane, ControlPlaneRevision, DNSRecord, DNSZone, DeletionPolicy, ManagementPolicy};
+use portico_crds::{ControlPlane, ControlPlaneRevision, DNSRecord, DNSZone};
 use portico_operator::controllers::openshift::CREDENTIALS_REQUEST;
 use portico_operator::dns::ZONE_LABEL;
 use portico_operator::objects::{GATEWAY, GATEWAY_CLASS};
@@ -24,6 +23,7 @@ use portico_runtime::{Key, api_resource};
 
 use super::cluster::{Cluster, kind, labelled, named};
 use super::object::{Object, StatusEntry};
+use super::published::{StayingNames, names_that_stay};
 use super::target::{Action, Remaining, Target};
 use super::{Removal, Step, UNINSTALLING_ANNOTATION};
 use crate::objects::CONTROLLER_ANNOTATION;
@@ -108,22 +108,11 @@ impl Removal {
     }
 
     /// The published names that will outlive the installation.
-    pub(super) async fn names_that_stay(&self) -> anyhow::Result<Vec<String>> {
-        let zones: Vec<DNSZone> = self.ours(&kind::<DNSZone>()).await?.iter().filter_map(Object::parse).collect();
-        let mut names = BTreeSet::new();
-        for record in self.ours(&kind::<DNSRecord>()).await?.iter().filter_map(Object::parse::<DNSRecord>) {
-            let entries = record.status.iter().flat_map(|status| &status.zones);
-            let mut homes = entries.filter_map(|entry| zones.iter().find(|zone| zone.name_any() == entry.dns_zone.id));
-            let stays = |zone: &DNSZone| {
-                let is_retained = zone.spec.deletion_policy == DeletionPolicy::Retain
-                    || record.spec.deletion_policy == Some(DeletionPolicy::Retain);
-                zone.spec.provider.built_in.is_none() && (is_retained || !self.removes_dns())
-            };
-            if record.spec.dns_management_policy == ManagementPolicy::Managed && homes.any(stays) {
-                names.insert(record.spec.dns_name.trim_end_matches('.').to_owned());
-            }
-        }
-        Ok(names.into_iter().collect())
+    pub(super) async fn names_that_stay(&self) -> anyhow::Result<StayingNames> {
+        let whole = |objects: Vec<Object>| Vec::from_iter(objects.into_iter().map(|object| object.whole));
+        let zones = whole(self.ours(&kind::<DNSZone>()).await?);
+        let records = whole(self.ours(&kind::<DNSRecord>()).await?);
+        Ok(names_that_stay(&zones, &records, self.removes_dns()))
     }
 
     /// The Deployment and its Pods, after whatever of OLM's would bring them back.

@@ -5,6 +5,7 @@
 mod cluster;
 mod find;
 mod object;
+mod published;
 mod target;
 
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ use portico_runtime::apply::{self, Writer};
 pub use self::cluster::choose;
 use self::cluster::{Cluster, kind, named};
 use self::object::Object;
+pub use self::published::{StayingNames, names_that_stay};
 pub use self::target::Target;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -124,14 +126,18 @@ impl Removal {
     pub async fn remarks(&self) -> anyhow::Result<Vec<String>> {
         let mut remarks = Vec::new();
         let staying = self.names_that_stay().await?;
-        if !staying.is_empty() {
+        if !staying.certain.is_empty() {
             let cause = match (self.removes_dns(), self.options.keep_dns) {
                 (true, _) => "their deletionPolicy is Retain",
                 (false, true) => "of --keep-dns",
                 (false, false) => "no operator is running to remove them",
             };
-            let names = staying.join(", ");
+            let names = Vec::from_iter(staying.certain).join(", ");
             remarks.push(format!("These names stay in DNS because {cause}, and their addresses are given up: {names}"));
+        }
+        if !staying.possible.is_empty() {
+            let names = Vec::from_iter(staying.possible).join(", ");
+            remarks.push(format!("These names may stay in DNS, since this release cannot read their objects: {names}"));
         }
         if self.shares_cluster && !self.options.keep_crds {
             remarks.push("Portico's CRDs stay, since another installation uses them.".to_owned());

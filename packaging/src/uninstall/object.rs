@@ -17,7 +17,7 @@ pub struct Object {
     pub metadata: ObjectMeta,
     pub spec: Spec,
     pub status: Status,
-    whole: DynamicObject,
+    pub whole: DynamicObject,
 }
 
 /// The fields that say whose an object is. Each kind has at most one of them.
