@@ -13,5 +13,6 @@ mod snapshot;
 mod translator;
 
 pub use server::Hub;
+pub use settings::{Options, ProxyHeader};
 pub use snapshot::{ResourceType, Snapshot};
-pub use translator::{Options, ProxyHeader, Translator};
+pub use translator::Translator;

@@ -1,6 +1,37 @@
-//! What a Gateway's proxies do beside routing.
+//! Where a Gateway's proxies run, and what they do beside routing.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
+
+/// Facts about the machine and the cluster that the proxies run on.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The address that listeners bind. `::` accepts IPv4 too.
+    pub bind: IpAddr,
+    /// The file that `wellKnownCACertificates: System` stands for.
+    pub system_authorities: String,
+    /// For listeners whose ClientPolicy sets none. Without these, it is TLS 1.2 and Envoy's own suites.
+    pub tls_min_version: Option<portico_routing::model::TlsVersion>,
+    pub tls_ciphers: Vec<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            bind: Ipv4Addr::UNSPECIFIED.into(),
+            system_authorities: "/etc/ssl/certs/ca-certificates.crt".into(),
+            tls_min_version: None,
+            tls_ciphers: Vec::new(),
+        }
+    }
+}
+
+/// Whether TCP connections begin with a PROXY protocol header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProxyHeader {
+    Optional,
+    Required,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GatewaySettings {

@@ -1,7 +1,6 @@
 //! Applies the model's changes to each Gateway's snapshot.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use portico_routing::hostname::{self, Hostname};
@@ -12,38 +11,8 @@ use portico_routing::{Engine, Key};
 use crate::feature_use::FeatureUse;
 use crate::resources::http::table::Host;
 use crate::resources::{cluster, endpoints, http, listener, services, telemetry, tls};
-use crate::settings::GatewaySettings;
+use crate::settings::{GatewaySettings, Options, ProxyHeader};
 use crate::snapshot::{ResourceType, Snapshot, own_name};
-
-/// Facts about the machine and the cluster that the proxies run on.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The address that listeners bind. `::` accepts IPv4 too.
-    pub bind: IpAddr,
-    /// The file that `wellKnownCACertificates: System` stands for.
-    pub system_authorities: String,
-    /// For listeners whose ClientPolicy sets none. Without these, it is TLS 1.2 and Envoy's own suites.
-    pub tls_min_version: Option<portico_routing::model::TlsVersion>,
-    pub tls_ciphers: Vec<String>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            bind: Ipv4Addr::UNSPECIFIED.into(),
-            system_authorities: "/etc/ssl/certs/ca-certificates.crt".into(),
-            tls_min_version: None,
-            tls_ciphers: Vec::new(),
-        }
-    }
-}
-
-/// Whether TCP connections begin with a PROXY protocol header.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ProxyHeader {
-    Optional,
-    Required,
-}
 
 pub struct Translator {
     options: Options,

@@ -10,6 +10,8 @@ use crate::Bounds;
 pub const REQUEST_BODY_BYTES: Bounds = Bounds::at_least(1);
 /// It also caps a rule's own `retry`, which Gateway API does not limit.
 pub const RETRY_ATTEMPTS: Bounds = Bounds::new(0, 100);
+/// For a policy's `retry` and a rule's own.
+pub const DEFAULT_RETRIES: u32 = 2;
 pub const RETRY_CODES: Bounds = Bounds::at_most(32);
 pub const COMPRESSION_MIN_BYTES: Bounds = Bounds::new(1, 1_073_741_824);
 pub const RESPONSE_STATUS: Bounds = Bounds::new(200, 599);

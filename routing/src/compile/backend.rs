@@ -6,11 +6,10 @@ use std::sync::Arc;
 use portico_crds::Reason;
 
 use super::backend_tls::{self, CompiledPolicy};
-use super::policy::precedence::Effective;
 use crate::api::{BackendObjectReference, Object, PortProtocol, ServicePort, Target, Text};
 use crate::key::{Key, Kind, ObjectId};
 use crate::kind::RouteProtocol;
-use crate::model::{BackendTls, ClusterId, ClusterSettings, UpstreamProtocol};
+use crate::model::{BackendSettings, BackendTls, ClusterId, ClusterSettings, UpstreamProtocol};
 use crate::status::Problem;
 use crate::store::Reader;
 
@@ -47,6 +46,9 @@ pub struct Backend {
     forced_http2: bool,
     pub tls: Option<Arc<BackendTls>>,
 }
+
+/// A TrafficPolicy, and its `backend` settings.
+pub type Tuning<'a> = (&'a Key, &'a Arc<BackendSettings>);
 
 /// What a cluster is made of.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,9 +99,9 @@ impl<'a> Backends<'a> {
         self.single(backend, None)
     }
 
-    pub fn single(&mut self, backend: Backend, policies: Option<&Effective>) -> ClusterId {
+    pub fn single(&mut self, backend: Backend, tuning: Option<Tuning<'_>>) -> ClusterId {
         let id = ClusterId::Backend { backend: backend.id.clone(), port: backend.port, grpc: backend.forced_http2 };
-        self.hold(id, backend.protocol, [(1, Some(backend))].into(), policies)
+        self.hold(id, backend.protocol, [(1, Some(backend))].into(), tuning)
     }
 
     /// A cluster that a TrafficPolicy tunes is one of its own, so that other routes to the backend stay as they are.
@@ -108,10 +110,10 @@ impl<'a> Backends<'a> {
         mut id: ClusterId,
         protocol: UpstreamProtocol,
         shares: Box<[(u32, Option<Backend>)]>,
-        policies: Option<&Effective>,
+        tuning: Option<Tuning<'_>>,
     ) -> ClusterId {
         let mut settings = None;
-        if let Some((policy, tuning)) = policies.and_then(Effective::backend_settings) {
+        if let Some((policy, tuning)) = tuning {
             id = ClusterId::Tuned(Arc::new((id, policy.clone())));
             settings = Some(Arc::new(ClusterSettings::Tuned(tuning.clone())));
         }

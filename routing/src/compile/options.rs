@@ -1,6 +1,6 @@
 //! A rule's timeouts, retries and session persistence, its own and its policies'.
 
-use portico_crds::policy::{ERROR_STATUS, RETRY_ATTEMPTS};
+use portico_crds::policy::{DEFAULT_RETRIES, ERROR_STATUS, RETRY_ATTEMPTS};
 
 use super::policy::precedence::Effective;
 use super::text;
@@ -8,8 +8,6 @@ use crate::api;
 use crate::key::ObjectId;
 use crate::model::{Policies, Retry, RuleOptions, Session, TrafficFeature, TrafficFeatures};
 use crate::status::Problem;
-
-pub const DEFAULT_RETRIES: u32 = 2;
 
 pub fn compile(
     route: &ObjectId,

@@ -199,6 +199,7 @@ fn branches(
     }
 
     let pool = sticky.then(|| pool(index, &shares, policies, backends)).flatten();
+    let tuning = policies.and_then(Effective::backend_settings);
     let direct = policies.and_then(|effective| effective.policies.traffic.direct_response.as_ref());
     let mut branches: Vec<Branch> = Vec::new();
     for Share { weight, backend, pipeline } in shares {
@@ -206,7 +207,7 @@ fn branches(
             _ if pipeline.broken => Target::Failure,
             (Some(page), ..) => Target::Direct(page.clone()),
             (_, Some(redirect), _) => Target::Redirect(redirect),
-            (.., Some(backend)) => Target::Cluster(pool.clone().unwrap_or_else(|| backends.single(backend, policies))),
+            (.., Some(backend)) => Target::Cluster(pool.clone().unwrap_or_else(|| backends.single(backend, tuning))),
             (None, None, None) => Target::Failure,
         };
         let filters = shared(pipeline.filters);
@@ -233,7 +234,7 @@ fn pool(index: u16, shares: &[Share], policies: Option<&Effective>, backends: &m
     alike.then(|| {
         let id = ClusterId::Merged { route: backends.route.clone(), rule: index };
         let shares = usable.iter().map(|(share, _)| (share.weight, share.backend.clone())).collect();
-        backends.hold(id, first_backend.protocol, shares, policies)
+        backends.hold(id, first_backend.protocol, shares, policies.and_then(Effective::backend_settings))
     })
 }
 
@@ -266,6 +267,6 @@ fn connection_rules(
     }
     let protocol = if traffic == Traffic::Udp { UpstreamProtocol::Udp } else { UpstreamProtocol::Tcp };
     let id = ClusterId::for_connections(backends.route, listener);
-    backends.hold(id, protocol, shares.into(), policies);
+    backends.hold(id, protocol, shares.into(), policies.and_then(Effective::backend_settings));
     Ok(())
 }

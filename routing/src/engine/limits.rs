@@ -10,8 +10,8 @@ use portico_crds::Reason;
 
 use super::{Engine, RouteState};
 use crate::compile::closed::{self, Detail};
-use crate::compile::policy::routes::Variant;
 use crate::compile::route::CompiledRoute;
+use crate::compile::route_policies::Variant;
 use crate::compile::weight::{self, Weight};
 use crate::hostname::Hostname;
 use crate::key::{Key, ObjectId};

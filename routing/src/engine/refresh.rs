@@ -8,7 +8,7 @@ use crate::admission::Holders;
 use crate::api::Object;
 use crate::compile::backend::Backends;
 use crate::compile::gateway::{CompiledGateway, GatewayContext};
-use crate::compile::{self, attachment, backend_tls, policy};
+use crate::compile::{self, attachment, backend_tls, route_policies};
 use crate::key::{Key, Kind, ObjectId};
 use crate::store::{Dependency, Reader};
 
@@ -125,7 +125,7 @@ impl Engine {
             if !binding.parents.is_empty() {
                 let backends = || Backends::new(&id, &reader, &self.policies);
                 let compiled = compile::route::compile(route, &binding.attachments, &[], backends());
-                let applied = policy::routes::apply(&self.attached, &self.parents, (&id, route), &binding, backends);
+                let applied = route_policies::apply(&self.attached, &self.parents, (&id, route), &binding, backends);
                 let (age, demand) = (route.metadata.age(), limits::RouteDemand::default());
                 let fresh = RouteState { age, binding, compiled, applied, demand, is_closed: false };
                 self.budgets.admit(&reader, &id, state.insert(fresh));

@@ -8,7 +8,7 @@ use super::gateway::GatewayState;
 use super::{RouteState, inheritance};
 use crate::compile::closed;
 use crate::compile::gateway::ActiveListener;
-use crate::compile::policy::routes::Variant;
+use crate::compile::route_policies::Variant;
 use crate::hostname::{self, Hostname};
 use crate::key::{Key, ObjectId};
 use crate::listeners::{Port, Protocol, Transport};

@@ -11,7 +11,7 @@ use prost::{Message, Name};
 
 use super::policy::{circuit_breaker, health_check, load_balancing, outlier_detection, remote_host};
 use super::{buffers, endpoints, proto, tls};
-use crate::Options;
+use crate::settings::Options;
 
 const CONNECT_TIMEOUT_SECONDS: u64 = 5;
 

@@ -20,7 +20,7 @@ use prost::{Message, Name};
 
 use super::policy::{client, client_address, client_limits, client_tls, http3, ip_filter};
 use super::{buffers, http, proto, tls};
-use crate::{Options, ProxyHeader};
+use crate::settings::{Options, ProxyHeader};
 
 const HANDSHAKE_TIMEOUT_SECONDS: u64 = 15;
 

@@ -6,9 +6,12 @@
 mod buffers;
 pub mod cluster;
 pub mod endpoints;
+mod filters;
 pub mod http;
 pub mod listener;
+pub mod matching;
 mod policy;
+mod private_headers;
 pub mod proto;
 pub mod services;
 pub mod telemetry;

@@ -17,9 +17,8 @@ use tls::subject_alt_name_matcher::SanType;
 use tls::tls_parameters::TlsProtocol;
 
 use super::proto;
-use crate::Options;
 use crate::bootstrap::{CERTIFICATE_SECRET, TRUST_SECRET};
-use crate::settings::{Collector, GatewaySettings, RateLimitService};
+use crate::settings::{Collector, GatewaySettings, Options, RateLimitService};
 
 pub const LOG_COLLECTOR: &str = "portico_access_logs";
 pub const TRACE_COLLECTOR: &str = "portico_traces";

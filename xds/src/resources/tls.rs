@@ -10,7 +10,7 @@ use tls::subject_alt_name_matcher::SanType;
 use tls::tls_parameters::TlsProtocol;
 
 use super::proto;
-use crate::Options;
+use crate::settings::Options;
 
 pub fn encode_secret(id: &SecretId, secret: &Secret) -> Vec<u8> {
     let content = match secret {

@@ -1,5 +1,7 @@
 //! A Gateway with its ListenerSets: each listener's result and TLS settings.
 
+mod overlap;
+mod policies;
 mod tls;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -7,12 +9,12 @@ use std::sync::Arc;
 
 use portico_crds::Reason;
 
+pub use self::overlap::Overlap;
 use self::tls::ClientTrust;
 use super::backend::Backends;
 use super::backend_tls::CompiledPolicy;
-use super::overlap::{self, Overlap};
+use super::policy::Attached;
 use super::policy::precedence::{Layer, PolicyResult};
-use super::policy::{self, Attached};
 use super::safeguards::{self, Blocker, ListenerAuth, Safeguards};
 use crate::admission::{self, Admission, Holders, Rules, Use};
 use crate::api::{self, AllowedNamespaces, Gateway, GatewayClass, Object, ParentReference};
@@ -215,7 +217,7 @@ pub fn compile(reader: &Reader<'_>, id: &ObjectId, gateway: &Gateway, context: &
         compiler.compiled.members.insert(merged.id, member);
     }
     compiler.compiled.rules = rules;
-    policy::listeners::attach(context.attached, &order, &mut compiler.compiled);
+    policies::attach(context.attached, &order, &mut compiler.compiled);
     compiler.backend_client_certificate();
     compiler.compiled.invalid = listeners::unsupported_address(gateway).or_else(|| compiler.parameters().err());
     overlap::mark(&mut compiler.compiled);

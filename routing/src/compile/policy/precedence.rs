@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Attached, Compiled};
+use crate::compile::backend::Tuning;
 use crate::field::FieldError;
 use crate::key::{Key, ObjectId};
 use crate::listeners::Protocol;
-use crate::model::{BackendSettings, Feature, Policies, SecurityFeature, TrafficFeature};
+use crate::model::{Feature, Policies, SecurityFeature, TrafficFeature};
 
 /// From the broadest to the most specific.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,7 +86,7 @@ impl Effective {
     }
 
     /// With the policy that they come from.
-    pub fn backend_settings(&self) -> Option<(&Key, &Arc<BackendSettings>)> {
+    pub fn backend_settings(&self) -> Option<Tuning<'_>> {
         Some((&self.decider(TrafficFeature::Backend)?.id.key, self.policies.traffic.backend.as_ref()?))
     }
 

@@ -8,7 +8,7 @@ use portico_crds::policy::{self as spec, TrafficPolicySpec};
 use super::references::References;
 use super::values::{self, list, optional};
 use super::{backend, extension, feature, rate_limit};
-use crate::compile::{options, text};
+use crate::compile::text;
 use crate::model::{
     Compression, CompressionAlgorithm, ErrorPage, Fault, Page, RequestTimeouts, Retry, RetrySettings, StickyCookie,
     TrafficFeature, TrafficFeatures,
@@ -102,7 +102,7 @@ fn retry(spec: &spec::RetrySettings) -> Result<RetrySettings, Problem> {
     }
     let retry = Retry {
         codes: list(&spec.codes, spec::RETRY_CODES, "codes", error_status)?,
-        attempts: values::number(spec.attempts, spec::RETRY_ATTEMPTS, "attempts")?.unwrap_or(options::DEFAULT_RETRIES),
+        attempts: values::number(spec.attempts, spec::RETRY_ATTEMPTS, "attempts")?.unwrap_or(spec::DEFAULT_RETRIES),
         backoff: Some(backoff),
         max_backoff,
     };

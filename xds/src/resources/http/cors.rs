@@ -3,7 +3,7 @@
 use envoy_types::pb::envoy::extensions::filters::http::cors::v3::{Cors, CorsPolicy};
 use portico_routing::model;
 
-use super::features::ChainFilter;
+use crate::resources::filters::ChainFilter;
 use crate::resources::proto;
 
 pub(super) const FILTER: ChainFilter = ChainFilter {

@@ -11,7 +11,7 @@ use envoy_types::pb::envoy::extensions::filters::http::filter_chain::v3::{Filter
 use envoy_types::pb::envoy::extensions::filters::http::ip_tagging::v3::{IpTagging, ip_tagging};
 use envoy_types::pb::envoy::extensions::filters::http::lua::v3::Lua;
 
-use super::scope;
+use crate::resources::private_headers::SCOPE_HEADER;
 use crate::resources::proto;
 
 pub const NAME: &str = "portico.fallback";
@@ -34,7 +34,7 @@ fn choose_wildcard_scope(port: u16) -> TypedExtensionConfig {
     let all = |prefix: &str| CidrRange { address_prefix: prefix.into(), prefix_len: proto::number(0) };
     let tagging = IpTagging {
         ip_tags: vec![ip_tagging::IpTag { ip_tag_name: format!("{port}/*"), ip_list: vec![all("0.0.0.0"), all("::")] }],
-        ip_tag_header: Some(ip_tagging::IpTagHeader { header: scope::SCOPE_HEADER.into(), ..Default::default() }),
+        ip_tag_header: Some(ip_tagging::IpTagHeader { header: SCOPE_HEADER.into(), ..Default::default() }),
         ..Default::default()
     };
     proto::extension("portico.wildcard", tagging)

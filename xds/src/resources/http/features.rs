@@ -13,38 +13,13 @@ use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{Filters, Rule, SecurityFeature, TrafficFeature};
 use prost::Message;
 
-use super::{approval, cors, external_auth, session};
+use super::{cors, session};
+use crate::resources::filters::{ChainFilter, Stage, approval, external_auth};
 use crate::resources::policy::{rate_limit, security, traffic};
 use crate::resources::proto;
 
 /// The name of the chain, as a filter and as a resource.
 pub const CHAIN: &str = "portico.features";
-
-#[derive(Clone, Copy)]
-pub struct ChainFilter {
-    pub name: &'static str,
-    pub idle: fn() -> Any,
-    pub per_route: fn(&Rule, &Filters) -> Option<Any>,
-}
-
-/// The parts of the chain, in the order in which they see a request.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
-    Compression,
-    ErrorPages,
-    IpFilter,
-    /// Preflights carry no credentials, so CORS comes before authentication.
-    Cors,
-    LimitsBeforeAuth,
-    ListenerAuth,
-    PolicyAuth,
-    RuleAuth,
-    LimitsAfterAuth,
-    /// Users' code sees only requests that have passed authentication.
-    Extensions,
-    Fault,
-    Session,
-}
 
 /// The filters that belong to no single feature of a policy.
 const COMMON_FILTERS: &[(Stage, ChainFilter)] = &[

@@ -1,15 +1,14 @@
 //! The HTTP connection manager and its defaults.
 
-use envoy_types::pb::envoy::config::core::v3::{
-    Http1ProtocolOptions, Http2ProtocolOptions, HttpProtocolOptions, TypedExtensionConfig,
-};
+use envoy_types::pb::envoy::config::core::v3::{Http1ProtocolOptions, Http2ProtocolOptions, HttpProtocolOptions};
 use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
-    HttpConnectionManager, HttpFilter, http_connection_manager as manager, http_filter,
+    HttpConnectionManager, http_connection_manager as manager,
 };
 use portico_routing::model::ListenerId;
 
-use super::{bad_request, fallback, features, scope};
+use super::{fallback, features, scope};
+use crate::resources::filters::{bad_request, filter};
 use crate::resources::{buffers, proto};
 
 /// For a connection without requests, and for a stream on which nothing moves.
@@ -69,8 +68,4 @@ pub fn build(port: u16, tls_listener: Option<&ListenerId>, validates_clients: bo
         });
     }
     built
-}
-
-pub fn filter(TypedExtensionConfig { name, typed_config }: TypedExtensionConfig) -> HttpFilter {
-    HttpFilter { name, config_type: typed_config.map(http_filter::ConfigType::TypedConfig), ..Default::default() }
 }

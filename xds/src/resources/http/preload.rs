@@ -11,8 +11,8 @@ use envoy_types::pb::envoy::r#type::matcher::v3::{PathMatcher, path_matcher};
 use portico_routing::model::SecretId;
 use prost::Message;
 
-use crate::resources::policy::{self, oidc};
-use crate::resources::{proto, tls};
+use crate::resources::policy::oidc;
+use crate::resources::{filters, proto, tls};
 
 /// The scope of a request begins with a port number, and so is never one of these.
 const PREFIX: &str = "preload/";
@@ -28,7 +28,7 @@ pub fn is_table(name: &str) -> bool {
 }
 
 pub fn encode(secret: &SecretId) -> Vec<u8> {
-    let filter = policy::run(OAuth2 { config: Some(login_with(secret)) });
+    let filter = filters::run(OAuth2 { config: Some(login_with(secret)) });
     RouteConfiguration {
         name: name(secret),
         typed_per_filter_config: filter.into_iter().map(|filter| (oidc::FILTER.name.to_owned(), filter)).collect(),

@@ -10,7 +10,8 @@ use portico_routing::model::{Branch, Entry, Filters, Policies, Table, TableId, T
 use prost::Message;
 
 use super::features::FeatureSet;
-use super::{headers, matching, mirror, redirect, retry, rewrite};
+use super::{headers, mirror, redirect, retry, rewrite};
+use crate::resources::matching;
 use crate::resources::policy::{direct_response, load_balancing, path_case};
 use crate::resources::proto::{self, MILLION};
 

@@ -19,11 +19,8 @@ use envoy_types::pb::envoy::extensions::http::early_header_mutation::header_muta
 use portico_routing::model::ListenerId;
 use prost::Message;
 
+use crate::resources::private_headers::{LISTENER_HEADER, SCOPE_HEADER};
 use crate::resources::proto;
-
-pub const SCOPE_HEADER: &str = "x-portico-scope";
-/// Names the HTTPS listener that the connection's server name chose.
-pub const LISTENER_HEADER: &str = "x-portico-listener";
 
 /// The scope, its key and its route table share one name.
 pub fn encode(name: &str) -> Vec<u8> {

@@ -8,7 +8,7 @@ use envoy_types::pb::envoy::extensions::http::stateful_session::header::v3::Head
 use envoy_types::pb::envoy::r#type::http::v3::Cookie;
 use portico_routing::model::Session;
 
-use super::features::ChainFilter;
+use crate::resources::filters::ChainFilter;
 use crate::resources::proto;
 
 pub(super) const FILTER: ChainFilter = ChainFilter {

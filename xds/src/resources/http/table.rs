@@ -7,8 +7,9 @@ use portico_routing::model::{Table, TableId};
 use prost::Message;
 
 use super::features::{self, FeatureSet};
-use super::{fallback, matching, route, scope};
-use crate::resources::{buffers, proto};
+use super::{fallback, route};
+use crate::resources::private_headers::{LISTENER_HEADER, SCOPE_HEADER};
+use crate::resources::{buffers, matching, proto};
 
 const VIRTUAL_HOSTS_FIELD: u32 = 2;
 const ROUTES_FIELD: u32 = 3;
@@ -34,7 +35,7 @@ pub fn encode_exact(id: &TableId, host: &Host) -> Vec<u8> {
 pub fn encode<'a>(id: &TableId, hosts: impl IntoIterator<Item = &'a Host>) -> Vec<u8> {
     let table = RouteConfiguration {
         name: id.to_string(),
-        request_headers_to_remove: vec![scope::SCOPE_HEADER.into(), scope::LISTENER_HEADER.into()],
+        request_headers_to_remove: vec![SCOPE_HEADER.into(), LISTENER_HEADER.into()],
         ignore_port_in_host_matching: true,
         ..Default::default()
     };

@@ -5,7 +5,7 @@ use envoy_types::pb::envoy::extensions::filters::http::api_key_auth::v3::{
 };
 use portico_routing::model::{ApiKey, CredentialPlace};
 
-use super::{ChainFilter, run, slot};
+use crate::resources::filters::{ChainFilter, run, slot};
 
 pub const FILTER: ChainFilter =
     slot("portico.api_key", |rule, _| run(filter(rule.policies()?.security.api_key.as_ref()?)));

@@ -5,8 +5,8 @@ use envoy_types::pb::envoy::extensions::http::original_ip_detection::xff::v3::{X
 use portico_routing::model::{Chain, ForwardedFor, HeaderHandling, ProxyProtocol};
 
 use super::{cidr, forwarded_for, proto, request_handling};
-use crate::ProxyHeader;
-use crate::resources::http::manager::filter;
+use crate::resources::filters::filter;
+use crate::settings::ProxyHeader;
 
 /// Envoy replaces or removes these only while it goes by the connection's own address.
 const EDGE_HEADERS: [&str; 6] = [

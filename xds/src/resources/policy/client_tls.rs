@@ -4,7 +4,7 @@ use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::DownstreamTl
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::tls_parameters::TlsProtocol;
 use portico_routing::model::{Policies, TlsVersion};
 
-use crate::Options;
+use crate::settings::Options;
 
 pub fn apply(context: &mut DownstreamTlsContext, policies: &Policies, defaults: &Options) {
     let common = context.common_tls_context.get_or_insert_default();

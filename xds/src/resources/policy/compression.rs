@@ -5,7 +5,8 @@ use envoy_types::pb::envoy::extensions::filters::http::compressor::v3::{Compress
 use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{CompressionAlgorithm, Rule};
 
-use super::{ChainFilter, proto, run, slot};
+use super::proto;
+use crate::resources::filters::{ChainFilter, run, slot};
 
 pub const ZSTD: ChainFilter = slot("portico.zstd", |rule, _| filter(rule, CompressionAlgorithm::Zstd));
 pub const BROTLI: ChainFilter = slot("portico.brotli", |rule, _| filter(rule, CompressionAlgorithm::Brotli));

@@ -5,7 +5,8 @@ use envoy_types::pb::envoy::extensions::http::custom_response::local_response_po
 use envoy_types::pb::envoy::r#type::matcher::v3::HttpResponseStatusCodeMatchInput;
 use portico_routing::model::ErrorPage;
 
-use super::{ChainFilter, direct_response, proto, run, slot};
+use super::{direct_response, proto};
+use crate::resources::filters::{ChainFilter, run, slot};
 
 pub const FILTER: ChainFilter = slot("portico.error_pages", |rule, _| {
     let pages = rule.policies()?.traffic.error_pages.as_ref()?;

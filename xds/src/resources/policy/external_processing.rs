@@ -8,8 +8,9 @@ use envoy_types::pb::envoy::extensions::filters::http::ext_proc::v3::{
 };
 use portico_routing::model::{ExternalProcessing, ProcessedPart};
 
-use super::{ChainFilter, proto, run, slot};
-use crate::resources::http::external_auth::{grpc_service, private_headers};
+use super::proto;
+use crate::resources::filters::external_auth::{grpc_service, private_headers};
+use crate::resources::filters::{ChainFilter, run, slot};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
 

@@ -14,7 +14,7 @@ use portico_routing::model::{ForwardedFor, TextMatch};
 
 use super::ip_filter::{all_of, allow_only, any_of, principal};
 use super::{cidr, proto};
-use crate::resources::http::matching;
+use crate::resources::matching;
 
 const HEADER: &str = "x-forwarded-for";
 /// With trusted ranges any entry may be the client's. This many are made bare, from the right.

@@ -8,7 +8,7 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 };
 
 use super::proto;
-use crate::resources::http::manager::filter;
+use crate::resources::filters::filter;
 
 pub(super) fn add_to_responses(manager: &mut HttpConnectionManager, name: &str, value: &str) {
     let write = proto::header_write(name, proto::literal_format(value), false);

@@ -5,7 +5,8 @@ use envoy_types::pb::envoy::config::rbac::v3::{Permission, Policy, Principal, Rb
 use envoy_types::pb::envoy::extensions::filters::{http, network};
 use portico_routing::model::{AddressRange, IpFilter, Policies};
 
-use super::{ChainFilter, cidr, run, slot};
+use super::cidr;
+use crate::resources::filters::{ChainFilter, run, slot};
 
 pub const FILTER: ChainFilter = slot("portico.ip_filter", |rule, _| {
     run(http::rbac::v3::Rbac { rules: rules(rule.policies()?.security.ip_filter.as_ref()?), ..Default::default() })

@@ -7,8 +7,9 @@ use prost::Message;
 
 use self::authn::jwt_provider::{JwksSourceSpecifier, NormalizePayload};
 use self::authn::jwt_requirement::RequiresType;
-use super::{ChainFilter, http_uri, proto, run_encoded, slot};
-use crate::resources::http::matching;
+use super::{http_uri, proto};
+use crate::resources::filters::{ChainFilter, run_encoded, slot};
+use crate::resources::matching;
 
 /// The metadata that has a verified token's claims, under its provider's name.
 pub(super) const CLAIMS: &str = "envoy.filters.http.jwt_authn";

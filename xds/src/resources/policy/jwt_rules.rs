@@ -8,8 +8,9 @@ use envoy_types::pb::envoy::r#type::matcher::v3::{ListMatcher, MetadataMatcher, 
 use portico_routing::model::{Jwt, JwtRule};
 
 use super::ip_filter::{all_of, allow_only, any_of, principal};
-use super::{ChainFilter, jwt, proto, run, slot};
-use crate::resources::http::matching;
+use super::{jwt, proto};
+use crate::resources::filters::{ChainFilter, run, slot};
+use crate::resources::matching;
 
 pub const FILTER: ChainFilter = slot("portico.jwt_rules", |rule, _| {
     let spec = rule.policies()?.security.jwt.as_ref().filter(|spec| !spec.allow.is_empty())?;

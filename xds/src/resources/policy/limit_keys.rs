@@ -7,7 +7,8 @@ use envoy_types::pb::envoy::r#type::metadata::v3::{MetadataKey, metadata_key};
 use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{RateLimit, RateLimitKey, Rule};
 
-use super::{jwt, script};
+use super::jwt;
+use crate::resources::filters::script;
 
 const NAMESPACE: &str = "portico.limit_keys";
 

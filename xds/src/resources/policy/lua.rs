@@ -7,7 +7,8 @@ use std::fmt::Write;
 
 use envoy_types::pb::envoy::extensions::filters::http::lua::v3::Lua;
 
-use super::{ChainFilter, proto, run, slot};
+use super::proto;
+use crate::resources::filters::{ChainFilter, run, slot};
 
 pub const FILTER: ChainFilter = slot("portico.lua", |rule, _| {
     let script = quoted(rule.policies()?.traffic.lua.as_ref()?);

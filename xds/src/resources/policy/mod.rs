@@ -30,40 +30,16 @@ pub mod path_parameters;
 pub mod rate_limit;
 pub mod remote_host;
 pub mod request_handling;
-pub mod script;
 pub mod security;
 pub mod traffic;
 pub mod wasm;
 
 use envoy_types::pb::envoy::config::core::v3::{CidrRange, HttpUri, http_uri};
-use envoy_types::pb::envoy::extensions::filters::http::composite::v3::{
-    Composite, CompositePerRoute, ExecuteFilterAction,
-};
-use envoy_types::pb::google::protobuf::Any;
-use portico_routing::model::{AddressRange, Filters, RemoteEndpoint, Rule};
-use prost::Name;
+use portico_routing::model::{AddressRange, RemoteEndpoint};
 
-use super::http::features::ChainFilter;
 use super::proto;
 
 const REMOTE_TIMEOUT_SECONDS: u64 = 10;
-
-/// A place in the chain for the filter that `per_route` gives by way of [`run`].
-pub const fn slot(name: &'static str, per_route: fn(&Rule, &Filters) -> Option<Any>) -> ChainFilter {
-    ChainFilter { name, idle: || proto::any(Composite::default()), per_route }
-}
-
-pub fn run(filter: impl Name) -> Option<Any> {
-    run_encoded(proto::any(filter))
-}
-
-fn run_encoded(filter: Any) -> Option<Any> {
-    let mut action = ExecuteFilterAction::default();
-    let extension = action.typed_config.insert(Default::default());
-    extension.name = "filter".into();
-    extension.typed_config = Some(filter);
-    Some(proto::any(CompositePerRoute { matcher: proto::always(action) }))
-}
 
 fn cidr(range: &AddressRange) -> CidrRange {
     CidrRange { address_prefix: range.addr().to_string(), prefix_len: proto::number(range.prefix_len().into()) }

@@ -8,7 +8,8 @@ use envoy_types::pb::envoy::extensions::filters::http::oauth2::v3::{
 use envoy_types::pb::envoy::r#type::matcher::v3::{PathMatcher, path_matcher};
 use portico_routing::model::Oidc;
 
-use super::{ChainFilter, http_uri, proto, run, slot};
+use super::{http_uri, proto};
+use crate::resources::filters::{ChainFilter, run, slot};
 use crate::resources::tls::from_sds;
 
 /// For a provider that does not say when its tokens expire.

@@ -5,7 +5,7 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 use portico_routing::model::{PathHandling, PathParameters};
 
 use super::proto;
-use crate::resources::http::{bad_request, manager::filter};
+use crate::resources::filters::{bad_request, filter};
 
 const NAME: &str = "portico.path_parameters";
 

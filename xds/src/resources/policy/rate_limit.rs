@@ -20,8 +20,9 @@ use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{Filters, RateLimit, RateLimitKey, RateLimitUnit, Rule, Target};
 
 use super::limit_keys::{self, Keys};
-use super::{ChainFilter, proto, run, slot};
-use crate::resources::http::matching;
+use super::proto;
+use crate::resources::filters::{ChainFilter, run, slot};
+use crate::resources::matching;
 use crate::resources::services;
 
 pub const LOCAL_BEFORE_AUTH: ChainFilter = slot("portico.local_limit", |rule, filters| local(rule, filters, false));

@@ -4,9 +4,8 @@ use envoy_types::pb::envoy::extensions::filters::http::basic_auth::v3::BasicAuth
 use envoy_types::pb::envoy::extensions::filters::http::ext_authz::v3::ExtAuthz;
 use portico_routing::model::SecurityFeature;
 
-use super::{api_key, ip_filter, jwt, jwt_rules, oidc, proto, run, slot};
-use crate::resources::http::features::{ChainFilter, Stage};
-use crate::resources::http::{approval, external_auth};
+use super::{api_key, ip_filter, jwt, jwt_rules, oidc, proto};
+use crate::resources::filters::{ChainFilter, Stage, approval, external_auth, run, slot};
 
 pub fn filters(feature: SecurityFeature) -> &'static [(Stage, ChainFilter)] {
     match feature {

@@ -6,8 +6,8 @@ use envoy_types::pb::envoy::extensions::filters::http::fault::v3::{FaultAbort, H
 use envoy_types::pb::google::protobuf::UInt64Value;
 use portico_routing::model::TrafficFeature;
 
-use super::{compression, error_pages, external_processing, lua, proto, rate_limit, run, slot, wasm};
-use crate::resources::http::features::{ChainFilter, Stage};
+use super::{compression, error_pages, external_processing, lua, proto, rate_limit, wasm};
+use crate::resources::filters::{ChainFilter, Stage, run, slot};
 
 pub fn filters(feature: TrafficFeature) -> &'static [(Stage, ChainFilter)] {
     match feature {

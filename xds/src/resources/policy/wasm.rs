@@ -5,7 +5,8 @@ use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
 use envoy_types::pb::envoy::extensions::wasm::v3::{FailurePolicy, PluginConfig, VmConfig, plugin_config::Vm};
 use envoy_types::pb::google::protobuf::StringValue;
 
-use super::{ChainFilter, proto, run, slot};
+use super::proto;
+use crate::resources::filters::{ChainFilter, run, slot};
 
 pub const FILTER: ChainFilter = slot("portico.wasm", |rule, _| {
     let spec = rule.policies()?.traffic.wasm.as_ref()?;

@@ -14,7 +14,8 @@ use portico_routing::hostname;
 use prost::Message;
 
 use crate::resources::http::features::CHAIN;
-use crate::resources::http::{fallback, matching, route};
+use crate::resources::http::{fallback, route};
+use crate::resources::matching;
 use crate::resources::proto;
 use crate::snapshot::{Resource, Resources};
 

@@ -3,7 +3,7 @@
 use envoy_types::pb::envoy::extensions::filters::http::lua::v3::{Lua, LuaPerRoute, lua_per_route::Override};
 use envoy_types::pb::google::protobuf::{Any, ListValue, Struct, Value, value::Kind};
 
-use super::proto;
+use crate::resources::proto;
 
 const NAME: &str = "script";
 

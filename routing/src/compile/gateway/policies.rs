@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::precedence::{Effective, Layer, Level, OverrideCause, PolicyResolver};
-use super::{Attached, Compiled};
-use crate::compile::gateway::{ActiveListener, CompiledGateway};
+use super::{ActiveListener, CompiledGateway};
+use crate::compile::policy::precedence::{Effective, Layer, Level, OverrideCause, PolicyResolver};
+use crate::compile::policy::{Attached, Compiled};
 use crate::compile::safeguards::Blocker;
 use crate::hostname::Hostname;
 use crate::key::{Kind, ObjectId};

@@ -11,9 +11,8 @@ use envoy_types::pb::google::protobuf::Any;
 use portico_routing::model::{AuthProtocol, CONTROL_HEADERS, CopiedHeaders, ExternalAuth, TextMatch};
 
 use super::external_auth::names;
-use super::features::ChainFilter;
-use super::scope;
-use crate::resources::policy::script;
+use super::{ChainFilter, script};
+use crate::resources::private_headers::{LISTENER_HEADER, SCOPE_HEADER};
 use crate::resources::proto;
 
 /// These describe the server's own reply.
@@ -25,13 +24,13 @@ pub const OF_POLICY: ChainFilter = ChainFilter {
     per_route: |rule, _| clean_up(&rule.policies()?.security.external_auth.as_ref()?.check),
 };
 
-pub(super) const OF_LISTENER: ChainFilter = ChainFilter {
+pub const OF_LISTENER: ChainFilter = ChainFilter {
     name: "portico.listener_approval",
     idle,
     per_route: |rule, _| clean_up(rule.policies()?.listener_auth.as_ref()?),
 };
 
-pub(super) const OF_FILTER: ChainFilter =
+pub const OF_FILTER: ChainFilter =
     ChainFilter { name: "portico.approval", idle, per_route: |_, filters| clean_up(filters.external_auth.as_ref()?) };
 
 fn idle() -> Any {
@@ -49,7 +48,7 @@ fn clean_up(auth: &ExternalAuth) -> Option<Any> {
 
 /// Names with `|` between them.
 fn never_copied() -> String {
-    [&CONTROL_HEADERS[..], &BODY_HEADERS, &[scope::SCOPE_HEADER, scope::LISTENER_HEADER]].concat().join("|")
+    [&CONTROL_HEADERS[..], &BODY_HEADERS, &[SCOPE_HEADER, LISTENER_HEADER]].concat().join("|")
 }
 
 pub(super) fn response(copied: &CopiedHeaders) -> AuthorizationResponse {

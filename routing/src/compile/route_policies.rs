@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::Attached;
-use super::precedence::{Effective, Layer, Level, PolicyResolver, PolicyResult};
+use super::attachment::{Attachment, RouteBinding};
+use super::backend::{Backends, Upstream};
+use super::gateway::{CompiledListener, Parent};
+use super::policy::Attached;
+use super::policy::precedence::{Effective, Layer, Level, PolicyResolver, PolicyResult};
+use super::route::{self, CompiledRoute};
+use super::safeguards::{self, Blocker, Safeguards};
 use crate::api::{self, Route};
-use crate::compile::attachment::{Attachment, RouteBinding};
-use crate::compile::backend::{Backends, Upstream};
-use crate::compile::gateway::{CompiledListener, Parent};
-use crate::compile::route::{self, CompiledRoute};
-use crate::compile::safeguards::{self, Blocker, Safeguards};
 use crate::key::{Kind, ObjectId};
 use crate::model::{ClusterId, IpFilter, Secret, SecretId};
 

@@ -4,8 +4,7 @@ use envoy_types::pb::envoy::config::core::v3::TypedExtensionConfig;
 use envoy_types::pb::envoy::extensions::filters::http::fault::v3::{FaultAbort, HttpFault, fault_abort::ErrorType};
 use portico_routing::model::TextMatch;
 
-use super::matching;
-use crate::resources::proto;
+use crate::resources::{matching, proto};
 
 /// Envoy joins two `Host` headers with a comma. The result, like `user@host`, matches a broader hostname than the one
 /// that a backend would pick out of it.

@@ -8,8 +8,8 @@ use envoy_types::pb::envoy::r#type::matcher::v3::StringMatcher;
 use portico_routing::model::{ListenerId, Match, PathMatch, TextMatch};
 use portico_routing::path_pattern;
 
-use super::scope;
-use crate::resources::proto;
+use super::private_headers::LISTENER_HEADER;
+use super::proto;
 
 pub fn build(condition: &Match) -> RouteMatch {
     let path = match &condition.path {
@@ -44,7 +44,7 @@ pub fn everything() -> RouteMatch {
 }
 
 pub fn other_listener_than(listener: &ListenerId) -> RouteMatch {
-    let same = header(scope::LISTENER_HEADER, proto::exact(&listener.to_string()));
+    let same = header(LISTENER_HEADER, proto::exact(&listener.to_string()));
     RouteMatch { headers: vec![HeaderMatcher { invert_match: true, ..same }], ..everything() }
 }
 

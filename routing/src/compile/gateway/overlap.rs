@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use portico_crds::Reason;
 
-use super::gateway::{ActiveListener, CompiledGateway};
+use super::{ActiveListener, CompiledGateway};
 use crate::hostname;
 use crate::listeners::Port;
 use crate::model::{ListenerId, Secret};

@@ -13,18 +13,17 @@ use envoy_types::pb::envoy::r#type::matcher::v3::ListStringMatcher;
 use envoy_types::pb::envoy::r#type::v3::{HttpStatus, StatusCode};
 use portico_routing::model::{AuthProtocol, ClusterId, ExternalAuth};
 
-use super::features::ChainFilter;
-use super::{approval, scope};
-use crate::resources::{policy, proto};
+use super::{ChainFilter, approval, run, slot};
+use crate::resources::private_headers::{LISTENER_HEADER, SCOPE_HEADER};
+use crate::resources::proto;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) const FILTER: ChainFilter =
-    policy::slot("portico.external_auth", |_, filters| policy::run(filter(filters.external_auth.as_ref()?, None)));
+pub const FILTER: ChainFilter =
+    slot("portico.external_auth", |_, filters| run(filter(filters.external_auth.as_ref()?, None)));
 
-pub(super) const OF_LISTENER: ChainFilter = policy::slot("portico.listener_external_auth", |rule, _| {
-    policy::run(filter(rule.policies()?.listener_auth.as_ref()?, None))
-});
+pub const OF_LISTENER: ChainFilter =
+    slot("portico.listener_external_auth", |rule, _| run(filter(rule.policies()?.listener_auth.as_ref()?, None)));
 
 pub fn filter(auth: &ExternalAuth, timeout: Option<Duration>) -> ExtAuthz {
     let body =
@@ -42,7 +41,7 @@ pub fn filter(auth: &ExternalAuth, timeout: Option<Duration>) -> ExtAuthz {
 }
 
 pub fn private_headers() -> Option<ListStringMatcher> {
-    names(&[scope::SCOPE_HEADER, scope::LISTENER_HEADER])
+    names(&[SCOPE_HEADER, LISTENER_HEADER])
 }
 
 pub fn grpc_service(cluster: &ClusterId, authority: &str) -> GrpcService {
