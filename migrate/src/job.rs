@@ -1,8 +1,12 @@
 //! The conversion of one source object.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::field::{Field, Unread};
+use crate::output::Metadata;
+use crate::policy::{SecuritySpec, TrafficSpec};
+use crate::route::Rule;
 use crate::{Note, Severity, Shared, items, key, text};
 
 /// Gateway API's limit on a route's rules and hostnames, and Portico's on a policy's targets.
@@ -43,8 +47,8 @@ pub struct Job<'a, 'o> {
     pub namespace: String,
     pub name: String,
     /// The specs of the policies for all that is in `targets`.
-    pub security: Value,
-    pub traffic: Value,
+    pub security: SecuritySpec,
+    pub traffic: TrafficSpec,
     pub targets: Vec<Value>,
     /// Whether its targets must refuse everyone.
     is_closed: bool,
@@ -57,6 +61,14 @@ pub struct Source {
     pub annotations: Field,
     pub spec: Field,
     pub status: Value,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PolicySpec<'a, S> {
+    target_refs: &'a [Value],
+    #[serde(flatten)]
+    settings: &'a S,
 }
 
 pub fn is_restrictive(name: &str) -> bool {
@@ -84,8 +96,8 @@ impl<'a, 'o> Job<'a, 'o> {
             shared,
             namespace,
             name,
-            security: Value::Null,
-            traffic: Value::Null,
+            security: SecuritySpec::default(),
+            traffic: TrafficSpec::default(),
             targets: Vec::new(),
             is_closed: false,
             title,
@@ -99,7 +111,7 @@ impl<'a, 'o> Job<'a, 'o> {
                 .unwrap_or_default()
                 .to_ascii_lowercase();
             // Requests for a guarded rule that is lost would fall to another, which may be open.
-            let loses_guard = job.security.is_object() && path.starts_with("spec.rules");
+            let loses_guard = !job.security.is_empty() && path.starts_with("spec.rules");
             if loses_guard || is_restrictive(&last) {
                 job.close(&path, "it has no counterpart, or its value cannot be converted");
             } else {
@@ -145,7 +157,10 @@ impl<'a, 'o> Job<'a, 'o> {
 
     pub fn add(&mut self, kind: &str, name: &str, spec: Value) -> String {
         let labels = self.labels.as_object().filter(|labels| !labels.is_empty());
-        self.shared.output.add(kind, &self.namespace, name, json!({"metadata": {"labels": labels}, "spec": spec}))
+        let name = self.shared.output.reserve(kind, &self.namespace, name);
+        let metadata = Metadata { name: &name, namespace: &self.namespace, labels };
+        self.shared.output.put_labelled(kind, metadata, json!({"spec": spec}));
+        name
     }
 
     /// Adds as many routes as it takes to hold `rules`, and returns each one's name and rules.
@@ -154,8 +169,8 @@ impl<'a, 'o> Job<'a, 'o> {
         kind: &str,
         name: &str,
         place: (&[Value], &[String]),
-        rules: &'r [Value],
-    ) -> Vec<(String, &'r [Value])> {
+        rules: &'r [Rule],
+    ) -> Vec<(String, &'r [Rule])> {
         let (parents, hostnames) = place;
         let groups = hostnames.chunks(MOST_ENTRIES).chain(hostnames.is_empty().then_some(hostnames));
         let pieces = groups.flat_map(|hostnames| rules.chunks(MOST_ENTRIES).map(move |rules| (hostnames, rules)));
@@ -166,29 +181,31 @@ impl<'a, 'o> Job<'a, 'o> {
     }
 
     /// [`add_routes`](Self::add_routes) for routes to which the job's policies apply.
-    pub fn add_governed_routes(&mut self, kind: &str, name: &str, place: (&[Value], &[String]), rules: &[Value]) {
+    pub fn add_routes_with_policies(&mut self, kind: &str, name: &str, place: (&[Value], &[String]), rules: &[Rule]) {
         let routes = self.add_routes(kind, name, place, rules);
         self.targets.extend(routes.into_iter().map(|(name, _)| json!({"kind": kind, "name": name})));
     }
 
-    pub fn add_policy(&mut self, kind: &str, name: &str, targets: &[Value], mut spec: Value) {
-        for targets in targets.chunks(MOST_ENTRIES) {
-            spec["targetRefs"] = targets.into();
-            self.add(kind, name, spec.clone());
+    pub fn add_policy(&mut self, kind: &str, name: &str, targets: &[Value], settings: &impl Serialize) {
+        for target_refs in targets.chunks(MOST_ENTRIES) {
+            self.add(kind, name, json!(PolicySpec { target_refs, settings }));
         }
     }
 
     fn add_policies(&mut self) {
-        if self.is_closed {
-            self.security["ipFilter"]["deny"] = json!(["0.0.0.0/0", "::/0"]);
-            // A route's own policy must not open what its Gateway closes.
-            self.security["locked"] = true.into();
-        }
         let (name, targets) = (self.name.clone(), std::mem::take(&mut self.targets));
-        for (kind, spec) in [("SecurityPolicy", self.security.take()), ("TrafficPolicy", self.traffic.take())] {
-            if spec.is_object() {
-                self.add_policy(kind, &name, &targets, spec);
-            }
+        let mut security = std::mem::take(&mut self.security);
+        if self.is_closed {
+            security.deny(vec!["0.0.0.0/0".to_owned(), "::/0".to_owned()]);
+            // A route's own policy must not open what its Gateway closes.
+            security.locked = Some(true);
+        }
+        if !security.is_empty() {
+            self.add_policy("SecurityPolicy", &name, &targets, &security);
+        }
+        let traffic = std::mem::take(&mut self.traffic);
+        if !traffic.is_empty() {
+            self.add_policy("TrafficPolicy", &name, &targets, &traffic);
         }
     }
 

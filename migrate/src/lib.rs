@@ -11,11 +11,13 @@ mod job;
 mod openshift;
 mod output;
 mod parts;
+mod policy;
+mod route;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::edge::Edges;
 use crate::job::Job;
@@ -109,6 +111,14 @@ fn key(object: &Value) -> (String, String) {
     (text(object, "/metadata/namespace").to_owned(), text(object, "/metadata/name").to_owned())
 }
 
+fn set_namespace(object: &mut Value, namespace: &str) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.insert("namespace".to_owned(), namespace.into());
+    } else if let Value::Object(fields) = object {
+        fields.insert("metadata".to_owned(), json!({"namespace": namespace}));
+    }
+}
+
 /// Objects of other groups are passed over.
 pub fn convert(objects: Vec<Value>, options: &Options) -> Conversion {
     let mut by_kind: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
@@ -131,11 +141,8 @@ pub fn convert(objects: Vec<Value>, options: &Options) -> Conversion {
             }
             continue;
         };
-        if !object["metadata"].is_object() {
-            object["metadata"] = serde_json::json!({});
-        }
         if text(&object, "/metadata/namespace").is_empty() {
-            object["metadata"]["namespace"] = options.default_namespace.clone().into();
+            set_namespace(&mut object, &options.default_namespace);
         }
         by_kind.entry(kind).or_default().push(object);
     }

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use crate::edge::{Certificate, Mode};
 use crate::field::Field;
 use crate::job::{Job, Source};
+use crate::policy::{LoadBalancing, RequestKey, StickyCookie, Timeouts};
+use crate::route::{BackendRef, Header, HeaderChanges, Match, Rule};
 use crate::{Severity, items, parts, text};
 
 const HAPROXY: &str = "haproxy.router.openshift.io/";
@@ -20,8 +22,8 @@ enum Termination {
 }
 
 pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status }: Source) {
-    let verdicts = items(&status, "/ingress").iter().flat_map(|router| items(router, "/conditions"));
-    let admissions: Vec<_> = verdicts.filter(|condition| condition["type"] == "Admitted").collect();
+    let conditions = items(&status, "/ingress").iter().flat_map(|router| items(router, "/conditions"));
+    let admissions: Vec<_> = conditions.filter(|condition| condition["type"] == "Admitted").collect();
     // It may have lost its hostname to another namespace.
     let is_refused = !admissions.is_empty() && admissions.iter().all(|condition| condition["status"] == "False");
     let assigned = Some(text(&status, "/ingress/0/host").to_owned()).filter(|host| !host.is_empty());
@@ -62,12 +64,12 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status
     let backends = backends(job, &mut spec);
     let mut haproxy = |name: &str| annotations.take(&format!("{HAPROXY}{name}"));
     for list in ["ip_whitelist", "ip_allowlist"] {
-        if let Some(ranges) = haproxy(list).parse(parts::ranges).filter(Value::is_array) {
-            job.security["ipFilter"]["allow"] = ranges;
+        if let Some(ranges) = haproxy(list).parse(parts::ranges).filter(|ranges| !ranges.is_empty()) {
+            job.security.allow(ranges);
         }
     }
     let path = spec.take("path").filled_text().unwrap_or("/".to_owned());
-    let matches = json!([parts::prefix(&path)]);
+    let matches = vec![Match::prefix(&path)];
     if insecure == "Redirect" {
         let parents = [job.attach(&class, hostname, &Mode::Http)];
         job.add_routes(
@@ -84,7 +86,7 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status
             "connections are balanced in turn, not by the client's address",
         );
         let parents = [job.attach(&class, hostname, &Mode::Passthrough)];
-        return job.add_governed_routes("TLSRoute", &name, (&parents, &hostnames), &[json!({"backendRefs": backends})]);
+        return job.add_routes_with_policies("TLSRoute", &name, (&parents, &hostnames), &[Rule::to_backends(backends)]);
     }
 
     let mut parents = Vec::new();
@@ -103,11 +105,11 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status
     let rewrite = haproxy("rewrite-target").filled_text().map(|target| json!({"path": parts::replace_prefix(&target)}));
     filters.extend(rewrite.map(|rewrite| parts::filter("URLRewrite", rewrite)));
     traffic(job, &mut annotations);
-    let rule = json!({"matches": matches, "filters": filters, "backendRefs": backends});
-    job.add_governed_routes("HTTPRoute", &name, (&parents, &hostnames), &[rule]);
+    let rule = Rule { matches, filters, backend_refs: backends, ..Rule::default() };
+    job.add_routes_with_policies("HTTPRoute", &name, (&parents, &hostnames), &[rule]);
 }
 
-fn backends(job: &mut Job<'_, '_>, spec: &mut Field) -> Vec<Value> {
+fn backends(job: &mut Job<'_, '_>, spec: &mut Field) -> Vec<BackendRef> {
     let wanted = spec.take("port").take("targetPort").text();
     // A Route names a port of the Pods, by its number or by the name of the Service's port.
     let fits = |port: &Value| {
@@ -123,7 +125,7 @@ fn backends(job: &mut Job<'_, '_>, spec: &mut Field) -> Vec<Value> {
         let weight = backend.take("weight").number().unwrap_or(DEFAULT_WEIGHT);
         let name = backend.take("name").text()?;
         let port = job.service_port(&backend.path, (&namespace, &name), fits)?;
-        Some(json!({"name": name, "port": port, "weight": (is_split || weight == 0).then_some(weight)}))
+        Some(BackendRef { name, port, weight: (is_split || weight == 0).then_some(weight), ..BackendRef::default() })
     };
     all.into_iter().filter_map(convert).collect()
 }
@@ -149,7 +151,7 @@ fn certificate(job: &mut Job<'_, '_>, tls: &mut Field) -> Option<Certificate> {
     ))
 }
 
-fn backend_tls(job: &mut Job<'_, '_>, authority: Option<String>, backends: &[Value]) {
+fn backend_tls(job: &mut Job<'_, '_>, authority: Option<String>, backends: &[BackendRef]) {
     let namespace = job.namespace.clone();
     let bundle = authority.map_or(SERVICE_CA.to_owned(), |pem| {
         job.note(
@@ -165,69 +167,71 @@ fn backend_tls(job: &mut Job<'_, '_>, authority: Option<String>, backends: &[Val
         )
     });
     for backend in backends {
-        let name = text(backend, "/name");
+        let name = backend.name.as_str();
         let ports = job
             .shared
             .services
             .get(&(namespace.clone(), name.to_owned()))
             .map_or(&[][..], |it| items(it, "/spec/ports"));
-        let section = ports.iter().find(|port| port["port"] == backend["port"]).and_then(|port| port["name"].as_str());
+        let section = ports.iter().find(|port| port["port"] == backend.port).and_then(|port| port["name"].as_str());
         let target = json!({"group": "", "kind": "Service", "name": name, "sectionName": section});
         let authorities = json!([{"group": "", "kind": "ConfigMap", "name": bundle}]);
         let validation = json!({"hostname": format!("{name}.{namespace}.svc"), "caCertificateRefs": authorities});
         let policy = json!({"spec": {"targetRefs": [target], "validation": validation}});
-        job.shared.output.add_once("BackendTLSPolicy", &namespace, &format!("{name}-{}", backend["port"]), policy);
+        job.shared.output.add_once("BackendTLSPolicy", &namespace, &format!("{name}-{}", backend.port), policy);
     }
 }
 
 fn header_filters(mut headers: Field, hsts: Option<String>) -> Vec<Value> {
     let mut actions = headers.take("actions");
     let mut changes = ["request", "response"].map(|side| {
-        let mut changes = Value::Null;
+        let mut changes = HeaderChanges::default();
         for mut entry in actions.take(side).items() {
             let (mut action, Some(name)) = (entry.take("action"), entry.take("name").text()) else { continue };
             if action.take("type").text().is_some_and(|kind| kind == "Delete") {
-                parts::push(&mut changes["remove"], name.into());
+                changes.remove.push(name);
             } else if let Some(value) =
                 action.take("set").take("value").parse(|it| (!it.contains('%')).then(|| it.to_owned()))
             {
-                parts::push(&mut changes["set"], json!({"name": name, "value": value}));
+                changes.set.push(Header { name, value });
             }
         }
         changes
     });
     if let Some(value) = hsts {
-        parts::push(&mut changes[1]["set"], json!({"name": "Strict-Transport-Security", "value": value}));
+        changes[1].set.push(Header { name: "Strict-Transport-Security".to_owned(), value });
     }
     let kinds = ["RequestHeaderModifier", "ResponseHeaderModifier"].into_iter().zip(changes);
-    kinds.filter(|(_, changes)| changes.is_object()).map(|(kind, changes)| parts::filter(kind, changes)).collect()
+    kinds
+        .filter(|(_, changes)| *changes != HeaderChanges::default())
+        .map(|(kind, changes)| parts::filter(kind, json!(changes)))
+        .collect()
 }
 
 fn traffic(job: &mut Job<'_, '_>, annotations: &mut Field) {
     let cookie = annotations.take("router.openshift.io/cookie_name").filled_text();
     let mut haproxy = |name: &str| annotations.take(&format!("{HAPROXY}{name}"));
     if haproxy("disable_cookies").flag() != Some(true) {
-        job.traffic["stickyCookie"] = json!({"name": cookie});
+        job.traffic.sticky_cookie = Some(StickyCookie { name: cookie, lifetime: None });
     }
     if let Some(timeout) = haproxy("timeout").parse(|text| parts::duration(text, 1)) {
-        job.traffic["timeouts"]["idle"] = timeout;
+        job.traffic.timeouts = Some(Timeouts { idle: timeout });
     }
     let balancing = haproxy("balance").parse(|name| match name {
-        "source" => Some(parts::hash_on("ClientAddress", None)),
-        "roundrobin" => Some(json!({"algorithm": "RoundRobin"})),
-        "leastconn" => Some(json!({"algorithm": "LeastRequest"})),
-        "random" => Some(json!({"algorithm": "Random"})),
+        "source" => Some(LoadBalancing::ConsistentHash(RequestKey::CLIENT_ADDRESS)),
+        "roundrobin" => Some(LoadBalancing::RoundRobin),
+        "leastconn" => Some(LoadBalancing::LeastRequest),
+        "random" => Some(LoadBalancing::Random),
         _ => None,
     });
     if let Some(balancing) = balancing {
-        job.traffic["backend"]["loadBalancing"] = balancing;
+        job.traffic.backend.get_or_insert_default().load_balancing = Some(balancing);
     }
     if haproxy("rate-limit-connections").flag() == Some(true) {
         let field = haproxy("rate-limit-connections.rate-http");
         let path = field.path.clone();
         if let Some(requests @ 1..) = field.number() {
-            job.traffic["rateLimit"]["local"]["rules"] =
-                json!([parts::limit_by_client(requests.saturating_mul(6), "Minute")]);
+            job.traffic.limit_by_client(requests.saturating_mul(6), "Minute");
             job.note(
                 Severity::Differs,
                 &path,

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
 use crate::Note;
 
@@ -24,6 +25,24 @@ pub struct Output {
     objects: Vec<Value>,
     pub notes: Vec<Note>,
     names: BTreeSet<(String, String, String)>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Object<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    metadata: Metadata<'a>,
+    #[serde(flatten)]
+    body: Value,
+}
+
+#[derive(Serialize)]
+pub struct Metadata<'a> {
+    pub name: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub namespace: &'a str,
+    pub labels: Option<&'a Map<String, Value>>,
 }
 
 /// `text` as a name that leaves room for a prefix or suffix.
@@ -67,19 +86,20 @@ impl Output {
         is_new
     }
 
-    pub fn put(&mut self, kind: &str, namespace: &str, name: &str, mut body: Value) {
-        body["apiVersion"] = match kind {
+    pub fn put(&mut self, kind: &str, namespace: &str, name: &str, body: Value) {
+        self.put_labelled(kind, Metadata { name, namespace, labels: None }, body);
+    }
+
+    pub fn put_labelled(&mut self, kind: &str, metadata: Metadata<'_>, body: Value) {
+        let api_version = match kind {
             "Namespace" | "Secret" | "ConfigMap" => "v1",
             "SecurityPolicy" | "TrafficPolicy" => "portico.dev/v1",
             "ReferenceGrant" => "gateway.networking.k8s.io/v1beta1",
             _ => "gateway.networking.k8s.io/v1",
-        }
-        .into();
-        body["kind"] = kind.into();
-        body["metadata"]["name"] = name.into();
-        body["metadata"]["namespace"] = json!((!namespace.is_empty()).then_some(namespace));
-        tidy(&mut body);
-        self.objects.push(body);
+        };
+        let mut object = json!(Object { api_version, kind, metadata, body });
+        tidy(&mut object);
+        self.objects.push(object);
     }
 
     /// Lets objects of kind `from` in one namespace refer to one object in another.

@@ -3,13 +3,7 @@
 use portico_routing::cidr;
 use serde_json::{Value, json};
 
-pub fn path(kind: &str, value: &str) -> Value {
-    json!({"path": {"type": kind, "value": value}})
-}
-
-pub fn prefix(value: &str) -> Value {
-    path("PathPrefix", value)
-}
+use crate::route::{Match, Rule};
 
 pub fn filter(kind: &str, settings: Value) -> Value {
     let field = match kind {
@@ -31,26 +25,20 @@ pub fn replace_path(with: &str) -> Value {
     json!({"type": "ReplaceFullPath", "replaceFullPath": with})
 }
 
-pub fn to_https(matches: Value, status: u32) -> Value {
-    json!({"matches": matches, "filters": [filter("RequestRedirect", json!({"scheme": "https", "statusCode": status}))]})
+pub fn to_https(matches: Vec<Match>, status: u32) -> Rule {
+    let redirect = filter("RequestRedirect", json!({"scheme": "https", "statusCode": status}));
+    Rule { matches, filters: vec![redirect], ..Rule::default() }
 }
 
 pub fn redirect_status(text: &str) -> Option<u32> {
     text.trim().parse().ok().filter(|status| matches!(status, 301 | 302 | 303 | 307 | 308))
 }
 
-pub fn push(list: &mut Value, item: Value) {
-    match list {
-        Value::Array(items) => items.push(item),
-        _ => *list = json!([item]),
-    }
-}
-
 /// Addresses and ranges, between commas or spaces.
-pub fn ranges(text: &str) -> Option<Value> {
-    let entries: Vec<&str> =
-        text.split(|it: char| it == ',' || it.is_whitespace()).filter(|it| !it.is_empty()).collect();
-    entries.iter().all(|entry| cidr::parse(entry).is_some()).then(|| json!((!entries.is_empty()).then_some(entries)))
+pub fn ranges(text: &str) -> Option<Vec<String>> {
+    let entries: Vec<String> =
+        text.split(|it: char| it == ',' || it.is_whitespace()).filter(|it| !it.is_empty()).map(str::to_owned).collect();
+    entries.iter().all(|entry| cidr::parse(entry).is_some()).then_some(entries)
 }
 
 /// A number with a unit, in milliseconds. `bare` is the length of the unit that goes without saying.
@@ -68,20 +56,12 @@ pub fn milliseconds(text: &str, bare: u64) -> Option<u64> {
 }
 
 /// [`milliseconds`] in Gateway API's form.
-pub fn duration(text: &str, bare: u64) -> Option<Value> {
+pub fn duration(text: &str, bare: u64) -> Option<String> {
     let total = milliseconds(text, bare)?;
     let parts = [(total / 3_600_000, "h"), (total / 60_000 % 60, "m"), (total / 1000 % 60, "s"), (total % 1000, "ms")];
     let written: String =
         parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
-    Some(if written.is_empty() { "0s".into() } else { written.into() })
-}
-
-pub fn limit_by_client(requests: u32, unit: &str) -> Value {
-    json!({"requests": requests, "unit": unit, "per": [{"type": "ClientAddress"}]})
-}
-
-pub fn hash_on(kind: &str, name: Option<&str>) -> Value {
-    json!({"algorithm": "ConsistentHash", "hashOn": {"type": kind, "name": name}})
+    Some(if written.is_empty() { "0s".into() } else { written })
 }
 
 /// What all the texts that a pattern matches start with.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::overload;
@@ -38,17 +39,39 @@ pub struct Pod<'a> {
     pub memory_bounds: &'a [String],
 }
 
+#[derive(Serialize)]
+struct Cluster {
+    name: &'static str,
+    r#type: &'static str,
+    connect_timeout: &'static str,
+    load_assignment: Value,
+    #[serde(flatten)]
+    dns: Option<DnsSettings>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    transport_socket: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    typed_extension_protocol_options: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct DnsSettings {
+    dns_lookup_family: &'static str,
+    dns_refresh_rate: &'static str,
+    dns_failure_refresh_rate: Value,
+}
+
 pub fn for_pod(pod: &Pod<'_>) -> Value {
     let from_file = |name: &str| {
         let file = json!({"path": format!("{}/{name}.json", pod.tls_dir)});
         json!({"name": name, "sds_config": {"path_config_source": file, "resource_api_version": "V3"}})
     };
     let address = json!({"socket_address": {"address": pod.xds_host, "port_value": pod.xds_port}});
-    let mut xds = xds_cluster("STRICT_DNS", address);
-    xds["dns_lookup_family"] = json!("V4_PREFERRED");
-    xds["dns_refresh_rate"] = json!("30s");
-    xds["dns_failure_refresh_rate"] = json!({"base_interval": "0.25s", "max_interval": "3s"});
-    xds["transport_socket"] = json!({
+    let dns = DnsSettings {
+        dns_lookup_family: "V4_PREFERRED",
+        dns_refresh_rate: "30s",
+        dns_failure_refresh_rate: json!({"base_interval": "0.25s", "max_interval": "3s"}),
+    };
+    let tls = json!({
         "name": "envoy.transport_sockets.tls",
         "typed_config": {
             "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext",
@@ -67,14 +90,14 @@ pub fn for_pod(pod: &Pod<'_>) -> Value {
             },
         },
     });
+    let xds = Cluster { dns: Some(dns), transport_socket: Some(tls), ..xds_cluster("STRICT_DNS", address) };
     let admin = cluster(ADMIN_CLUSTER, "STATIC", json!({"pipe": {"path": pod.admin_socket}}));
 
     // The socket's volume is private to the Pod, whose containers may run as different users.
     let shared_socket = json!({"path": pod.admin_socket, "mode": 0o666});
-    let mut bootstrap = common(json!({"cluster": pod.gateway}), shared_socket, pod.memory_bounds);
-    bootstrap["static_resources"] =
+    let resources =
         json!({"clusters": [xds, admin], "listeners": [status_listener(pod.status_address, pod.status_port)]});
-    bootstrap
+    common(json!({"cluster": pod.gateway}), shared_socket, pod.memory_bounds, resources)
 }
 
 /// Files for [`Pod::tls_dir`], by name. Envoy re-reads certificates only when it learns of them through SDS.
@@ -98,19 +121,18 @@ pub fn sds_files(tls_dir: &str) -> [(String, String); 2] {
 /// A proxy beside its control plane: plain ADS over a Unix socket, and no TCP port of its own.
 pub fn for_local(gateway: &str, node_id: &str, xds_socket: &Path, admin_socket: &Path) -> Value {
     let private_socket = json!({"path": admin_socket.to_string_lossy(), "mode": 0o600});
-    let mut bootstrap =
-        common(json!({"cluster": gateway, "id": node_id}), private_socket, &[DEFAULT_MEMORY_BYTES.to_string()]);
+    let node = json!({"cluster": gateway, "id": node_id});
     let xds = xds_cluster("STATIC", json!({"pipe": {"path": xds_socket.to_string_lossy()}}));
-    bootstrap["static_resources"] = json!({"clusters": [xds]});
-    bootstrap
+    common(node, private_socket, &[DEFAULT_MEMORY_BYTES.to_string()], json!({"clusters": [xds]}))
 }
 
-fn common(node: Value, admin_socket: Value, memory_bounds: &[String]) -> Value {
+fn common(node: Value, admin_socket: Value, memory_bounds: &[String], static_resources: Value) -> Value {
     // Without a timeout Envoy waits for its configuration, where by default it would start empty after 15 s.
     let from_ads = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
     json!({
         "node": node,
         "admin": {"address": {"pipe": admin_socket}, "ignore_global_conn_limit": true},
+        "static_resources": static_resources,
         "dynamic_resources": {
             "ads_config": {
                 "api_type": "DELTA_GRPC",
@@ -156,19 +178,22 @@ fn kept_statistics() -> Vec<Value> {
     prefixes.chain(patterns.map(|regex| json!({"safe_regex": {"regex": regex}}))).collect()
 }
 
-fn cluster(name: &str, discovery: &str, address: Value) -> Value {
-    json!({
-        "name": name,
-        "type": discovery,
-        "connect_timeout": "2s",
-        "load_assignment": {"cluster_name": name, "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}]},
-    })
+fn cluster(name: &'static str, discovery: &'static str, address: Value) -> Cluster {
+    let endpoints = json!([{"lb_endpoints": [{"endpoint": {"address": address}}]}]);
+    Cluster {
+        name,
+        r#type: discovery,
+        connect_timeout: "2s",
+        load_assignment: json!({"cluster_name": name, "endpoints": endpoints}),
+        dns: None,
+        transport_socket: None,
+        typed_extension_protocol_options: None,
+    }
 }
 
-fn xds_cluster(discovery: &str, address: Value) -> Value {
-    let mut cluster = cluster(XDS_CLUSTER, discovery, address);
+fn xds_cluster(discovery: &'static str, address: Value) -> Cluster {
     // Pings find a control plane that vanished without closing its connections.
-    cluster["typed_extension_protocol_options"] = json!({
+    let options = json!({
         "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
             "@type": "type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions",
             // A stream that one replica turns away must be able to reach another.
@@ -178,7 +203,7 @@ fn xds_cluster(discovery: &str, address: Value) -> Value {
             },
         },
     });
-    cluster
+    Cluster { typed_extension_protocol_options: Some(options), ..cluster(XDS_CLUSTER, discovery, address) }
 }
 
 /// Envoy opens its listeners, this one too, only once the first configuration is complete. Readiness is answered by a

@@ -154,9 +154,8 @@ impl Writer {
 }
 
 fn identified(resource: &ApiResource, key: &Key, mut object: Value) -> Value {
-    object["apiVersion"] = json!(resource.api_version);
-    object["kind"] = json!(resource.kind);
-    object["metadata"]["name"] = json!(key.name);
+    let identity = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": key.name}});
+    json_patch::merge(&mut object, &identity);
     object
 }
 

@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use crate::field::Field;
 use crate::job::{Job, is_restrictive};
+use crate::policy::{BasicAuth, LoadBalancing, RequestKey, SecretRef, StickyCookie, Timeouts};
+use crate::route::{BackendRef, Match, MatchType, Rule};
 use crate::{Severity, parts};
 
 pub const NGINX: &str = "nginx.ingress.kubernetes.io/";
@@ -28,7 +30,7 @@ pub struct Settings {
     pub prefers_https: bool,
     pub forces_https: bool,
     pub rewrite_target: Option<String>,
-    pub root_redirect: Option<Value>,
+    pub root_redirect: Option<Rule>,
     redirect: Option<Value>,
     host_rewrite: Option<String>,
     filters: Vec<Value>,
@@ -49,17 +51,20 @@ impl Settings {
         job.keep_internal(&scheme.path.clone(), &scheme.text().unwrap_or_default());
         let nginx = &mut Nginx(annotations);
         // The survey has read the first, and the second is false.
-        ["use-regex", "canary"].into_iter().for_each(|name| _ = nginx.take(name).flag());
+        for name in ["use-regex", "canary"] {
+            nginx.take(name).flag();
+        }
         restrictions(job, nginx);
         traffic(job, nginx);
         let literal = |text: &str| (!text.contains('$')).then(|| text.to_owned());
         let forwarded_prefix = nginx.take("x-forwarded-prefix").parse(literal).map(|value| {
             parts::filter("RequestHeaderModifier", json!({"set": [{"name": "X-Forwarded-Prefix", "value": value}]}))
         });
-        let root_redirect = nginx
-            .take("app-root")
-            .parse(|path| location(path, 302))
-            .map(|redirect| json!({"matches": [parts::path("Exact", "/")], "filters": [redirect]}));
+        let root_redirect = nginx.take("app-root").parse(|path| location(path, 302)).map(|redirect| Rule {
+            matches: vec![Match::path(MatchType::Exact, "/")],
+            filters: vec![redirect],
+            ..Rule::default()
+        });
         let redirect =
             [("temporal-redirect", 302), ("permanent-redirect", 301)].into_iter().find_map(|(name, usual)| {
                 let status = nginx.take(&format!("{name}-code")).parse(parts::redirect_status);
@@ -78,14 +83,14 @@ impl Settings {
         }
     }
 
-    pub fn rule(&self, matches: Value, path_rewrite: Option<Value>, backend: Option<Value>) -> Value {
+    pub fn rule(&self, matches: Vec<Match>, path_rewrite: Option<Value>, backend: Option<BackendRef>) -> Rule {
         if let Some(redirect) = &self.redirect {
-            return json!({"matches": matches, "filters": [redirect]});
+            return Rule { matches, filters: vec![redirect.clone()], ..Rule::default() };
         }
         let rewrite = (self.host_rewrite.is_some() || path_rewrite.is_some())
             .then(|| parts::filter("URLRewrite", json!({"hostname": self.host_rewrite, "path": path_rewrite})));
         let filters: Vec<_> = self.filters.iter().cloned().chain(rewrite).collect();
-        json!({"matches": matches, "filters": filters, "backendRefs": Vec::from_iter(backend)})
+        Rule { matches, filters, backend_refs: Vec::from_iter(backend), ..Rule::default() }
     }
 }
 
@@ -107,10 +112,15 @@ fn location(url: &str, status: u32) -> Option<Value> {
 }
 
 fn restrictions(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {
-    for (name, list) in [("whitelist", "allow"), ("allowlist", "allow"), ("denylist", "deny")] {
-        if let Some(ranges) = nginx.take(&format!("{name}-source-range")).parse(parts::ranges).filter(Value::is_array) {
-            job.security["ipFilter"][list] = ranges;
-        }
+    let mut ranges = |list: &str| {
+        nginx.take(&format!("{list}-source-range")).parse(parts::ranges).filter(|ranges| !ranges.is_empty())
+    };
+    let (whitelist, allowlist) = (ranges("whitelist"), ranges("allowlist"));
+    if let Some(allowed) = allowlist.or(whitelist) {
+        job.security.allow(allowed);
+    }
+    if let Some(denied) = ranges("denylist") {
+        job.security.deny(denied);
     }
     if nginx.take("auth-type").discard_if(|kind| kind == "basic") {
         let field = nginx.take("auth-secret");
@@ -120,7 +130,7 @@ fn restrictions(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {
             "Envoy cannot read nginx's password hashes. The routes answer 500 until Secret {}/{name} has the key .htpasswd, made by htpasswd -s",
             job.namespace
         );
-        job.security["basicAuth"]["secretRef"]["name"] = name.into();
+        job.security.basic_auth = Some(BasicAuth { secret_ref: SecretRef { name } });
         job.note(Severity::Restriction, &path, message);
         nginx.take("auth-secret-type").discard();
         job.lose(nginx.take("auth-realm"), "the realm is the request's URL");
@@ -133,7 +143,7 @@ fn traffic(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {
         let field = nginx.take(name);
         let path = field.path.clone();
         if let Some(requests @ 1..) = field.number() {
-            parts::push(&mut job.traffic["rateLimit"]["local"]["rules"], parts::limit_by_client(requests, unit));
+            job.traffic.limit_by_client(requests, unit);
             job.note(
                 Severity::Differs,
                 &path,
@@ -142,29 +152,32 @@ fn traffic(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {
         }
     }
     if let Some(bytes @ 1..) = nginx.take("proxy-body-size").parse(size) {
-        job.traffic["maxRequestBodyBytes"] = bytes.into();
+        job.traffic.max_request_body_bytes = Some(bytes);
     }
     let idle = ["proxy-read-timeout", "proxy-send-timeout"]
         .map(|name| nginx.take(name).parse(|it| parts::milliseconds(it, SECOND)));
     if let Some(idle) = idle.into_iter().flatten().max().and_then(|longest| parts::duration(&longest.to_string(), 1)) {
-        job.traffic["timeouts"]["idle"] = idle;
+        job.traffic.timeouts = Some(Timeouts { idle });
     }
     if let Some(timeout) = nginx.take("proxy-connect-timeout").parse(|it| parts::duration(it, SECOND)) {
-        job.traffic["backend"]["connectTimeout"] = timeout;
+        job.traffic.backend.get_or_insert_default().connect_timeout = Some(timeout);
     }
     let algorithm = nginx.take("load-balance").parse(|name| match name {
-        "round_robin" => Some(json!({"algorithm": "RoundRobin"})),
-        "ewma" => Some(json!({"algorithm": "LeastRequest"})),
+        "round_robin" => Some(LoadBalancing::RoundRobin),
+        "ewma" => Some(LoadBalancing::LeastRequest),
         _ => None,
     });
-    if let Some(balancing) = nginx.take("upstream-hash-by").parse(hash).or(algorithm) {
-        job.traffic["backend"]["loadBalancing"] = balancing;
+    if let Some(balancing) =
+        nginx.take("upstream-hash-by").parse(hash_key).map(LoadBalancing::ConsistentHash).or(algorithm)
+    {
+        job.traffic.backend.get_or_insert_default().load_balancing = Some(balancing);
     }
     if nginx.take("affinity").discard_if(|kind| kind == "cookie") {
         let name = nginx.take("session-cookie-name").text().unwrap_or("INGRESSCOOKIE".to_owned());
         let ages = ["max-age", "expires"]
             .map(|it| nginx.take(&format!("session-cookie-{it}")).parse(|it| parts::duration(it, SECOND)));
-        job.traffic["stickyCookie"] = json!({"name": name, "lifetime": ages.into_iter().flatten().next()});
+        job.traffic.sticky_cookie =
+            Some(StickyCookie { name: Some(name), lifetime: ages.into_iter().flatten().next() });
     }
     let protocol = nginx.take("backend-protocol");
     match protocol.peek().as_str().map(str::to_ascii_uppercase).as_deref() {
@@ -182,15 +195,16 @@ fn size(text: &str) -> Option<u64> {
     number.parse::<u64>().ok()?.checked_mul(1 << shift)
 }
 
-fn hash(variable: &str) -> Option<Value> {
+fn hash_key(variable: &str) -> Option<RequestKey> {
     let name = |prefix: &str| {
         variable.strip_prefix(prefix).filter(|it| it.chars().all(|it| it.is_ascii_alphanumeric() || it == '_'))
     };
+    let key = |r#type, name: &str| RequestKey { r#type, name: Some(name.to_owned()) };
     match variable {
-        "$remote_addr" | "$binary_remote_addr" => Some(parts::hash_on("ClientAddress", None)),
-        _ => (name("$http_").map(|it| parts::hash_on("Header", Some(&it.replace('_', "-")))))
-            .or_else(|| name("$cookie_").map(|it| parts::hash_on("Cookie", Some(it))))
-            .or_else(|| name("$arg_").map(|it| parts::hash_on("Query", Some(it)))),
+        "$remote_addr" | "$binary_remote_addr" => Some(RequestKey::CLIENT_ADDRESS),
+        _ => (name("$http_").map(|it| key("Header", &it.replace('_', "-"))))
+            .or_else(|| name("$cookie_").map(|it| key("Cookie", it)))
+            .or_else(|| name("$arg_").map(|it| key("Query", it))),
     }
 }
 

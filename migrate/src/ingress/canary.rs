@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 
 use portico_routing::literal_regex;
-use serde_json::{Value, json};
 
 use super::annotations::Nginx;
 use super::paths::Path;
 use crate::job::{Job, Source};
 use crate::output::Output;
-use crate::{Note, Severity, items, parts};
+use crate::route::MatchType::{Exact, RegularExpression};
+use crate::route::{BackendRef, NamedMatch, Rule};
+use crate::{Note, Severity};
 
 #[derive(Clone)]
 pub struct Canary {
     title: String,
-    backend: Option<Value>,
+    backend: Option<BackendRef>,
     /// Conditions on headers in order of precedence, each with whether it leads to the canary.
-    switches: Vec<(Value, bool)>,
+    switches: Vec<(NamedMatch, bool)>,
     weight: u32,
     total: u32,
 }
@@ -30,23 +31,24 @@ impl Canaries {
         let by_host = super::rules(job, &mut source);
         let mut nginx = Nginx(&mut source.annotations);
         nginx.take("canary").discard();
-        let condition = |name: &str, kind: &str, value: &str| json!({"name": name, "type": kind, "value": value});
+        let condition =
+            |name: &str, r#type, value: &str| NamedMatch { name: name.to_owned(), r#type, value: value.to_owned() };
         let mut switches = Vec::new();
         if let Some(header) = nginx.take("canary-by-header").filled_text() {
             let value =
-                nginx.take("canary-by-header-value").filled_text().map(|value| condition(&header, "Exact", &value));
+                nginx.take("canary-by-header-value").filled_text().map(|value| condition(&header, Exact, &value));
             let mut pattern = || nginx.take("canary-by-header-pattern").filled_text();
-            match value.or_else(|| Some(condition(&header, "RegularExpression", &format!(".*(?:{}).*", pattern()?)))) {
+            match value.or_else(|| Some(condition(&header, RegularExpression, &format!(".*(?:{}).*", pattern()?)))) {
                 Some(chosen) => switches.push((chosen, true)),
                 None => switches
-                    .extend([("always", true), ("never", false)].map(|(it, on)| (condition(&header, "Exact", it), on))),
+                    .extend([("always", true), ("never", false)].map(|(it, on)| (condition(&header, Exact, it), on))),
             }
         }
         if let Some(cookie) = nginx.take("canary-by-cookie").filled_text() {
             let holds = |value: &str| format!(r"(?:.*;\s*)?{}={value}(?:;.*)?", literal_regex(&cookie));
             switches.extend(
                 [("always", true), ("never", false)]
-                    .map(|(it, on)| (condition("Cookie", "RegularExpression", &holds(it)), on)),
+                    .map(|(it, on)| (condition("Cookie", RegularExpression, &holds(it)), on)),
             );
         }
         let total = nginx.take("canary-weight-total").number().unwrap_or(100).clamp(1, 1_000_000);
@@ -89,23 +91,24 @@ impl Canaries {
 
 impl Canary {
     /// What becomes of the main Ingress's `rule`.
-    pub fn rules(&self, rule: &Value) -> Vec<Value> {
-        let Some((main, own)) = items(rule, "/backendRefs").first().zip(self.backend.as_ref()) else {
+    pub fn rules(&self, rule: &Rule) -> Vec<Rule> {
+        let Some((main, own)) = rule.backend_refs.first().zip(self.backend.as_ref()) else {
             return vec![rule.clone()];
         };
-        let switched = |(condition, is_on): &(Value, bool)| {
+        let switched = |(condition, is_on): &(NamedMatch, bool)| {
             let mut rule = rule.clone();
-            for request_match in rule["matches"].as_array_mut().into_iter().flatten() {
-                parts::push(&mut request_match["headers"], condition.clone());
+            for request_match in &mut rule.matches {
+                request_match.headers.push(condition.clone());
             }
-            rule["backendRefs"] = json!([if *is_on { own } else { main }]);
+            rule.backend_refs = vec![if *is_on { own.clone() } else { main.clone() }];
             rule
         };
         let mut split = rule.clone();
         if self.weight > 0 {
-            split["backendRefs"] = json!([main, own]);
-            split["backendRefs"][0]["weight"] = (self.total - self.weight).into();
-            split["backendRefs"][1]["weight"] = self.weight.into();
+            split.backend_refs = vec![
+                BackendRef { weight: Some(self.total - self.weight), ..main.clone() },
+                BackendRef { weight: Some(self.weight), ..own.clone() },
+            ];
         }
         self.switches.iter().map(switched).chain([split]).collect()
     }

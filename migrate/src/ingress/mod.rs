@@ -14,6 +14,7 @@ use self::paths::Path;
 use crate::edge::{Certificate, Mode};
 use crate::field::Field;
 use crate::job::{Job, Source, is_restrictive};
+use crate::route::{BackendRef, Rule};
 use crate::{Severity, Shared, items, parts, text};
 
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
@@ -61,9 +62,11 @@ fn fill_in_classes(ingresses: &mut [Value]) {
     let only_class = if classes.len() == 1 { classes.first() } else { None };
     let by_host: BTreeMap<_, _> =
         named().rev().flat_map(|it| hostnames(it).into_iter().map(|host| (host, class(it)))).collect();
-    for ingress in ingresses.iter_mut().filter(|it| named_class(it).is_none() && it["spec"].is_object()) {
+    for ingress in ingresses.iter_mut().filter(|it| named_class(it).is_none()) {
         let shared = hostnames(ingress).iter().find_map(|host| by_host.get(host));
-        ingress["spec"]["ingressClassName"] = json!(shared.or(only_class));
+        if let Some(Value::Object(spec)) = ingress.get_mut("spec") {
+            spec.insert("ingressClassName".to_owned(), json!(shared.or(only_class)));
+        }
     }
 }
 
@@ -115,7 +118,7 @@ pub fn convert(mut ingresses: Vec<Value>, shared: &mut Shared<'_>) {
 }
 
 /// A `backendRef`. `None` leaves the rule without one, so that it fails in place of falling to another.
-fn backend(job: &mut Job<'_, '_>, mut backend: Field) -> Option<Value> {
+fn backend(job: &mut Job<'_, '_>, mut backend: Field) -> Option<BackendRef> {
     let mut service = backend.take("service");
     let name = service.take("name").text().or_else(|| backend.take("serviceName").text())?;
     let mut port = service.take("port");
@@ -126,11 +129,11 @@ fn backend(job: &mut Job<'_, '_>, mut backend: Field) -> Option<Value> {
         .parse()
         .ok()
         .or_else(|| job.service_port(&backend.path, (&namespace, &name), |it| it["name"] == wanted))?;
-    Some(json!({"name": name, "port": port}))
+    Some(BackendRef { name, port, ..BackendRef::default() })
 }
 
 /// The paths of each hostname, with their backends.
-fn rules(job: &mut Job<'_, '_>, source: &mut Source) -> BTreeMap<String, Vec<(Path, Option<Value>)>> {
+fn rules(job: &mut Job<'_, '_>, source: &mut Source) -> BTreeMap<String, Vec<(Path, Option<BackendRef>)>> {
     source.spec.take("ingressClassName").discard();
     source.annotations.take(CLASS_ANNOTATION).discard();
     // The survey has read it.
@@ -185,18 +188,18 @@ fn convert_one(job: &mut Job<'_, '_>, mut source: Source, class: &str, (hosts, c
         if settings.passes_through && hostname.is_some() {
             let parents = [job.attach(class, hostname, &Mode::Passthrough)];
             let backend = paths.into_iter().find_map(|(_, backend)| backend);
-            job.add_governed_routes(
+            job.add_routes_with_policies(
                 "TLSRoute",
                 &route,
                 (&parents, &hostnames),
-                &[json!({"backendRefs": Vec::from_iter(backend)})],
+                &[Rule::to_backends(Vec::from_iter(backend))],
             );
             let parents = [job.attach(class, hostname, &Mode::Http)];
             job.add_routes(
                 "HTTPRoute",
                 &format!("{route}-to-https"),
                 (&parents, &hostnames),
-                &[parts::to_https(Value::Null, 308)],
+                &[parts::to_https(Vec::new(), 308)],
             );
             continue;
         }
@@ -224,6 +227,6 @@ fn convert_one(job: &mut Job<'_, '_>, mut source: Source, class: &str, (hosts, c
         if redirects_to_https || host.certificate.is_some() {
             parents.push(job.attach(class, hostname, &Mode::Https(host.certificate.clone().flatten())));
         }
-        job.add_governed_routes("HTTPRoute", &route, (&parents, &hostnames), &rules);
+        job.add_routes_with_policies("HTTPRoute", &route, (&parents, &hostnames), &rules);
     }
 }

@@ -1,11 +1,12 @@
 //! An Ingress's paths, with nginx's patterns and rewrites.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Host;
 use super::annotations::{NGINX, Settings};
 use crate::field::Field;
 use crate::job::Job;
+use crate::route::{Match, MatchType};
 use crate::{Severity, parts};
 
 /// The usual ends of a pattern that stands for a prefix, each with the group that holds the rest of the path.
@@ -70,14 +71,14 @@ impl Path {
     }
 
     /// Its matches, and the `path` of a URLRewrite filter.
-    pub fn convert(&self, job: &mut Job<'_, '_>, host: &Host, settings: &Settings) -> (Value, Option<Value>) {
+    pub fn convert(&self, job: &mut Job<'_, '_>, host: &Host, settings: &Settings) -> (Vec<Match>, Option<Value>) {
         let (text, field) = (self.text.as_str(), format!("path {}", self.text));
         let as_prefix = if host.has_patterns { prefix_of(text) } else { None };
         if host.has_patterns {
-            job.traffic["caseInsensitivePaths"] = true.into();
+            job.traffic.case_insensitive_paths = Some(true);
         }
         let mut matches = match as_prefix {
-            Some((start, _)) => vec![parts::prefix(if start.is_empty() { "/" } else { start })],
+            Some((start, _)) => vec![Match::prefix(if start.is_empty() { "/" } else { start })],
             None if host.has_patterns && !is_literal(text) => {
                 job.note(
                     Severity::Differs,
@@ -95,27 +96,26 @@ impl Path {
                 if let Err(cause) = portico_routing::regex::validate(&pattern) {
                     job.close(&field, &format!("{cause}, so the route answers 500 to more than this path"));
                 }
-                vec![parts::path("RegularExpression", &pattern)]
+                vec![Match::path(MatchType::RegularExpression, &pattern)]
             }
-            None if self.kind == Type::Exact && !host.has_patterns => vec![parts::path("Exact", text)],
-            None => vec![parts::prefix(text)],
+            None if self.kind == Type::Exact && !host.has_patterns => vec![Match::path(MatchType::Exact, text)],
+            None => vec![Match::prefix(text)],
         };
 
         let is_by_text =
             (host.has_patterns || self.kind == Type::Unspecified) && is_literal(text) && !text.ends_with('/');
         let continues =
             |other: &String| other.strip_prefix(text).is_some_and(|rest| !rest.is_empty() && !rest.starts_with('/'));
-        match is_by_text {
-            // Otherwise a guard on /admin would no longer cover /admin.php.
-            true if settings.is_guarded && host.paths.iter().any(continues) => {
+        if is_by_text {
+            // A guard on /admin also covered /admin.php, and must go on doing so.
+            if !settings.is_guarded {
+                job.note(Severity::Differs, &field, format!("it now matches whole segments, and so not {text}x"));
+            } else if host.paths.iter().any(continues) {
                 job.close(&field, &format!("it also guarded paths such as {text}x, which another path now shares"));
+            } else {
+                let pattern = format!("{}[^/].*", portico_routing::literal_regex(text));
+                matches.push(Match::path(MatchType::RegularExpression, &pattern));
             }
-            true if settings.is_guarded => {
-                matches
-                    .push(parts::path("RegularExpression", &format!("{}[^/].*", portico_routing::literal_regex(text))));
-            }
-            true => job.note(Severity::Differs, &field, format!("it now matches whole segments, and so not {text}x")),
-            false => {}
         }
 
         let rewrite = settings.rewrite_target.as_deref().and_then(|target| {
@@ -130,6 +130,6 @@ impl Path {
             }
             rewrite
         });
-        (json!(matches), rewrite)
+        (matches, rewrite)
     }
 }

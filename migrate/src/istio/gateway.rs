@@ -65,7 +65,7 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut spec, .. }: Source, restricti
     let redirecting =
         listeners.iter().filter(|it| it.redirects).map(|it| json!({"name": name, "sectionName": it.name}));
     for parents in redirecting.collect::<Vec<_>>().chunks(32) {
-        job.add_routes("HTTPRoute", &format!("{name}-to-https"), (parents, &[]), &[parts::to_https(Value::Null, 301)]);
+        job.add_routes("HTTPRoute", &format!("{name}-to-https"), (parents, &[]), &[parts::to_https(Vec::new(), 301)]);
     }
     job.targets.push(json!({"kind": "Gateway", "name": name}));
     for restriction in restrictions {

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use super::service::{backends, destination};
 use crate::field::Field;
 use crate::job::Job;
-use crate::{Severity, items, parts, text};
+use crate::policy::{Abort, Delay, DirectResponse, Retry, TrafficSpec};
+use crate::route::{Header, HeaderChanges, Match, MatchType, NamedMatch, Rule, Timeouts};
+use crate::{Severity, parts};
 
 const SECOND: u64 = 1000;
 
@@ -16,17 +18,17 @@ const SECOND: u64 = 1000;
 pub fn rules(
     job: &mut Job<'_, '_>,
     entries: Vec<Field>,
-    earlier: &mut Vec<(Value, bool)>,
-) -> (Vec<Value>, Vec<(Vec<String>, Value)>) {
+    earlier: &mut Vec<(Match, bool)>,
+) -> (Vec<Rule>, Vec<(Vec<String>, TrafficSpec)>) {
     let (mut rules, mut policies) = (Vec::new(), Vec::new());
     for (index, mut entry) in entries.into_iter().enumerate() {
         entry.take("name").discard();
         let mut policy = policy(&mut entry);
         // Such a route may be there to keep clients from those after it.
-        let refuses = policy["directResponse"].is_object() || policy["fault"]["abort"].is_object();
+        let refuses = policy.refuses_requests();
         let redirects = entry.peek()["redirect"].is_object();
         let written = entry.take("match").items();
-        let mut matches = Vec::from_iter(written.is_empty().then(|| parts::prefix("/")));
+        let mut matches = Vec::from_iter(written.is_empty().then(|| Match::prefix("/")));
         matches
             .extend(written.into_iter().filter_map(|field| condition(job, field, &mut policy, (refuses, redirects))));
         for (first, first_refuses) in earlier.iter() {
@@ -41,27 +43,30 @@ pub fn rules(
         }
         earlier.extend(matches.iter().map(|condition| (condition.clone(), refuses)));
 
-        let mut rule = json!({"filters": filters(job, &mut entry), "backendRefs": backends(job, "HTTPRoute", entry.take("route"))});
-        rule["timeouts"] =
-            json!(entry.take("timeout").parse(|it| parts::duration(it, SECOND)).map(|it| json!({"request": it})));
+        let rule = Rule {
+            filters: filters(job, &mut entry),
+            backend_refs: backends(job, "HTTPRoute", entry.take("route")),
+            timeouts: entry.take("timeout").parse(|it| parts::duration(it, SECOND)).map(|request| Timeouts { request }),
+            ..Rule::default()
+        };
         let mut rewrite = entry.take("rewrite");
         let (path, host) = (rewrite.take("uri").filled_text(), rewrite.take("authority").parse(parts::hostname));
         // The replacement of a prefix needs a rule to itself.
         let groups = if path.is_some() { matches.chunks(1) } else { matches.chunks(8) };
         let mut names = Vec::new();
         for (part, matches) in groups.enumerate() {
-            let is_prefix = matches.iter().all(|condition| condition["path"]["type"] == "PathPrefix");
+            let is_prefix = matches.iter().all(|condition| condition.path.r#type == MatchType::PathPrefix);
             let path = path.as_deref().map(if is_prefix { parts::replace_prefix } else { parts::replace_path });
             let mut rule = rule.clone();
             if path.is_some() || host.is_some() {
-                parts::push(&mut rule["filters"], parts::filter("URLRewrite", json!({"hostname": host, "path": path})));
+                rule.filters.push(parts::filter("URLRewrite", json!({"hostname": host, "path": path})));
             }
             names.push(if part == 0 { format!("http-{index}") } else { format!("http-{index}-{part}") });
-            rule["name"] = json!(names.last());
-            rule["matches"] = matches.into();
+            rule.name = names.last().cloned();
+            rule.matches = matches.to_vec();
             rules.push(rule);
         }
-        if policy.is_object() {
+        if !policy.is_empty() {
             policies.push((names, policy));
         }
     }
@@ -69,33 +74,26 @@ pub fn rules(
 }
 
 /// Whether `later` may win a request that Istio gives to `first`.
-fn overtakes(later: &Value, first: &Value) -> bool {
-    let rank = |it: &Value| {
-        let kind = ["PathPrefix", "RegularExpression", "Exact"].iter().position(|kind| it["path"]["type"] == *kind);
-        (
-            kind,
-            text(it, "/path/value").len(),
-            it["method"].is_string(),
-            items(it, "/headers").len(),
-            items(it, "/queryParams").len(),
-        )
+fn overtakes(later: &Match, first: &Match) -> bool {
+    let rank = |it: &Match| {
+        (it.path.r#type, it.path.value.len(), it.method.is_some(), it.headers.len(), it.query_params.len())
     };
     let [own, other] = [later, first].map(fixed_start);
-    let extends = |longer: &str, (shorter, condition): (&str, &Value)| {
-        longer == shorter || (longer.starts_with(shorter) && condition["path"]["type"] != "Exact")
+    let extends = |longer: &str, (shorter, condition): (&str, &Match)| {
+        longer == shorter || (longer.starts_with(shorter) && condition.path.r#type != MatchType::Exact)
     };
     rank(later) > rank(first) && (extends(own, (other, first)) || extends(other, (own, later)))
 }
 
 /// What all the paths that `condition` matches start with.
-fn fixed_start(condition: &Value) -> &str {
-    let path = text(condition, "/path/value");
-    if condition["path"]["type"] == "RegularExpression" { parts::fixed_start(path) } else { path }
+fn fixed_start(condition: &Match) -> &str {
+    let path = &condition.path.value;
+    if condition.path.r#type == MatchType::RegularExpression { parts::fixed_start(path) } else { path }
 }
 
-fn text_match(mut field: Field) -> Option<(&'static str, String)> {
-    let pattern = |text: String| ("RegularExpression", text);
-    (field.take("exact").text().map(|text| ("Exact", text)))
+fn text_match(mut field: Field) -> Option<(MatchType, String)> {
+    let pattern = |text: String| (MatchType::RegularExpression, text);
+    (field.take("exact").text().map(|text| (MatchType::Exact, text)))
         .or_else(|| field.take("prefix").text().map(|text| pattern(format!("{}.*", literal_regex(&text)))))
         .or_else(|| field.take("regex").text().map(pattern))
         .or_else(|| field.names().is_empty().then(|| pattern(".*".to_owned())))
@@ -105,36 +103,34 @@ fn text_match(mut field: Field) -> Option<(&'static str, String)> {
 fn condition(
     job: &mut Job<'_, '_>,
     mut field: Field,
-    policy: &mut Value,
+    policy: &mut TrafficSpec,
     (refuses, redirects): (bool, bool),
-) -> Option<Value> {
+) -> Option<Match> {
     field.take("name").discard();
     let (mut uri, place) = (field.take("uri"), field.path.clone());
     let mut condition = match uri.take("prefix").filled_text() {
         Some(prefix) if refuses && !prefix.ends_with('/') => {
-            parts::path("RegularExpression", &format!("{}.*", literal_regex(&prefix)))
+            Match::path(MatchType::RegularExpression, &format!("{}.*", literal_regex(&prefix)))
         }
         Some(prefix) => {
             if !prefix.ends_with('/') {
                 job.note(Severity::Differs, &place, format!("it now matches whole segments, and so not {prefix}x"));
             }
-            parts::prefix(&prefix)
+            Match::prefix(&prefix)
         }
-        None if uri.names().is_empty() => parts::prefix("/"),
-        None => text_match(uri).map(|(kind, value)| parts::path(kind, &value))?,
+        None if uri.names().is_empty() => Match::prefix("/"),
+        None => text_match(uri).map(|(kind, value)| Match::path(kind, &value))?,
     };
     if field.take("ignoreUriCase").flag() == Some(true) {
-        policy["caseInsensitivePaths"] = true.into();
+        policy.case_insensitive_paths = Some(true);
     }
     let mut is_whole = true;
     let mut method = field.take("method");
-    condition["method"] = json!(method.take("exact").text());
-    for list in ["headers", "queryParams"] {
+    condition.method = method.take("exact").text();
+    for (list, conditions) in [("headers", &mut condition.headers), ("queryParams", &mut condition.query_params)] {
         for (name, value) in field.take(list).entries() {
             match text_match(value) {
-                Some((kind, value)) => {
-                    parts::push(&mut condition[list], json!({"name": name, "type": kind, "value": value}))
-                }
+                Some((r#type, value)) => conditions.push(NamedMatch { name, r#type, value }),
                 None => is_whole = false,
             }
         }
@@ -158,13 +154,13 @@ pub fn header_filters(mut headers: Field) -> Vec<Value> {
         let [set, add] = ["set", "add"].map(|verb| {
             // Istio passes Envoy's format operators on; here they would be text.
             let literal = |(name, value): (String, Field)| {
-                value.parse(|it| (!it.contains('%')).then(|| json!({"name": name, "value": it})))
+                value.parse(|it| (!it.contains('%')).then(|| Header { name, value: it.to_owned() }))
             };
             changes.take(verb).entries().into_iter().filter_map(literal).collect::<Vec<_>>()
         });
         let remove = changes.take("remove").texts();
         (set.len() + add.len() + remove.len() > 0)
-            .then(|| parts::filter(kind, json!({"set": set, "add": add, "remove": remove})))
+            .then(|| parts::filter(kind, json!(HeaderChanges { set, add, remove })))
     };
     [("request", "RequestHeaderModifier"), ("response", "ResponseHeaderModifier")]
         .into_iter()
@@ -212,28 +208,27 @@ fn filters(job: &mut Job<'_, '_>, entry: &mut Field) -> Vec<Value> {
     filters
 }
 
-fn policy(entry: &mut Field) -> Value {
+fn policy(entry: &mut Field) -> TrafficSpec {
     let duration = |field: Field| field.parse(|text| parts::duration(text, SECOND));
-    let mut policy = Value::Null;
+    let mut policy = TrafficSpec::default();
     let mut retries = entry.take("retries");
     if let Some(attempts @ 1..) = retries.take("attempts").number() {
         let codes = retries.take("retryOn").parse(retry_codes);
-        policy["retry"] =
-            json!({"attempts": attempts, "attemptTimeout": duration(retries.take("perTryTimeout")), "codes": codes});
+        policy.retry = Some(Retry { attempts, attempt_timeout: duration(retries.take("perTryTimeout")), codes });
     }
     let mut response = entry.take("directResponse");
     if let Some(status) = response.take("status").number() {
-        policy["directResponse"] = json!({"status": status, "body": response.take("body").take("string").text()});
+        policy.direct_response = Some(DirectResponse { status, body: response.take("body").take("string").text() });
     }
     let mut fault = entry.take("fault");
     let (mut delay, mut abort) = (fault.take("delay"), fault.take("abort"));
     if let Some(length) = duration(delay.take("fixedDelay")) {
-        policy["fault"]["delay"] =
-            json!({"duration": length, "percent": percent(delay.take("percentage")).unwrap_or(0.0)});
+        let percent = percent(delay.take("percentage")).unwrap_or(0.0);
+        policy.fault.get_or_insert_default().delay = Some(Delay { duration: length, percent });
     }
     if let Some(status) = abort.take("httpStatus").number() {
-        policy["fault"]["abort"] =
-            json!({"status": status, "percent": percent(abort.take("percentage")).unwrap_or(0.0)});
+        let percent = percent(abort.take("percentage")).unwrap_or(0.0);
+        policy.fault.get_or_insert_default().abort = Some(Abort { status, percent });
     }
     policy
 }

@@ -7,13 +7,14 @@ use serde_json::{Value, json};
 
 use super::gateway::Listener;
 use super::http;
+use crate::Severity;
 use crate::field::Field;
 use crate::job::{Job, Source};
-use crate::{Severity, text};
+use crate::route::{BackendRef, Match, Rule};
 
 type Key = (String, String);
 /// The hosts and matches of the VirtualServices so far.
-pub type Tried = Vec<(Vec<String>, Vec<(Value, bool)>)>;
+pub type Tried = Vec<(Vec<String>, Vec<(Match, bool)>)>;
 
 struct Gateways<'a> {
     named: Vec<Key>,
@@ -91,22 +92,23 @@ pub fn convert(
     let routes = job.add_routes("HTTPRoute", &name, (&parents, &hosts), if parents.is_empty() { &[] } else { &rules });
     job.targets.extend(routes.iter().map(|(route, _)| json!({"kind": "HTTPRoute", "name": route})));
     for (rule_names, policy) in policies {
-        let placed =
-            routes.iter().flat_map(|(route, rules)| rules.iter().map(move |rule| (route, text(rule, "/name"))));
-        let own = placed.filter(|(_, rule)| rule_names.iter().any(|name| name == rule));
+        let placed = routes
+            .iter()
+            .flat_map(|(route, rules)| rules.iter().filter_map(move |rule| Some((route, rule.name.as_ref()?))));
+        let own = placed.filter(|(_, rule)| rule_names.contains(rule));
         let targets: Vec<_> =
             own.map(|(route, rule)| json!({"kind": "HTTPRoute", "name": route, "sectionName": rule})).collect();
         job.add_policy(
             "TrafficPolicy",
             &format!("{name}-{}", rule_names.first().map_or("", String::as_str)),
             &targets,
-            policy,
+            &policy,
         );
     }
 
     for (list, kind) in [("tls", "TLSRoute"), ("tcp", "TCPRoute")] {
         for mut entry in spec.take(list).items() {
-            let rule = [json!({"backendRefs": backends(job, kind, entry.take("route"))})];
+            let rule = [Rule::to_backends(backends(job, kind, entry.take("route")))];
             let mut places: Vec<_> = entry
                 .take("match")
                 .items()
@@ -123,30 +125,31 @@ pub fn convert(
                 places.push((None, Vec::new()));
             }
             for (port, hosts) in places {
-                job.add_governed_routes(kind, &name, (&gateways.parents(&home, kind, &hosts, port), &hosts), &rule);
+                job.add_routes_with_policies(
+                    kind,
+                    &name,
+                    (&gateways.parents(&home, kind, &hosts, port), &hosts),
+                    &rule,
+                );
             }
         }
     }
 }
 
-pub fn backends(job: &mut Job<'_, '_>, kind: &str, destinations: Field) -> Vec<Value> {
+pub fn backends(job: &mut Job<'_, '_>, kind: &str, destinations: Field) -> Vec<BackendRef> {
     let destinations = destinations.items();
     let is_split = destinations.len() > 1;
     let convert = |mut entry: Field| {
         let (weight, filters) =
             (entry.take("weight").number().unwrap_or(0), http::header_filters(entry.take("headers")));
-        let mut backend = destination(job, kind, entry.take("destination"))?;
-        if is_split {
-            backend["weight"] = weight.into();
-        }
-        backend["filters"] = filters.into();
-        Some(backend)
+        let backend = destination(job, kind, entry.take("destination"))?;
+        Some(BackendRef { weight: is_split.then_some(weight), filters, ..backend })
     };
     destinations.into_iter().filter_map(convert).collect()
 }
 
 /// A reference to the Service, with the grant that a route of this kind needs for it.
-pub fn destination(job: &mut Job<'_, '_>, kind: &str, mut destination: Field) -> Option<Value> {
+pub fn destination(job: &mut Job<'_, '_>, kind: &str, mut destination: Field) -> Option<BackendRef> {
     job.lose(
         destination.take("subset"),
         "all of the Service's Pods get the requests; give each subset a Service of its own",
@@ -160,5 +163,5 @@ pub fn destination(job: &mut Job<'_, '_>, kind: &str, mut destination: Field) ->
     let port = destination.take("port").take("number").number();
     let port = port.or_else(|| job.service_port(&destination.path, (&namespace, &name), |_| true))?;
     job.shared.output.grant((kind, &home), ("Service", &namespace, &name));
-    Some(json!({"name": name, "namespace": (namespace != home).then_some(&namespace), "port": port}))
+    Some(BackendRef { name, namespace: (namespace != home).then_some(namespace), port, ..BackendRef::default() })
 }

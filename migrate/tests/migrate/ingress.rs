@@ -93,3 +93,35 @@ fn a_canary_joins_the_route_of_its_main_ingress() {
         yaml("[{name: app, port: 80, weight: 90}, {name: next, port: 80, weight: 10}]")
     );
 }
+
+#[test]
+fn a_policy_has_only_the_fields_that_the_annotations_set() {
+    let annotations = [
+        ("limit-rps", "5"),
+        ("limit-rpm", "100"),
+        ("proxy-body-size", "1k"),
+        ("proxy-read-timeout", "90"),
+        ("proxy-connect-timeout", "2"),
+        ("upstream-hash-by", "$http_x_user"),
+        ("affinity", "cookie"),
+    ];
+    let plain = ingress("plain", "plain.example.com", &[("load-balance", "ewma")]);
+    let conversion = convert([ingress("app", "shop.example.com", &annotations), plain]);
+
+    let policy = "
+        targetRefs: [{kind: HTTPRoute, name: app}]
+        rateLimit:
+          local:
+            rules:
+              - {requests: 5, unit: Second, per: [{type: ClientAddress}]}
+              - {requests: 100, unit: Minute, per: [{type: ClientAddress}]}
+        maxRequestBodyBytes: 1024
+        timeouts: {idle: 1m30s}
+        backend: {connectTimeout: 2s, loadBalancing: {algorithm: ConsistentHash, hashOn: {type: Header, name: x-user}}}
+        stickyCookie: {name: INGRESSCOOKIE}";
+    assert_eq!(*spec(&conversion, "TrafficPolicy", "app"), yaml(policy));
+    assert_eq!(
+        spec(&conversion, "TrafficPolicy", "plain")["backend"],
+        yaml("loadBalancing: {algorithm: LeastRequest}")
+    );
+}

@@ -1,6 +1,7 @@
 //! JSON Patch operations on one resource.
 
 use portico_routing::api::ResourcePatch;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::canonical::canonical;
@@ -19,6 +20,17 @@ pub fn resource_type(patch: &ResourcePatch) -> Result<ResourceType, String> {
         "ClusterLoadAssignment" => Ok(ResourceType::Endpoints),
         other => Err(format!("{other:?} is not Listener, RouteConfiguration, Cluster or ClusterLoadAssignment")),
     }
+}
+
+/// An operation as RFC 6902 spells it. `json_patch` then says which field is wrong or missing.
+#[derive(Serialize)]
+struct Operation<'a> {
+    op: &'a str,
+    path: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<&'a Value>,
 }
 
 /// A resource that is being patched.
@@ -48,13 +60,8 @@ impl Draft {
         if patch.op == "copy" && source.is_some_and(|source| source.to_string().len() > MAX_COPIED_BYTES) {
             return Err(format!("from: it names more than the {MAX_COPIED_BYTES} bytes that may be copied"));
         }
-        let mut operation = json!({"op": patch.op, "path": patch.path});
-        if let Some(from) = &patch.from {
-            operation["from"] = json!(from);
-        }
-        if let Some(value) = &patch.value {
-            operation["value"] = value.clone();
-        }
+        let ResourcePatch { op, path, from, value, .. } = patch;
+        let operation = json!(Operation { op, path, from: from.as_deref(), value: value.as_ref() });
         let operation = serde_json::from_value(operation).map_err(|error| error.to_string())?;
         json_patch::patch_unsafe(&mut self.document, &[operation])
             .map_err(|error| format!("{} at {:?}: {}", patch.op, patch.path, error.kind))
