@@ -1,5 +1,6 @@
 //! The annotations of ingress-nginx.
 
+use portico_routing::HttpUrl;
 use serde_json::{Value, json};
 
 use crate::field::Field;
@@ -97,18 +98,23 @@ impl Settings {
 /// The filter that redirects to a URL or a path, which may end in `$request_uri`.
 fn location(url: &str, status: u32) -> Option<Value> {
     let (url, keeps_path) = url.strip_suffix("$request_uri").map_or((url, false), |start| (start, true));
-    let (scheme, rest) = url.split_once("://").map_or((None, url), |(scheme, rest)| (Some(scheme), rest));
-    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-    let (host, port) = authority
-        .split_once(':')
-        .map_or(Some((authority, None)), |(host, port)| Some((host, Some(port.parse::<u16>().ok()?))))?;
-    let is_plain = !url.contains(['$', '?', '#']) && (!keeps_path || path.is_empty());
-    let is_whole =
-        if host.is_empty() { scheme.is_none() && !path.is_empty() } else { matches!(scheme, Some("http" | "https")) };
-    let path = (!keeps_path).then(|| parts::replace_path(if path.is_empty() { "/" } else { path }));
-    let hostname = if host.is_empty() { None } else { Some(parts::hostname(host)?) };
+    if url.contains(['$', '?', '#']) {
+        return None;
+    }
+    let (scheme, hostname, port, path) = if url.starts_with('/') && !url.contains("://") {
+        (None, None, None, url)
+    } else {
+        let HttpUrl { is_https, host, port, path } = HttpUrl::parse(url)?;
+        (Some(if is_https { "https" } else { "http" }), Some(parts::hostname(host)?), port, path)
+    };
+    let path = match path {
+        "" if keeps_path => None,
+        "" => Some(parts::replace_path("/")),
+        path if path.starts_with('/') && !keeps_path => Some(parts::replace_path(path)),
+        _ => return None,
+    };
     let redirect = json!({"scheme": scheme, "hostname": hostname, "port": port, "path": path, "statusCode": status});
-    (is_plain && is_whole).then(|| parts::filter("RequestRedirect", redirect))
+    Some(parts::filter("RequestRedirect", redirect))
 }
 
 fn restrictions(job: &mut Job<'_, '_>, nginx: &mut Nginx<'_>) {

@@ -125,3 +125,25 @@ fn a_policy_has_only_the_fields_that_the_annotations_set() {
         yaml("loadBalancing: {algorithm: LeastRequest}")
     );
 }
+
+#[test]
+fn a_redirect_keeps_its_url_as_written_or_is_reported() {
+    let converted = |url| convert([ingress("app", "shop.example.com", &[("permanent-redirect", url)])]);
+    let whole = |path| json!({"type": "ReplaceFullPath", "replaceFullPath": path});
+    let kept = [
+        ("/a/../b c", json!({"path": whole("/a/../b c"), "statusCode": 301})),
+        ("http://example.com$request_uri", json!({"scheme": "http", "hostname": "example.com", "statusCode": 301})),
+        (
+            "https://Example.com:443",
+            json!({"scheme": "https", "hostname": "example.com", "port": 443, "path": whole("/"), "statusCode": 301}),
+        ),
+    ];
+    for (url, redirect) in kept {
+        assert_eq!(spec(&converted(url), "HTTPRoute", "app")["rules"][0]["filters"][0]["requestRedirect"], redirect);
+    }
+
+    let field = "metadata.annotations[nginx.ingress.kubernetes.io/permanent-redirect]";
+    for url in ["example.com/a", "ftp://example.com", "http://a@a/", "http://a:/", "http://a/?b", "/a$request_uri"] {
+        assert!(noted_fields(&converted(url)).contains(&(Severity::Lost, field)), "{url}");
+    }
+}

@@ -9,7 +9,7 @@ use portico_crds::policy::{self as spec, CredentialSource};
 use crate::compile::text;
 use crate::model::{AddressRange, ClaimPath, CredentialPlace};
 use crate::status::Problem;
-use crate::{cidr, hostname};
+use crate::{HttpUrl, cidr, hostname};
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 
@@ -133,24 +133,11 @@ pub struct Url<'a> {
 
 impl<'a> Url<'a> {
     fn read(text: &'a str) -> Option<Self> {
-        // Envoy gets the text as written. The parser leaves the host alone only under a scheme that it does not know:
-        // under `https` it reads `10.1` as an address.
-        let url = url::Url::parse(&format!("verbatim+{text}")).ok()?;
-        let (scheme, default_port) = match url.scheme() {
-            "verbatim+http" => ("http://", 80),
-            "verbatim+https" => ("https://", 443),
-            _ => return None,
-        };
-        // The parser also repairs what it can, so the parts are checked against the text.
-        let (host, rest) = text.strip_prefix(scheme)?.split_at_checked(url.host_str()?.len())?;
-        let path = match url.port() {
-            Some(_) => rest.strip_prefix(':')?.trim_start_matches(|character: char| character.is_ascii_digit()),
-            None => rest,
-        };
-        let port = url.port().unwrap_or(default_port);
-        let is_host = url.host_str() == Some(host) && hostname::is_valid(host) && !hostname::is_wildcard(host);
+        let HttpUrl { is_https, host, port, path } = HttpUrl::parse(text)?;
+        let port = port.unwrap_or(if is_https { 443 } else { 80 });
+        let is_host = hostname::is_valid(host) && !hostname::is_wildcard(host);
         let is_encoded = path.is_empty() || text::encode_path(path, b"?") == path;
-        (is_host && port != 0 && is_encoded).then_some(Self { is_https: scheme == "https://", host, port })
+        (is_host && port != 0 && is_encoded).then_some(Self { is_https, host, port })
     }
 
     pub fn parse(text: &'a str) -> Result<Self, Problem> {
