@@ -107,11 +107,12 @@ impl Status {
     }
 }
 
+/// The engine has no clock, so the status writer puts in conditions and listeners of its own, with transition times.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ListenersStatus {
-    pub conditions: Vec<Condition>,
-    pub listeners: Vec<ListenerStatus>,
+pub struct ListenersStatus<C = Condition, L = ListenerStatus> {
+    pub conditions: Vec<C>,
+    pub listeners: Vec<L>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attached_listener_sets: Option<usize>,
 }

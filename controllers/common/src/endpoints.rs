@@ -8,6 +8,7 @@ pub const DRAINED_PATH: &str = "/drained";
 
 /// The built-in DNS server.
 pub mod name_server {
+    pub const SERVICE_ACCOUNT: &str = "portico-dns";
     pub const SERVER_PORT: u16 = 5353;
     /// The key of the zone in its ConfigMap.
     pub const DOCUMENT_KEY: &str = "zone";

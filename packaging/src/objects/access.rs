@@ -3,7 +3,7 @@
 use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::{LocalObjectReference, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject};
-use portico_common::endpoints::rate_limit;
+use portico_common::endpoints::{name_server, rate_limit};
 use portico_common::names::OPERATOR;
 use portico_operator::desired::control_plane;
 
@@ -13,7 +13,7 @@ use crate::permissions::{Holder, RULES, Scope};
 pub const SERVICE_ACCOUNTS: [(Holder, &str); 4] = [
     (Holder::Operator, OPERATOR),
     (Holder::ControlPlane, control_plane::SERVICE_ACCOUNT),
-    (Holder::DnsServer, "portico-dns"),
+    (Holder::DnsServer, name_server::SERVICE_ACCOUNT),
     (Holder::RateLimiter, rate_limit::NAME),
 ];
 

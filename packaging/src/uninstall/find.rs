@@ -26,7 +26,7 @@ use super::object::{Object, StatusEntry};
 use super::published::{StayingNames, names_that_stay};
 use super::target::{Action, Remaining, Target};
 use super::{Removal, Step, UNINSTALLING_ANNOTATION};
-use crate::objects::CONTROLLER_ANNOTATION;
+use crate::objects::{CONTROLLER_ANNOTATION, PART_OF};
 
 /// OpenShift's name is Portico's only where OpenShift's own operator is absent.
 pub(super) async fn controller_names(cluster: &Cluster, own: &str) -> anyhow::Result<Vec<String>> {
@@ -216,6 +216,8 @@ impl Removal {
 
     async fn installed(&self) -> anyhow::Result<Vec<Object>> {
         let mut objects = Vec::new();
+        let (label, value) = PART_OF;
+        let selector = format!("{label}={value}");
         // The accounts go last, since they are how a second run finds the installation.
         for resource in [
             kind::<PodDisruptionBudget>(),
@@ -226,7 +228,7 @@ impl Removal {
             kind::<Role>(),
             kind::<ServiceAccount>(),
         ] {
-            objects.extend(self.cluster.list(&resource, "", labelled("app.kubernetes.io/part-of=portico")).await?);
+            objects.extend(self.cluster.list(&resource, "", labelled(&selector)).await?);
         }
         objects.retain(|object| object.annotation(CONTROLLER_ANNOTATION) == Some(&self.controller_name));
         if self.removes_crds() {

@@ -29,14 +29,7 @@ pub enum Shape {
     Ancestors(Vec<Entry>),
 }
 
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ListenersStatus {
-    pub conditions: Vec<Condition>,
-    pub listeners: Vec<ListenerStatus>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub attached_listener_sets: Option<usize>,
-}
+pub type ListenersStatus = engine::ListenersStatus<Condition, ListenerStatus>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -22,7 +22,7 @@ pub fn check(spec: &GatewayParametersSpec) -> Result<(), FieldError> {
     if let Some(service) = &spec.service {
         check_service(service)?;
     }
-    portico_common::telemetry::check(spec).map_err(FieldError::new)?;
+    portico_common::telemetry::check(spec)?;
     if let Some(hostnames) = &spec.hostnames {
         check_hostnames(hostnames)?;
     }

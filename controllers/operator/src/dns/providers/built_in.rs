@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{Container, PodSpec, Service, ServiceSpec};
 use kube::api::ObjectMeta;
-use portico_common::endpoints::name_server::SERVER_PORT;
+use portico_common::endpoints::name_server::{SERVER_PORT, SERVICE_ACCOUNT};
 use portico_common::names;
 use portico_crds::{BuiltInServiceType, BuiltInZone};
 use portico_dns::providers::stored::{Authority, StoredZone};
@@ -21,7 +21,6 @@ use crate::context::owned::{self, Owner};
 use crate::desired::pod;
 use crate::json::variant_name;
 
-const SERVICE_ACCOUNT: &str = "portico-dns";
 const REQUESTS: [(&str, &str); 2] = [("cpu", "10m"), ("memory", "32Mi")];
 
 #[async_trait]
