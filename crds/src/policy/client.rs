@@ -10,6 +10,8 @@ use crate::Bounds;
 pub const CLIENT_CONNECTIONS: Bounds = Bounds::at_least(1);
 pub const TRUSTED_HOPS: Bounds = Bounds::new(1, 16);
 pub const TRUSTED_RANGES: Bounds = Bounds::new(1, 1024);
+pub const CIPHER_LIST: Bounds = Bounds::at_most(32);
+pub const CURVE_LIST: Bounds = Bounds::at_most(8);
 pub const ALPN_PROTOCOLS: Bounds = Bounds::at_most(8);
 pub const HSTS_SECONDS: Bounds = Bounds::at_least(0);
 pub const HTTP2_STREAMS: Bounds = Bounds::at_least(1);
@@ -97,11 +99,11 @@ pub struct ClientTls {
     pub max_version: Option<TlsVersion>,
     /// Cipher suites for TLS 1.2 and before, by their OpenSSL names, most wanted first.
     #[serde(default)]
-    #[schemars(length(max = 32))]
+    #[schemars(length(max = CIPHER_LIST.max))]
     pub ciphers: Vec<String>,
     /// Key exchange groups, such as `X25519MLKEM768`, `X25519` or `P-256`.
     #[serde(default)]
-    #[schemars(length(max = 8))]
+    #[schemars(length(max = CURVE_LIST.max))]
     pub curves: Vec<String>,
     /// Application protocols. The default on HTTPS is `h2` and `http/1.1`.
     #[serde(default)]

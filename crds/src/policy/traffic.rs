@@ -13,6 +13,7 @@ pub const RETRY_ATTEMPTS: Bounds = Bounds::new(0, 100);
 /// For a policy's `retry` and a rule's own.
 pub const DEFAULT_RETRIES: u32 = 2;
 pub const RETRY_CODES: Bounds = Bounds::at_most(32);
+pub const STICKY_COOKIE_NAME_LENGTH: Bounds = Bounds::new(1, 128);
 pub const COMPRESSION_MIN_BYTES: Bounds = Bounds::new(1, 1_073_741_824);
 pub const RESPONSE_STATUS: Bounds = Bounds::new(200, 599);
 /// Envoy's limit.
@@ -121,7 +122,7 @@ pub struct RequestTimeouts {
 #[serde(rename_all = "camelCase")]
 pub struct StickyCookie {
     /// The cookie's name. By default each rule has one of its own.
-    #[schemars(length(min = 1, max = 128))]
+    #[schemars(length(min = STICKY_COOKIE_NAME_LENGTH.min, max = STICKY_COOKIE_NAME_LENGTH.max))]
     pub name: Option<String>,
     /// By default the cookie lasts as long as the browser's session.
     #[schemars(regex(pattern = super::DURATION))]

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use portico_crds::Bounds;
 use portico_crds::policy::{self as spec, ClientPolicySpec};
 
 use super::feature;
@@ -69,12 +68,16 @@ fn tls(spec: &spec::ClientTls) -> Result<TlsSettings, Problem> {
     if spec.max_version.is_some_and(|newest| newest < spec.min_version.unwrap_or(TlsVersion::V1_2)) {
         return Err(Problem::unsupported("must not be below minVersion, which is 1.2 by default").at("maxVersion"));
     }
-    let among = |names: &[String], known: &[&str], field| {
+    let among = |names: &[String], known: &[&str], length, field| {
         let mut seen = HashSet::new();
-        list(names, Bounds::at_most(known.len() as u32), field, |name| match known.contains(&name.as_str()) {
-            false => Err(text::unknown(name, &known.join(", "))),
-            true if !seen.insert(name.clone()) => Err(Problem::unsupported(format!("{name} is given twice"))),
-            true => Ok(name.clone()),
+        list(names, length, field, |name| {
+            if !known.contains(&name.as_str()) {
+                return Err(text::unknown(name, &known.join(", ")));
+            }
+            if !seen.insert(name.clone()) {
+                return Err(Problem::unsupported(format!("{name} is given twice")));
+            }
+            Ok(name.clone())
         })
     };
     let protocol = |name: &String| {
@@ -86,8 +89,8 @@ fn tls(spec: &spec::ClientTls) -> Result<TlsSettings, Problem> {
     Ok(TlsSettings {
         min_version: spec.min_version,
         max_version: spec.max_version,
-        ciphers: among(&spec.ciphers, &crate::model::TLS_CIPHERS, "ciphers")?,
-        curves: among(&spec.curves, &CURVES, "curves")?,
+        ciphers: among(&spec.ciphers, &crate::model::TLS_CIPHERS, spec::CIPHER_LIST, "ciphers")?,
+        curves: among(&spec.curves, &CURVES, spec::CURVE_LIST, "curves")?,
         alpn: list(&spec.alpn, spec::ALPN_PROTOCOLS, "alpn", protocol)?,
     })
 }

@@ -115,7 +115,11 @@ fn timeouts(spec: &spec::RequestTimeouts) -> Result<RequestTimeouts, Problem> {
 }
 
 fn sticky_cookie(spec: &spec::StickyCookie) -> Result<StickyCookie, Problem> {
-    let name = optional(&spec.name, "name", |name| text::token(name).map(str::to_owned))?;
+    let name = optional(&spec.name, "name", |name| {
+        text::token(name)?;
+        values::sized(name, spec::STICKY_COOKIE_NAME_LENGTH.max)?;
+        Ok(name.clone())
+    })?;
     Ok(StickyCookie { name, lifetime: values::period(&spec.lifetime, "lifetime")? })
 }
 
