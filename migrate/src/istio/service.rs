@@ -1,6 +1,6 @@
 //! A VirtualService as routes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use portico_routing::hostname;
 use serde_json::{Value, json};
@@ -42,6 +42,20 @@ impl Gateways<'_> {
             }
         };
         self.named.iter().flat_map(of_gateway).collect()
+    }
+
+    /// The hostnames of the passthrough listeners, `*` included. A Gateway that is not in the input counts as `*`.
+    fn server_names(&self, port: Option<u32>) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        for key in &self.named {
+            let Some(listeners) = self.known.get(key) else {
+                names.insert("*".to_owned());
+                continue;
+            };
+            let takes = |it: &&Listener| it.kind == "TLSRoute" && port.is_none_or(|port| port == it.port);
+            names.extend(listeners.iter().filter(takes).map(|listener| listener.hostname.clone()));
+        }
+        names
     }
 }
 
@@ -124,16 +138,33 @@ pub fn convert(
             if places.is_empty() {
                 places.push((None, Vec::new()));
             }
-            for (port, hosts) in places {
+            for (port, mut names) in places {
+                if kind == "TLSRoute" && names.is_empty() {
+                    names =
+                        if hosts.is_empty() { listed_names(job, &entry.path, &gateways, port) } else { hosts.clone() };
+                    if names.is_empty() {
+                        continue;
+                    }
+                }
                 job.add_routes_with_policies(
                     kind,
                     &name,
-                    (&gateways.parents(&home, kind, &hosts, port), &hosts),
+                    (&gateways.parents(&home, kind, &names, port), &names),
                     &rule,
                 );
             }
         }
     }
+}
+
+/// A TLSRoute must list its hostnames, so a route for every server name gets those of its listeners.
+fn listed_names(job: &mut Job<'_, '_>, field: &str, gateways: &Gateways<'_>, port: Option<u32>) -> Vec<String> {
+    let mut names = gateways.server_names(port);
+    if names.remove("*") || names.is_empty() {
+        let message = "a TLSRoute cannot take every server name; list the names in sniHosts, or use a TCP listener";
+        job.note(Severity::Lost, field, message);
+    }
+    Vec::from_iter(names)
 }
 
 pub fn backends(job: &mut Job<'_, '_>, kind: &str, destinations: Field) -> Vec<BackendRef> {

@@ -61,3 +61,38 @@ fn traffic_inside_the_mesh_is_not_exposed() {
     assert!(conversion.objects.is_empty(), "{:?}", conversion.objects);
     assert_eq!(noted_fields(&conversion), [(Severity::Lost, "spec")]);
 }
+
+/// A passthrough Gateway for `listener_host`, and a VirtualService for `host` with one `tls` route.
+fn passthrough(listener_host: &str, host: &str, condition: &str) -> Conversion {
+    let port = "{number: 443, protocol: TLS}";
+    let servers = format!("servers: [{{port: {port}, tls: {{mode: PASSTHROUGH}}, hosts: ['{listener_host}']}}]");
+    let route = format!("{{match: [{condition}], route: [{{destination: {{host: app}}}}]}}");
+    let spec = format!("{{hosts: ['{host}'], gateways: [front], tls: [{route}]}}");
+    convert([
+        object("networking.istio.io/v1", "Gateway", "name: front", &servers),
+        object("networking.istio.io/v1", "VirtualService", "name: app", &spec),
+    ])
+}
+
+#[test]
+fn a_tls_route_without_server_names_gets_those_of_its_hosts_or_listeners() {
+    let cases = [
+        ("*", "*", "{sniHosts: [db.example.com]}", "db.example.com"),
+        ("*", "shop.example.com", "{port: 443}", "shop.example.com"),
+        ("*", "shop.example.com", "", "shop.example.com"),
+        ("*.example.com", "*", "{sniHosts: ['*']}", "*.example.com"),
+    ];
+    for (listener_host, host, condition, expected) in cases {
+        let conversion = passthrough(listener_host, host, condition);
+        assert_eq!(spec(&conversion, "TLSRoute", "app")["hostnames"], json!([expected]), "{condition}");
+        assert!(conversion.notes.is_empty(), "{:?}", conversion.notes);
+    }
+}
+
+#[test]
+fn a_tls_route_for_every_server_name_is_reported_as_lost() {
+    let conversion = passthrough("*", "*", "{sniHosts: ['*']}");
+
+    assert_eq!(kinds(&conversion), ["Gateway"]);
+    assert_eq!(noted_fields(&conversion), [(Severity::Lost, "spec.tls[0]")]);
+}
