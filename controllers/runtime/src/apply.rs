@@ -74,7 +74,7 @@ impl Writer {
     }
 
     /// `apply` as a dry run.
-    pub async fn rehearse(&self, resource: &ApiResource, key: &Key, object: impl Serialize) -> kube::Result<()> {
+    pub async fn dry_run(&self, resource: &ApiResource, key: &Key, object: impl Serialize) -> kube::Result<()> {
         let object = serde_json::to_value(object).map_err(kube::Error::SerdeError)?;
         let patch = Patch::Apply(identified(resource, key, object));
         let parameters = PatchParams::apply(&self.manager).force().dry_run();

@@ -135,12 +135,13 @@ fn certificates(blocks: &[Block]) -> Result<Vec<X509Certificate<'_>>, String> {
 /// The usable keys, of which there is at least one.
 fn private_keys(blocks: &[Block]) -> Result<Vec<PrivateKey>, String> {
     let mut first_error = None;
-    let keys: Vec<PrivateKey> = blocks
-        .iter()
-        .filter(|block| block.kind == Kind::Key)
-        .take(MAX_CHAIN_LENGTH)
-        .filter_map(|block| PrivateKey::parse(&block.der).map_err(|cause| _ = first_error.get_or_insert(cause)).ok())
-        .collect();
+    let mut keys = Vec::new();
+    for block in blocks.iter().filter(|block| block.kind == Kind::Key).take(MAX_CHAIN_LENGTH) {
+        match PrivateKey::parse(&block.der) {
+            Ok(key) => keys.push(key),
+            Err(cause) => first_error = first_error.or(Some(cause)),
+        }
+    }
     if keys.is_empty() { Err(first_error.unwrap_or_else(|| pem::lacks("private key", blocks))) } else { Ok(keys) }
 }
 

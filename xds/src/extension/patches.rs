@@ -96,7 +96,7 @@ impl Patched {
         let inputs = Some(versions.collect());
         if self.inputs != inputs {
             self.inputs = inputs;
-            self.work_out(&snapshot);
+            self.apply_policies(&snapshot);
         }
         for ((kind, name), result) in &self.results {
             snapshot.set(*kind, &name.as_str().into(), Some(result.clone()));
@@ -104,8 +104,9 @@ impl Patched {
         snapshot
     }
 
-    fn work_out(&mut self, snapshot: &Snapshot) {
-        (self.results, self.outcomes) = Default::default();
+    fn apply_policies(&mut self, snapshot: &Snapshot) {
+        self.results.clear();
+        self.outcomes.clear();
         let mut met = Vec::new();
         for policy in &self.policies {
             let outcome = patch(policy, &self.results, snapshot).map_err(|cause| Problem::new(Reason::Invalid, cause));

@@ -157,7 +157,7 @@ impl<K: Resource<DynamicType = ()> + Default + Serialize + DeserializeOwned> Own
         if !is_due {
             return Ok(());
         }
-        self.writer.rehearse(&self.resource, key, wanted).await.map_err(|error| self.failed(key, error))
+        self.writer.dry_run(&self.resource, key, wanted).await.map_err(|error| self.failed(key, error))
     }
 
     fn stamp(&self, owner: &Owner<'_>, wanted: K) -> K {

@@ -3,8 +3,6 @@
 //! Envoy would refuse a whole route table for a script that does not load, and lets a request pass when one fails. So the
 //! script is handed as a string to a guard, which answers 500 in both cases.
 
-use std::fmt::Write;
-
 use envoy_types::pb::envoy::extensions::filters::http::lua::v3::Lua;
 
 use super::proto;
@@ -24,8 +22,7 @@ fn quoted(text: &str) -> String {
     for byte in text.bytes() {
         match byte {
             b' '..=b'~' if byte != b'"' && byte != b'\\' => literal.push(char::from(byte)),
-            // Writing to a String cannot fail.
-            _ => _ = write!(literal, "\\{byte:03}"),
+            _ => literal.push_str(&format!("\\{byte:03}")),
         }
     }
     literal + "\""
