@@ -115,11 +115,8 @@ fn timeouts(spec: &spec::RequestTimeouts) -> Result<RequestTimeouts, Problem> {
 }
 
 fn sticky_cookie(spec: &spec::StickyCookie) -> Result<StickyCookie, Problem> {
-    let name = optional(&spec.name, "name", |name| {
-        text::token(name)?;
-        values::sized(name, spec::STICKY_COOKIE_NAME_LENGTH.max)?;
-        Ok(name.clone())
-    })?;
+    let name =
+        optional(&spec.name, "name", |name| values::sized(text::token(name)?, spec::STICKY_COOKIE_NAME_LENGTH.max))?;
     Ok(StickyCookie { name, lifetime: values::period(&spec.lifetime, "lifetime")? })
 }
 
