@@ -20,12 +20,12 @@ pub fn convert(gateways: Vec<Value>, services: Vec<Value>, others: Vec<Value>, s
         others.iter().filter(|other| is_nearby(other) && !gateways.iter().any(|gateway| restricts(other, gateway)))
     {
         // Without its Gateway, nothing tells that a restriction is not meant for it.
-        let (severity, message) = match is_istio_restriction(text(other, "/kind")) {
-            true if gateways.is_empty() => {
-                (Severity::Restriction, "it is not converted, and the input has no Gateway to close")
-            }
-            true => (Severity::Lost, "it selects no gateway, and holds only while its Pods are in the mesh"),
-            false => (Severity::Lost, "it is not converted; see TrafficPolicy's backend, and BackendTLSPolicy"),
+        let (severity, message) = if !is_istio_restriction(text(other, "/kind")) {
+            (Severity::Lost, "it is not converted; see TrafficPolicy's backend, and BackendTLSPolicy")
+        } else if gateways.is_empty() {
+            (Severity::Restriction, "it is not converted, and the input has no Gateway to close")
+        } else {
+            (Severity::Lost, "it selects no gateway, and holds only while its Pods are in the mesh")
         };
         shared.output.notes.push(Note {
             severity,

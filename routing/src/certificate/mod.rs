@@ -49,9 +49,10 @@ impl KeyPair {
         if certificates.len() > MAX_CHAIN_LENGTH {
             return Err(in_chain(format!("it holds more than {MAX_CHAIN_LENGTH} certificates")));
         }
-        let keys = match key.trim_ascii().is_empty() && chain_blocks.iter().any(|block| block.kind == Kind::Key) {
-            true => private_keys(&chain_blocks).map_err(in_chain)?,
-            false => pem::blocks(key).and_then(|blocks| private_keys(&blocks)).map_err(in_key)?,
+        let keys = if key.trim_ascii().is_empty() && chain_blocks.iter().any(|block| block.kind == Kind::Key) {
+            private_keys(&chain_blocks).map_err(in_chain)?
+        } else {
+            pem::blocks(key).and_then(|blocks| private_keys(&blocks)).map_err(in_key)?
         };
         let (leaf, key) = find_leaf(&certificates, &keys)?;
         x509::check_leaf(leaf, key.algorithm).map_err(in_chain)?;

@@ -86,9 +86,10 @@ pub fn apply<'a>(
             effective
         };
         // The rules of a connection route are served as one.
-        let effective: Vec<_> = match attachment.protocol.is_http() && !by_rule.is_empty() {
-            true => rules.chunks(1).zip(by_rule.chunks(1)).map(decide).collect(),
-            false => vec![decide((rules, &by_rule))],
+        let effective: Vec<_> = if attachment.protocol.is_http() && !by_rule.is_empty() {
+            rules.chunks(1).zip(by_rule.chunks(1)).map(decide).collect()
+        } else {
+            vec![decide((rules, &by_rule))]
         };
         let compiled = route::compile(route, std::slice::from_ref(attachment), &effective, backends());
         let variant = Variant { broken, ..variant(compiled, &effective, safeguards) };

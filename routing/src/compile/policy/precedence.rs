@@ -151,10 +151,12 @@ impl PolicyResolver<'_> {
                     self.note(policy, PolicyEffect::InForce);
                     continue;
                 }
-                let (cause, why) = match winner.policy.locked {
-                    true if !policy.locked || winner.level != *level => (OverrideCause::Locked, "is locked"),
-                    _ if winner.level == *level => (OverrideCause::Older, "is older"),
-                    _ => (OverrideCause::MoreSpecific, "is more specific"),
+                let (cause, why) = if winner.policy.locked && (!policy.locked || winner.level != *level) {
+                    (OverrideCause::Locked, "is locked")
+                } else if winner.level == *level {
+                    (OverrideCause::Older, "is older")
+                } else {
+                    (OverrideCause::MoreSpecific, "is more specific")
                 };
                 let message = format!("{} takes precedence, since it {why}", winner.policy.id);
                 self.note_overridden(policy, feature, cause, message);
