@@ -86,7 +86,12 @@ pub fn convert(job: &mut Job<'_, '_>, Source { mut annotations, mut spec, status
             "connections are balanced in turn, not by the client's address",
         );
         let parents = [job.attach(&class, hostname, &Mode::Passthrough)];
-        return job.add_routes_with_policies("TLSRoute", &name, (&parents, &hostnames), &[Rule::to_backends(backends)]);
+        return job.add_routes_with_policies(
+            "TLSRoute",
+            &name,
+            (&parents, &hostnames),
+            &[Rule::with_backends(backends)],
+        );
     }
 
     let mut parents = Vec::new();

@@ -15,7 +15,7 @@ pub struct Rule {
 
 impl Rule {
     /// The rule of a TLSRoute or TCPRoute.
-    pub fn to_backends(backend_refs: Vec<BackendRef>) -> Self {
+    pub fn with_backends(backend_refs: Vec<BackendRef>) -> Self {
         Self { backend_refs, ..Self::default() }
     }
 }

@@ -192,7 +192,7 @@ fn convert_one(job: &mut Job<'_, '_>, mut source: Source, class: &str, (hosts, c
                 "TLSRoute",
                 &route,
                 (&parents, &hostnames),
-                &[Rule::to_backends(Vec::from_iter(backend))],
+                &[Rule::with_backends(Vec::from_iter(backend))],
             );
             let parents = [job.attach(class, hostname, &Mode::Http)];
             job.add_routes(

@@ -122,7 +122,7 @@ pub fn convert(
 
     for (list, kind) in [("tls", "TLSRoute"), ("tcp", "TCPRoute")] {
         for mut entry in spec.take(list).items() {
-            let rule = [Rule::to_backends(backends(job, kind, entry.take("route")))];
+            let rule = [Rule::with_backends(backends(job, kind, entry.take("route")))];
             let mut places: Vec<_> = entry
                 .take("match")
                 .items()
