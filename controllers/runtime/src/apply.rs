@@ -74,7 +74,7 @@ impl Writer {
     }
 
     /// `apply` as a dry run.
-    pub async fn rehearse(&self, resource: &ApiResource, key: &Key, object: impl Serialize) -> kube::Result<()> {
+    pub async fn dry_run(&self, resource: &ApiResource, key: &Key, object: impl Serialize) -> kube::Result<()> {
         let object = serde_json::to_value(object).map_err(kube::Error::SerdeError)?;
         let patch = Patch::Apply(identified(resource, key, object));
         let parameters = PatchParams::apply(&self.manager).force().dry_run();
@@ -154,9 +154,8 @@ impl Writer {
 }
 
 fn identified(resource: &ApiResource, key: &Key, mut object: Value) -> Value {
-    object["apiVersion"] = json!(resource.api_version);
-    object["kind"] = json!(resource.kind);
-    object["metadata"]["name"] = json!(key.name);
+    let identity = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": key.name}});
+    json_patch::merge(&mut object, &identity);
     object
 }
 

@@ -1,19 +1,20 @@
 //! A VirtualService as routes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use portico_routing::hostname;
 use serde_json::{Value, json};
 
 use super::gateway::Listener;
 use super::http;
+use crate::Severity;
 use crate::field::Field;
 use crate::job::{Job, Source};
-use crate::{Severity, text};
+use crate::route::{BackendRef, Match, Rule};
 
 type Key = (String, String);
 /// The hosts and matches of the VirtualServices so far.
-pub type Tried = Vec<(Vec<String>, Vec<(Value, bool)>)>;
+pub type Tried = Vec<(Vec<String>, Vec<(Match, bool)>)>;
 
 struct Gateways<'a> {
     named: Vec<Key>,
@@ -41,6 +42,20 @@ impl Gateways<'_> {
             }
         };
         self.named.iter().flat_map(of_gateway).collect()
+    }
+
+    /// The hostnames of the passthrough listeners, `*` included. A Gateway that is not in the input counts as `*`.
+    fn server_names(&self, port: Option<u32>) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        for key in &self.named {
+            let Some(listeners) = self.known.get(key) else {
+                names.insert("*".to_owned());
+                continue;
+            };
+            let takes = |it: &&Listener| it.kind == "TLSRoute" && port.is_none_or(|port| port == it.port);
+            names.extend(listeners.iter().filter(takes).map(|listener| listener.hostname.clone()));
+        }
+        names
     }
 }
 
@@ -91,22 +106,23 @@ pub fn convert(
     let routes = job.add_routes("HTTPRoute", &name, (&parents, &hosts), if parents.is_empty() { &[] } else { &rules });
     job.targets.extend(routes.iter().map(|(route, _)| json!({"kind": "HTTPRoute", "name": route})));
     for (rule_names, policy) in policies {
-        let placed =
-            routes.iter().flat_map(|(route, rules)| rules.iter().map(move |rule| (route, text(rule, "/name"))));
-        let own = placed.filter(|(_, rule)| rule_names.iter().any(|name| name == rule));
+        let placed = routes
+            .iter()
+            .flat_map(|(route, rules)| rules.iter().filter_map(move |rule| Some((route, rule.name.as_ref()?))));
+        let own = placed.filter(|(_, rule)| rule_names.contains(rule));
         let targets: Vec<_> =
             own.map(|(route, rule)| json!({"kind": "HTTPRoute", "name": route, "sectionName": rule})).collect();
         job.add_policy(
             "TrafficPolicy",
             &format!("{name}-{}", rule_names.first().map_or("", String::as_str)),
             &targets,
-            policy,
+            &policy,
         );
     }
 
     for (list, kind) in [("tls", "TLSRoute"), ("tcp", "TCPRoute")] {
         for mut entry in spec.take(list).items() {
-            let rule = [json!({"backendRefs": backends(job, kind, entry.take("route"))})];
+            let rule = [Rule::with_backends(backends(job, kind, entry.take("route")))];
             let mut places: Vec<_> = entry
                 .take("match")
                 .items()
@@ -122,31 +138,49 @@ pub fn convert(
             if places.is_empty() {
                 places.push((None, Vec::new()));
             }
-            for (port, hosts) in places {
-                job.add_governed_routes(kind, &name, (&gateways.parents(&home, kind, &hosts, port), &hosts), &rule);
+            for (port, mut names) in places {
+                if kind == "TLSRoute" && names.is_empty() {
+                    names =
+                        if hosts.is_empty() { listed_names(job, &entry.path, &gateways, port) } else { hosts.clone() };
+                    if names.is_empty() {
+                        continue;
+                    }
+                }
+                job.add_routes_with_policies(
+                    kind,
+                    &name,
+                    (&gateways.parents(&home, kind, &names, port), &names),
+                    &rule,
+                );
             }
         }
     }
 }
 
-pub fn backends(job: &mut Job<'_, '_>, kind: &str, destinations: Field) -> Vec<Value> {
+/// A TLSRoute must list its hostnames, so a route for every server name gets those of its listeners.
+fn listed_names(job: &mut Job<'_, '_>, field: &str, gateways: &Gateways<'_>, port: Option<u32>) -> Vec<String> {
+    let mut names = gateways.server_names(port);
+    if names.remove("*") || names.is_empty() {
+        let message = "a TLSRoute cannot take every server name; list the names in sniHosts, or use a TCP listener";
+        job.note(Severity::Lost, field, message);
+    }
+    Vec::from_iter(names)
+}
+
+pub fn backends(job: &mut Job<'_, '_>, kind: &str, destinations: Field) -> Vec<BackendRef> {
     let destinations = destinations.items();
     let is_split = destinations.len() > 1;
     let convert = |mut entry: Field| {
         let (weight, filters) =
             (entry.take("weight").number().unwrap_or(0), http::header_filters(entry.take("headers")));
-        let mut backend = destination(job, kind, entry.take("destination"))?;
-        if is_split {
-            backend["weight"] = weight.into();
-        }
-        backend["filters"] = filters.into();
-        Some(backend)
+        let backend = destination(job, kind, entry.take("destination"))?;
+        Some(BackendRef { weight: is_split.then_some(weight), filters, ..backend })
     };
     destinations.into_iter().filter_map(convert).collect()
 }
 
 /// A reference to the Service, with the grant that a route of this kind needs for it.
-pub fn destination(job: &mut Job<'_, '_>, kind: &str, mut destination: Field) -> Option<Value> {
+pub fn destination(job: &mut Job<'_, '_>, kind: &str, mut destination: Field) -> Option<BackendRef> {
     job.lose(
         destination.take("subset"),
         "all of the Service's Pods get the requests; give each subset a Service of its own",
@@ -160,5 +194,5 @@ pub fn destination(job: &mut Job<'_, '_>, kind: &str, mut destination: Field) ->
     let port = destination.take("port").take("number").number();
     let port = port.or_else(|| job.service_port(&destination.path, (&namespace, &name), |_| true))?;
     job.shared.output.grant((kind, &home), ("Service", &namespace, &name));
-    Some(json!({"name": name, "namespace": (namespace != home).then_some(&namespace), "port": port}))
+    Some(BackendRef { name, namespace: (namespace != home).then_some(namespace), port, ..BackendRef::default() })
 }

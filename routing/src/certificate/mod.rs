@@ -49,9 +49,10 @@ impl KeyPair {
         if certificates.len() > MAX_CHAIN_LENGTH {
             return Err(in_chain(format!("it holds more than {MAX_CHAIN_LENGTH} certificates")));
         }
-        let keys = match key.trim_ascii().is_empty() && chain_blocks.iter().any(|block| block.kind == Kind::Key) {
-            true => private_keys(&chain_blocks).map_err(in_chain)?,
-            false => pem::blocks(key).and_then(|blocks| private_keys(&blocks)).map_err(in_key)?,
+        let keys = if key.trim_ascii().is_empty() && chain_blocks.iter().any(|block| block.kind == Kind::Key) {
+            private_keys(&chain_blocks).map_err(in_chain)?
+        } else {
+            pem::blocks(key).and_then(|blocks| private_keys(&blocks)).map_err(in_key)?
         };
         let (leaf, key) = find_leaf(&certificates, &keys)?;
         x509::check_leaf(leaf, key.algorithm).map_err(in_chain)?;
@@ -135,12 +136,13 @@ fn certificates(blocks: &[Block]) -> Result<Vec<X509Certificate<'_>>, String> {
 /// The usable keys, of which there is at least one.
 fn private_keys(blocks: &[Block]) -> Result<Vec<PrivateKey>, String> {
     let mut first_error = None;
-    let keys: Vec<PrivateKey> = blocks
-        .iter()
-        .filter(|block| block.kind == Kind::Key)
-        .take(MAX_CHAIN_LENGTH)
-        .filter_map(|block| PrivateKey::parse(&block.der).map_err(|cause| _ = first_error.get_or_insert(cause)).ok())
-        .collect();
+    let mut keys = Vec::new();
+    for block in blocks.iter().filter(|block| block.kind == Kind::Key).take(MAX_CHAIN_LENGTH) {
+        match PrivateKey::parse(&block.der) {
+            Ok(key) => keys.push(key),
+            Err(cause) => first_error = first_error.or(Some(cause)),
+        }
+    }
     if keys.is_empty() { Err(first_error.unwrap_or_else(|| pem::lacks("private key", blocks))) } else { Ok(keys) }
 }
 

@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Attached, Compiled};
+use crate::compile::backend::Tuning;
 use crate::field::FieldError;
 use crate::key::{Key, ObjectId};
 use crate::listeners::Protocol;
-use crate::model::{BackendSettings, Feature, Policies, SecurityFeature, TrafficFeature};
+use crate::model::{Feature, Policies, SecurityFeature, TrafficFeature};
 
 /// From the broadest to the most specific.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,7 +86,7 @@ impl Effective {
     }
 
     /// With the policy that they come from.
-    pub fn backend_settings(&self) -> Option<(&Key, &Arc<BackendSettings>)> {
+    pub fn backend_settings(&self) -> Option<Tuning<'_>> {
         Some((&self.decider(TrafficFeature::Backend)?.id.key, self.policies.traffic.backend.as_ref()?))
     }
 
@@ -150,10 +151,12 @@ impl PolicyResolver<'_> {
                     self.note(policy, PolicyEffect::InForce);
                     continue;
                 }
-                let (cause, why) = match winner.policy.locked {
-                    true if !policy.locked || winner.level != *level => (OverrideCause::Locked, "is locked"),
-                    _ if winner.level == *level => (OverrideCause::Older, "is older"),
-                    _ => (OverrideCause::MoreSpecific, "is more specific"),
+                let (cause, why) = if winner.policy.locked && (!policy.locked || winner.level != *level) {
+                    (OverrideCause::Locked, "is locked")
+                } else if winner.level == *level {
+                    (OverrideCause::Older, "is older")
+                } else {
+                    (OverrideCause::MoreSpecific, "is more specific")
                 };
                 let message = format!("{} takes precedence, since it {why}", winner.policy.id);
                 self.note_overridden(policy, feature, cause, message);

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::Attached;
-use super::precedence::{Effective, Layer, Level, PolicyResolver, PolicyResult};
+use super::attachment::{Attachment, RouteBinding};
+use super::backend::{Backends, Upstream};
+use super::gateway::{CompiledListener, Parent};
+use super::policy::Attached;
+use super::policy::precedence::{Effective, Layer, Level, PolicyResolver, PolicyResult};
+use super::route::{self, CompiledRoute};
+use super::safeguards::{self, Blocker, Safeguards};
 use crate::api::{self, Route};
-use crate::compile::attachment::{Attachment, RouteBinding};
-use crate::compile::backend::{Backends, Upstream};
-use crate::compile::gateway::{CompiledListener, Parent};
-use crate::compile::route::{self, CompiledRoute};
-use crate::compile::safeguards::{self, Blocker, Safeguards};
 use crate::key::{Kind, ObjectId};
 use crate::model::{ClusterId, IpFilter, Secret, SecretId};
 
@@ -86,9 +86,10 @@ pub fn apply<'a>(
             effective
         };
         // The rules of a connection route are served as one.
-        let effective: Vec<_> = match attachment.protocol.is_http() && !by_rule.is_empty() {
-            true => rules.chunks(1).zip(by_rule.chunks(1)).map(decide).collect(),
-            false => vec![decide((rules, &by_rule))],
+        let effective: Vec<_> = if attachment.protocol.is_http() && !by_rule.is_empty() {
+            rules.chunks(1).zip(by_rule.chunks(1)).map(decide).collect()
+        } else {
+            vec![decide((rules, &by_rule))]
         };
         let compiled = route::compile(route, std::slice::from_ref(attachment), &effective, backends());
         let variant = Variant { broken, ..variant(compiled, &effective, safeguards) };
