@@ -8,6 +8,7 @@ use crate::regex;
 use crate::status::Problem;
 
 const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
+const ANY_VALUE: &str = r"\C*";
 
 pub fn compile(kind: Kind, spec: &api::Match) -> Result<Match, Problem> {
     let (mut path, mut specificity) = path(&spec.path).map_err(|problem| problem.at("path"))?;
@@ -51,6 +52,18 @@ pub fn has_narrow_costly_path(spec: &api::Match) -> bool {
     spec.path.r#type.as_str() == "RegularExpression"
         && regex::is_past_a_limit(&spec.path.value)
         && closed::pattern_start(&spec.path.value).len() > 1
+}
+
+/// The match, with any value in place of each header or query pattern that is refused only for its cost. `None` if
+/// something else is wrong with it.
+pub fn without_costly_values(kind: Kind, spec: &api::Match) -> Option<Match> {
+    let mut spec = spec.clone();
+    for condition in spec.headers.iter_mut().chain(&mut spec.query_params) {
+        if condition.r#type == "RegularExpression" && regex::is_past_a_limit(&condition.value) {
+            ANY_VALUE.clone_into(&mut condition.value);
+        }
+    }
+    compile(kind, &spec).ok()
 }
 
 fn grpc_specificity(spec: &GrpcMethod) -> PathSpecificity {

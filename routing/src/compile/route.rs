@@ -55,7 +55,8 @@ pub fn compile(
     let (mut rules, mut invalid) = (Vec::new(), Vec::new());
     if kind.route_protocol().is_some_and(RouteProtocol::has_requests) {
         for (index, spec) in (0..=u16::MAX).zip(specs) {
-            let (rule, problem) = request_rule(index, spec, policies.get(usize::from(index)), &mut backends);
+            let earlier = &specs[..usize::from(index)];
+            let (rule, problem) = request_rule(index, spec, earlier, policies.get(usize::from(index)), &mut backends);
             let problem = route.why_unreadable(index.into()).map(Problem::unsupported).or(problem);
             rules.push(Arc::new(rule));
             invalid.extend(problem.map(|problem| problem.at(format_args!("spec.rules[{index}]"))));
@@ -94,6 +95,7 @@ pub fn compile(
 fn request_rule(
     index: u16,
     spec: &api::Rule,
+    earlier: &[api::Rule],
     policies: Option<&Effective>,
     backends: &mut Backends<'_>,
 ) -> (Rule, Option<Problem>) {
@@ -108,6 +110,8 @@ fn request_rule(
                 bad_match = bad_match.or(Some(problem.at(format_args!("matches[{position}]"))));
                 if is_protected || matches::has_narrow_costly_path(spec) {
                     matches.push(matches::stand_in(spec));
+                } else {
+                    matches.extend(matches::without_costly_values(backends.route.kind, spec));
                 }
             }
         }
@@ -116,7 +120,8 @@ fn request_rule(
 
     let options = options::compile(backends.route, index, spec, policies);
     let sticky = matches!(&options, Ok(Some(options)) if options.session.is_some());
-    let branches = branches(index, spec, single_prefix, sticky, policies, backends);
+    let pool_key = sticky.then(|| pool_key(spec, earlier));
+    let branches = branches(index, spec, single_prefix, pool_key.as_deref(), policies, backends);
     let failed = |problem| (vec![failure(1)], options::of_failure(policies), problem);
     let is_broken = policies.is_some_and(|policies| policies.broken.is_some());
     let (branches, options, problem) = match (bad_match, branches, options) {
@@ -169,7 +174,7 @@ fn branches(
     index: u16,
     spec: &api::Rule,
     single_prefix: bool,
-    sticky: bool,
+    pool_key: Option<&str>,
     policies: Option<&Effective>,
     backends: &mut Backends<'_>,
 ) -> Result<Vec<Branch>, Problem> {
@@ -198,7 +203,7 @@ fn branches(
         shares.push(Share { weight: 1, backend: None, pipeline: common });
     }
 
-    let pool = sticky.then(|| pool(index, &shares, policies, backends)).flatten();
+    let pool = pool_key.and_then(|key| pool(key, &shares, policies, backends));
     let direct = policies.and_then(|effective| effective.policies.traffic.direct_response.as_ref());
     let mut branches: Vec<Branch> = Vec::new();
     for Share { weight, backend, pipeline } in shares {
@@ -218,9 +223,26 @@ fn branches(
     Ok(branches)
 }
 
+/// A sticky rule's backends as they are written, but not their weights, so that a change of weights changes only
+/// endpoints. Rules with the same backends may weigh them differently, and so are numbered.
+fn pool_key(spec: &api::Rule, earlier: &[api::Rule]) -> String {
+    let backends_of = |rule: &api::Rule| {
+        let mut text = String::new();
+        for reference in rule.backend_refs.iter().filter(|reference| reference.weight > 0) {
+            let api::Target { group, kind, namespace, name } = reference.target();
+            let port = reference.port.unwrap_or_default().to_string();
+            text += &[group, kind, namespace.unwrap_or_default(), name, &port, ""].join("/");
+        }
+        text
+    };
+    let own = backends_of(spec);
+    let number = earlier.iter().filter(|rule| backends_of(rule) == own).count();
+    format!("{own}{number}")
+}
+
 /// A session sticks to an address within one cluster, so a sticky rule's backends must share one.
 /// That is possible where they are all treated alike.
-fn pool(index: u16, shares: &[Share], policies: Option<&Effective>, backends: &mut Backends<'_>) -> Option<ClusterId> {
+fn pool(key: &str, shares: &[Share], policies: Option<&Effective>, backends: &mut Backends<'_>) -> Option<ClusterId> {
     let usable: Vec<_> = shares.iter().filter_map(|share| Some((share, share.backend.as_ref()?))).collect();
     let [(first, first_backend), _, ..] = usable[..] else { return None };
     let alike = usable.iter().all(|(share, backend)| {
@@ -231,7 +253,10 @@ fn pool(index: u16, shares: &[Share], policies: Option<&Effective>, backends: &m
             && !pipeline.broken
     });
     alike.then(|| {
-        let id = ClusterId::Merged { route: backends.route.clone(), rule: index };
+        // Endpoints find their TLS settings by their backend's position among the usable ones.
+        let usability: String = shares.iter().map(|share| if share.backend.is_some() { '+' } else { '-' }).collect();
+        let digest = xxhash_rust::xxh3::xxh3_64(format!("{key}{usability}").as_bytes());
+        let id = ClusterId::Pool { route: backends.route.clone(), digest };
         let shares = usable.iter().map(|(share, _)| (share.weight, share.backend.clone())).collect();
         backends.hold(id, first_backend.protocol, shares, policies)
     })

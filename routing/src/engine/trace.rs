@@ -186,7 +186,7 @@ impl Tracer<'_> {
 
     fn forward(&self, chain: &Chain, cluster: &ClusterId) -> Handling {
         let untuned = if let ClusterId::Tuned(tuned) = cluster { &tuned.0 } else { cluster };
-        let (ClusterId::Merged { route, .. } | ClusterId::Terminated { route }) = untuned else {
+        let (ClusterId::Merged { route } | ClusterId::Terminated { route }) = untuned else {
             return Handling::Refused;
         };
         let ip_filter = chain.policies.as_ref().and_then(|policies| policies.security.ip_filter.clone());

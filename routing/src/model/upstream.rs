@@ -16,9 +16,11 @@ pub enum ClusterId {
     /// One port of a Service or ServiceImport, shared by all routes. gRPC traffic needs a cluster of its own where the
     /// port does not say that it speaks HTTP/2.
     Backend { backend: ObjectId, port: u16, grpc: bool },
-    /// All backends of one rule in one pool, for traffic whose weights must apply below the route: connections, whose
-    /// listener would otherwise drain on each edit, and sticky sessions.
-    Merged { route: ObjectId, rule: u16 },
+    /// All backends of a connection route, with the weights on the endpoints, so that an edit drains no listener.
+    Merged { route: ObjectId },
+    /// The backends of a sticky rule, also with the weights on the endpoints. `digest` stands for those backends: a proxy
+    /// gets a cluster before its routes, so a name that could pass to other backends would misdirect requests.
+    Pool { route: ObjectId, digest: u64 },
     /// Like `Merged`, for those connections of a TLSRoute that the Gateway decrypts and may have to encrypt again.
     Terminated { route: ObjectId },
     /// One of the above, with the backend settings of a TrafficPolicy.
@@ -40,7 +42,7 @@ impl ClusterId {
     /// The cluster for the connections that `route` takes from a listener of this protocol.
     pub(crate) fn for_connections(route: &ObjectId, protocol: Protocol) -> Self {
         let route = route.clone();
-        if protocol == Protocol::TlsTerminate { Self::Terminated { route } } else { Self::Merged { route, rule: 0 } }
+        if protocol == Protocol::TlsTerminate { Self::Terminated { route } } else { Self::Merged { route } }
     }
 }
 
@@ -50,7 +52,8 @@ impl fmt::Display for ClusterId {
             Self::Backend { backend, port, grpc } => {
                 write!(f, "{}/{port}{}", Path(backend), if *grpc { "/grpc" } else { "" })
             }
-            Self::Merged { route, rule } => write!(f, "{}/rule/{rule}", Path(route)),
+            Self::Merged { route } => write!(f, "{}/rule/0", Path(route)),
+            Self::Pool { route, digest } => write!(f, "{}/pool/{digest:016x}", Path(route)),
             Self::Terminated { route } => write!(f, "{}/terminated", Path(route)),
             Self::Tuned(tuned) => write!(f, "{}/trafficpolicy/{}", tuned.0, tuned.1),
             Self::Remote(name) => f.write_str(name),

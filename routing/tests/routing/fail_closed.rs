@@ -105,3 +105,48 @@ fn an_invalid_rule_keeps_its_requests() {
         r#"spec.rules[0]: filters[0]: type: "Newer" is not a supported filter of HTTPRoute"#
     );
 }
+
+#[test]
+fn a_header_or_query_pattern_that_is_too_slow_fails_the_requests_that_it_might_match() {
+    let slow = "{type: RegularExpression, name: team, value: '.*a.{300}'}";
+    let world_with = |conditions: &str| {
+        let rule = format!("{{matches: [{{path: {{value: /admin}}, {conditions}}}]}}");
+        world([route_with("red/admin", &format!("hostnames: [red.test], rules: [{rule}]"))])
+    };
+
+    let by_query = world_with(&format!("queryParams: [{slow}, {{name: v, value: '2'}}]"));
+    for (url, expected) in [
+        ("red.test/admin?team=a&v=2", "500"),
+        ("red.test/admin?team=a&v=1", "red/web"),
+        ("red.test/admin?v=2", "red/web"),
+        ("red.test/?team=a&v=2", "red/web"),
+    ] {
+        assert_eq!(by_query.get(url), expected, "{url}");
+    }
+
+    let by_header = world_with(&format!("headers: [{slow}]"));
+    assert_eq!(by_header.get_with("red.test/admin", &[("team", "a")]), "500");
+    assert_eq!(by_header.get("red.test/admin"), "red/web");
+    let accepted = by_header.condition(Kind::HttpRoute, "red/admin", ConditionType::Accepted);
+    assert!(accepted.message.contains("too slow"), "{}", accepted.message);
+}
+
+#[test]
+fn a_listener_set_or_its_gateway_can_require_a_policy_of_the_sets_routes() {
+    let require = |manifest: Manifest, sections| manifest.annotated("portico.dev/require-security-policy", sections);
+    let edge = gateway(&[HTTP]);
+    let set = listener_set("red/set", "{name: own, protocol: HTTP, port: 80, hostname: set.test}");
+    let on_set = format!("parentRefs: [{{kind: ListenerSet, name: set}}], {TO_BACKEND}");
+    for (manifests, expected) in [
+        ([edge.clone(), require(set.clone(), "true")], ["500", "red/web"]),
+        ([edge.clone(), require(set.clone(), "own")], ["500", "red/web"]),
+        ([require(edge.clone(), "true"), set.clone()], ["500", "500"]),
+        ([require(edge, "http"), set], ["red/inner", "500"]),
+    ] {
+        let mut world = world(manifests.into_iter().chain([Manifest::new(Kind::HttpRoute, "red/inner", &on_set)]));
+        assert_eq!([world.get("set.test/"), world.get("red.test/")], expected);
+
+        world.apply([policy(Kind::SecurityPolicy, "red/office", "kind: ListenerSet, name: set", ALLOW_LIST)]);
+        assert_eq!(world.get("set.test/"), "red/inner");
+    }
+}

@@ -137,15 +137,30 @@ impl World {
 
     /// `url` is `host/path`.
     pub fn handling(&self, port: u16, url: &str) -> Option<Handling> {
+        self.handling_with(port, url, &[])
+    }
+
+    fn handling_with(&self, port: u16, url: &str, headers: &[(&str, &str)]) -> Option<Handling> {
+        let headers = headers.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
         let (host, path) = url.split_at(url.find('/').unwrap());
-        let request =
-            Request { port, authority: host.into(), method: "GET".into(), target: path.into(), ..Request::default() };
+        let request = Request {
+            port,
+            authority: host.into(),
+            method: "GET".into(),
+            target: path.into(),
+            headers,
+            ..Request::default()
+        };
         self.engine.trace(&key(GATEWAY), &request).map(|trace| trace.handling)
     }
 
     /// The route that serves a request to port 80, or else the status that the proxy answers with.
     pub fn get(&self, url: &str) -> String {
-        match self.handling(80, url) {
+        self.get_with(url, &[])
+    }
+
+    pub fn get_with(&self, url: &str, headers: &[(&str, &str)]) -> String {
+        match self.handling_with(80, url, headers) {
             Some(Handling::Served(winner)) if winner.branches[0].0.target == Target::Failure => "500".to_owned(),
             Some(Handling::Served(winner)) => winner.entry.rule.route.key.to_string(),
             Some(Handling::Answered(status)) => status.to_string(),

@@ -28,13 +28,29 @@ const GUARDS: [Option<Guard>; 7] = [
     Some(Guard::Login(0)),
     Some(Guard::Login(1)),
 ];
+const RULES: [Rules; 5] =
+    [Rules::Plain, Rules::Plain, Rules::Sticky, Rules::StickyBeforeAnother, Rules::StickyAfterAnother];
 const REFUSALS: [&str; 3] = ["401", "403", "302"];
+
+/// A sticky route may have a second rule, for the next path and the other backend.
+#[derive(Clone, Copy, Debug)]
+enum Rules {
+    Plain,
+    Sticky,
+    StickyBeforeAnother,
+    StickyAfterAnother,
+}
+
+fn other_backend(backend: &str) -> &'static str {
+    if backend == BACKENDS[0] { BACKENDS[1] } else { BACKENDS[0] }
+}
 
 #[derive(Clone, Debug)]
 struct Route {
     hostname: Option<&'static str>,
     path: &'static str,
     backend: &'static str,
+    rules: Rules,
     guard: Option<Guard>,
     probe_timeout: Option<&'static str>,
 }
@@ -45,9 +61,24 @@ impl Route {
             hostname: *fuzzer.pick(&HOSTNAMES),
             path: fuzzer.pick::<&str>(&PATHS),
             backend: fuzzer.pick::<&str>(&BACKENDS),
+            rules: *fuzzer.pick(&RULES),
             guard: *fuzzer.pick(&GUARDS),
             probe_timeout: *fuzzer.pick(&[None, None, None, Some("9s"), Some("10s")]),
         }
+    }
+
+    fn object(&self, name: &str) -> Object {
+        let next_path = PATHS.into_iter().cycle().skip_while(|path| *path != self.path).nth(1).unwrap();
+        let (own, another) =
+            (sticky_rule(self.path, self.backend), sticky_rule(next_path, other_backend(self.backend)));
+        let rules = match self.rules {
+            Rules::Plain => return path_route(name, self.hostname, self.path, self.backend),
+            Rules::Sticky => vec![own],
+            Rules::StickyBeforeAnother => vec![own, another],
+            Rules::StickyAfterAnother => vec![another, own],
+        };
+        let hostnames = Vec::from_iter(self.hostname);
+        object(Kind::HttpRoute, name, json!({"parentRefs": [{"name": "edge"}], "hostnames": hostnames, "rules": rules}))
     }
 }
 
@@ -67,7 +98,7 @@ impl Scene {
 
     fn edit(&mut self, fuzzer: &mut Fuzzer) {
         let (number, other) = (fuzzer.random.usize(..ROUTES), Route::random(fuzzer));
-        match (fuzzer.random.u8(..12), self.routes.get_mut(&number)) {
+        match (fuzzer.random.u8(..15), self.routes.get_mut(&number)) {
             (0..3, _) => {
                 let listener = (*fuzzer.pick(&PORTS), *fuzzer.pick(&[None, None, HOSTNAMES[1], HOSTNAMES[2]]));
                 if self.listeners.len() == 1 || !self.listeners.remove(&listener) {
@@ -85,7 +116,8 @@ impl Scene {
             (8, Some(route)) => route.path = other.path,
             (9, Some(route)) => route.guard = other.guard,
             (10, Some(route)) => route.probe_timeout = other.probe_timeout,
-            (_, Some(route)) => route.backend = if route.backend == BACKENDS[0] { BACKENDS[1] } else { BACKENDS[0] },
+            (11..14, Some(route)) => route.rules = other.rules,
+            (_, Some(route)) => route.backend = other_backend(route.backend),
         }
     }
 
@@ -103,7 +135,7 @@ impl Scene {
         objects.push(manifest(Kind::Secret, "tls", CERTIFICATE.clone()));
         for (number, route) in &self.routes {
             let name = format!("r{number}");
-            objects.push(path_route(&name, route.hostname, route.path, route.backend));
+            objects.push(route.object(&name));
             objects.extend(route.guard.map(|guard| guard.on(&name)));
             objects.extend(route.probe_timeout.map(|timeout| health_check(&name, timeout)));
         }

@@ -9,6 +9,7 @@ use portico_routing::{Kind, ObjectId};
 use portico_xds::Hub;
 use portico_xds::extension::Patched;
 use portico_xds::server::Timing;
+use portico_xds::settings::{GatewaySettings, RateLimitService};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -18,6 +19,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::client::{PASSWORD, Request, USERS, read_head};
+use crate::limiter::serve_slow_limiter;
 use crate::proxy::*;
 use crate::support::*;
 
@@ -53,6 +55,15 @@ impl Rig {
         let mut rig = Self { hub, address, world, present: Vec::new(), is_linked, envoy, dir };
         rig.apply(objects).await;
         rig
+    }
+
+    /// Has global rate limits decided by a slow service, from the next change on.
+    pub fn use_slow_limiter(&mut self) {
+        let socket = self.dir.path().join("limiter");
+        serve_slow_limiter(&socket);
+        let settings =
+            GatewaySettings { rate_limit_service: Some(RateLimitService::Socket(socket)), ..Default::default() };
+        self.world.translator.set_settings(&gateway_key(), settings);
     }
 
     /// Replaces all objects at once.
@@ -206,7 +217,12 @@ pub fn local_service(name: &str, port: u16) -> Vec<Object> {
     vec![service(name), manifest(Kind::EndpointSlice, name, slice)]
 }
 
-/// The backends `blue` and `green`, and all that a [`Guard`] refers to.
+/// Another Service, whose server answers with the same name.
+pub fn twin_of(backend: &str) -> String {
+    format!("{backend}-twin")
+}
+
+/// The backends `blue` and `green`, their twins, and all that a [`Guard`] refers to.
 pub async fn backends() -> Vec<Object> {
     let authorize = async |head: String| {
         sleep(AUTHORIZATION_TIME).await;
@@ -216,6 +232,8 @@ pub async fn backends() -> Vec<Object> {
     [
         local_service("blue", named_server("blue").await),
         local_service("green", named_server("green").await),
+        local_service(&twin_of("blue"), named_server("blue").await),
+        local_service(&twin_of("green"), named_server("green").await),
         local_service("authorizer", server(authorize).await),
         vec![manifest(Kind::Secret, "credentials", secret)],
     ]
@@ -226,6 +244,12 @@ pub fn path_route(name: &str, hostname: Option<&str>, path: &str, backend: &str)
     let rules = json!([{"matches": [{"path": {"value": path}}], "backendRefs": [{"name": backend, "port": 80}]}]);
     let spec = json!({"parentRefs": [{"name": "edge"}], "hostnames": Vec::from_iter(hostname), "rules": rules});
     object(Kind::HttpRoute, name, spec)
+}
+
+/// A rule that pools `backend` with its twin.
+pub fn sticky_rule(path: &str, backend: &str) -> Value {
+    let backends = json!([{"name": backend, "port": 80}, {"name": twin_of(backend), "port": 80}]);
+    json!({"matches": [{"path": {"value": path}}], "sessionPersistence": {}, "backendRefs": backends})
 }
 
 /// Sets one field of an Envoy resource.
@@ -242,6 +266,12 @@ fn route_policy(kind: Kind, name: &str, route: &str, feature: &str, settings: Va
 pub fn health_check(route: &str, timeout: &str) -> Object {
     let check = json!({"protocol": "HTTP", "path": "/healthz", "timeout": timeout});
     route_policy(Kind::TrafficPolicy, route, route, "backend", json!({"healthCheck": check}))
+}
+
+/// Fails the requests that the rate limit service has not let pass.
+pub fn global_limit(route: &str) -> Object {
+    let limit = json!({"rules": [{"requests": 1, "unit": "Day"}], "failureMode": "Deny", "timeout": "60s"});
+    route_policy(Kind::TrafficPolicy, route, route, "rateLimit", json!({"global": limit}))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

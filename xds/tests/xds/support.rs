@@ -11,7 +11,7 @@ pub const CONTROLLER: &str = "portico.dev/gateway-controller";
 
 pub struct World {
     pub engine: Engine,
-    translator: Translator,
+    pub translator: Translator,
     /// As the translator handed them over, and as the engine reported them changed: what a consumer would hold.
     pub snapshots: BTreeMap<Key, Snapshot>,
     pub statuses: BTreeMap<ObjectId, Value>,
