@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use kube::api::DynamicObject;
-use portico_crds::{GatewayParametersSpec, Platform, Reason};
-use portico_routing::api::{GatewayClassSpec, Object};
+use portico_crds::{Platform, Reason};
+use portico_routing::api::{GatewayClassSpec, GatewayParameters, Object};
 use portico_routing::listeners::Port;
 use portico_routing::status::Problem;
 use portico_routing::{Health, Kind, ObjectId};
@@ -21,8 +21,8 @@ const PLATFORMS: [Platform; 5] =
 
 /// The objects in the files.
 pub struct Files<'a> {
-    /// An object as routing reads it, and as it was written.
-    pub find: &'a dyn Fn(&ObjectId) -> Option<(&'a Object, &'a Value)>,
+    /// An object as routing reads it.
+    pub find: &'a dyn Fn(&ObjectId) -> Option<&'a Object>,
     /// A Gateway's ports, as routing has decided them.
     pub ports: &'a dyn Fn(&portico_routing::Key) -> BTreeSet<Port>,
 }
@@ -53,7 +53,7 @@ impl<'a> Files<'a> {
         object.metadata.uid.get_or_insert_default();
         let gateway = Gateway::reduce(object)?;
         let class = match self.get(Kind::GatewayClass, "", gateway.class_name()) {
-            Some((Object::GatewayClass(class), _)) => Some(&class.spec),
+            Some(Object::GatewayClass(class)) => Some(&class.spec),
             _ => None,
         };
         let mut resolved =
@@ -62,7 +62,7 @@ impl<'a> Files<'a> {
                 Err(error) => return Some(invalid(error)),
             };
         let labels = |name: &str| match self.get(Kind::Namespace, "", name) {
-            Some((Object::Namespace(namespace), _)) => Some(&namespace.metadata.labels),
+            Some(Object::Namespace(namespace)) => Some(&namespace.metadata.labels),
             _ => None,
         };
         let ports = (self.ports)(&gateway.api.metadata.key());
@@ -77,13 +77,14 @@ impl<'a> Files<'a> {
         problem
     }
 
-    fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<(&'a Object, &'a Value)> {
+    fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&'a Object> {
         (self.find)(&ObjectId::new(kind, portico_routing::Key::new(namespace, name)))
     }
 
-    fn parameters(&self, key: &Key) -> Option<GatewayParametersSpec> {
-        let (_, written) = self.get(Kind::GatewayParameters, &key.namespace, &key.name)?;
-        // The reader has checked its shape, so only a missing spec fails here.
-        Some(GatewayParametersSpec::deserialize(&written["spec"]).unwrap_or_default())
+    fn parameters(&self, key: &Key) -> Option<GatewayParameters> {
+        match self.get(Kind::GatewayParameters, &key.namespace, &key.name)? {
+            Object::GatewayParameters(parameters) => Some((**parameters).clone()),
+            _ => None,
+        }
     }
 }

@@ -34,6 +34,6 @@ impl Workspace {
 }
 
 fn with_files<T>(manifests: &Manifests, engine: &Engine, then: impl FnOnce(&Files<'_>) -> T) -> T {
-    let find = |id: &ObjectId| manifests.get(id).map(|manifest| (&manifest.object, &manifest.json));
+    let find = |id: &ObjectId| manifests.get(id).map(|manifest| &manifest.object);
     then(&Files { find: &find, ports: &|gateway| engine.ports(gateway) })
 }

@@ -43,6 +43,9 @@ pub struct GatewayParameters {
     /// Why its rules of admission cannot be read; see [`Object::read_stored`](super::Object::read_stored).
     #[serde(skip)]
     pub unreadable: Option<String>,
+    /// Names an unknown field among the other settings, which are the operator's to refuse.
+    #[serde(skip)]
+    pub unknown_field: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -15,6 +15,7 @@ mod object;
 mod patch;
 mod policy;
 mod route;
+mod salvage;
 mod secret;
 mod stored;
 

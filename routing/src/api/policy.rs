@@ -81,7 +81,7 @@ impl BackendTlsPolicy {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BackendValidation {
     #[serde(default)]

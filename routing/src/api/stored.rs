@@ -2,11 +2,11 @@
 //!
 //! A field that is not known here might restrict access, so whatever it is part of fails closed.
 
-use serde::Deserialize;
 use serde_ignored::Path;
 use serde_json::Value;
 
-use super::{GatewayParameters, Listener, Metadata, Object, Policy, PolicySpec, Route, Rule};
+use super::salvage::salvage;
+use super::{Listener, Object, PolicySpec, Route, Rule};
 use crate::key::Kind;
 use crate::model::Feature;
 
@@ -15,6 +15,7 @@ const HARMLESS_IN_RULES: [&str; 3] = ["sessionPersistence", "timeouts", "retry"]
 /// A Gateway's certificate for backends, up to Gateway API v1.3.
 const HARMLESS_IN_GATEWAYS: [&str; 1] = ["backendTLS"];
 const ADMISSION_PARAMETERS: [&str; 2] = ["hostnames", "listenerSets"];
+const HARMLESS_IN_PARAMETERS: [&str; 1] = ["telemetry"];
 
 #[derive(Clone, PartialEq)]
 enum Step {
@@ -89,7 +90,7 @@ impl Object {
         let mut note = |path: Path<'_>| unknown.extend(UnknownField::in_spec(&path));
         let mut object = match Self::read(kind, serde_ignored::Deserializer::new(&mut text, &mut note)) {
             Ok(object) => object,
-            Err(error) => return salvage(kind, manifest, &error).ok_or(error),
+            Err(error) => return salvage(kind, manifest, &error.to_string()).ok_or(error),
         };
         if !unknown.is_empty() {
             let whole: Value = serde_json::from_str(manifest)?;
@@ -111,6 +112,8 @@ impl Object {
             Self::GatewayParameters(parameters) if field.has_at(0, &ADMISSION_PARAMETERS) => {
                 parameters.unreadable = Some(field.cause());
             }
+            Self::GatewayParameters(_) if field.has_at(0, &HARMLESS_IN_PARAMETERS) => {}
+            Self::GatewayParameters(parameters) => parameters.unknown_field = Some(field.cause()),
             Self::Policy(policy) if field.is_tolerated_in(policy.kind) => {
                 policy.ignored = Some(field.cause());
             }
@@ -118,7 +121,6 @@ impl Object {
                 policy.spec = PolicySpec::Unreadable { targets: policy.target_refs().to_vec(), cause: field.cause() };
             }
             Self::GatewayClass(_)
-            | Self::GatewayParameters(_)
             | Self::HostnameClaim(_)
             | Self::EnvoyPatchPolicy(_)
             | Self::CustomFilter(_)
@@ -153,24 +155,4 @@ fn close_rules(route: &mut Route, field: &UnknownField) {
         }
     }
     route.unreadable = unreadable.into();
-}
-
-/// What must stay in place of an object that does not parse, since its absence would open something.
-fn salvage(kind: Kind, manifest: &str, error: &serde_json::Error) -> Option<Object> {
-    #[derive(Deserialize)]
-    struct Head {
-        metadata: Metadata,
-    }
-    if kind.is_route() {
-        return Some(Object::Route(kind, Box::new(Route::salvage(manifest)?)));
-    }
-    if kind.is_attached_policy() {
-        return Some(Object::Policy(Box::new(Policy::salvage(kind, manifest, &error.to_string())?)));
-    }
-    if kind != Kind::GatewayParameters {
-        return None;
-    }
-    let Head { metadata } = serde_json::from_str(manifest).ok()?;
-    let parameters = GatewayParameters { metadata, spec: Default::default(), unreadable: Some(error.to_string()) };
-    Some(Object::GatewayParameters(Box::new(parameters)))
 }

@@ -6,7 +6,7 @@ use portico_routing::trace::{Handling, Request};
 use portico_routing::{GATEWAY_GROUP, Kind};
 use serde_json::{Value, json};
 
-use crate::support::{CONTROLLER, World, gateway_key};
+use crate::support::{CONTROLLER, World, gateway, gateway_key, service, slice};
 
 /// A shared Gateway on which `/admin` of staff.test, and `/` of any hostname, go to a Service of another namespace.
 fn site() -> Vec<(Kind, &'static str, Value)> {
@@ -102,8 +102,7 @@ fn an_unknown_field_closes_what_it_is_part_of_and_status_names_it() {
     ] {
         let world = site_with(kind, place, &json!({"mode": "Strict"}));
         assert_eq!(answers(&world), expected, "{kind} {place}");
-        let statuses = json!(world.statuses.values().collect::<Vec<_>>()).to_string();
-        assert!(statuses.contains(named), "{kind} {place}: {statuses}");
+        assert!(statuses(&world).contains(named), "{kind} {place}: {}", statuses(&world));
     }
 }
 
@@ -128,4 +127,83 @@ fn parameters_that_do_not_parse_admit_nobody_new() {
     let unreadable = json!({"metadata": {"name": "own"}, "spec": {"hostnames": {"ownership": "Leased"}}});
     world.apply([Object::read_stored(Kind::GatewayParameters, &unreadable.to_string()).unwrap()]);
     assert_eq!(answers(&world), [404; 3]);
+}
+
+fn stored(kind: Kind, namespace: &str, name: &str, spec: &Value) -> Object {
+    let manifest = json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec});
+    Object::read_stored(kind, &manifest.to_string()).unwrap()
+}
+
+fn statuses(world: &World) -> String {
+    json!(world.statuses.values().collect::<Vec<_>>()).to_string()
+}
+
+#[test]
+fn a_backend_tls_policy_that_does_not_parse_leaves_no_backend_in_plain_text() {
+    let admin = json!({"group": "", "kind": "Service", "name": "admin"});
+    let system = json!({"hostname": "admin.test", "wellKnownCACertificates": "System"});
+    for (spec, cause) in [
+        (json!({"targetRefs": [admin], "validation": {"hostnames": ["admin.test"]}}), "missing field `hostname`"),
+        (json!({"targetRefs": [{"selector": {}}, admin], "validation": system}), "missing field `group`"),
+    ] {
+        let mut world = site_with(Kind::GatewayClass, "", &Value::Null);
+        world.apply([stored(Kind::BackendTlsPolicy, "back", "tls", &spec)]);
+        assert_eq!(answers(&world), [500, 200, 200], "{spec}");
+        assert!(statuses(&world).contains(cause), "{}", statuses(&world));
+    }
+}
+
+/// The site, with staff.test on a listener of a ListenerSet. Only the Gateway's own listener has the route.
+fn site_with_set(listeners: &Value) -> World {
+    let any = json!({"name": "any", "protocol": "HTTP", "port": 80, "allowedRoutes": {"namespaces": {"from": "All"}}});
+    let sets = json!({"namespaces": {"from": "All"}});
+    let gateway = json!({"gatewayClassName": "portico", "listeners": [any], "allowedListeners": sets});
+    let parent = json!({"name": "edge", "namespace": "default"});
+    let on_set = json!({"parentRefs": [{"kind": "ListenerSet", "name": "set"}], "rules": [{"backendRefs": [{"name": "app", "port": 80}]}]});
+    let mut world = site_with(Kind::GatewayClass, "", &Value::Null);
+    world.apply([
+        stored(Kind::Gateway, "default", "edge", &gateway),
+        stored(Kind::ListenerSet, "team", "set", &json!({"parentRef": parent, "listeners": listeners})),
+        stored(Kind::HttpRoute, "team", "on-set", &on_set),
+    ]);
+    world
+}
+
+#[test]
+fn a_listener_set_that_is_not_understood_leaves_its_names_to_no_broader_listener() {
+    let staff = |field: &str, value: Value| json!({"name": "staff", "protocol": "HTTP", "port": 80, "hostname": "staff.test", field: value});
+    assert_eq!(answers(&site_with_set(&json!([staff("novel", Value::Null)]))), [200; 3]);
+
+    for (listeners, cause) in [
+        (json!([staff("novel", json!(1))]), "spec.listeners[0].novel"),
+        (json!([staff("allowedRoutes", json!({"kinds": "All"}))]), "invalid type"),
+        (json!([staff("filters", json!({"requests": 1}))]), "invalid type"),
+        (
+            json!([{"name": "range", "protocol": "TCP", "ports": "1-9"}, staff("novel", Value::Null)]),
+            "missing field `port`",
+        ),
+    ] {
+        let world = site_with_set(&listeners);
+        assert_eq!(answers(&world), [500, 500, 200], "{listeners}");
+        assert!(statuses(&world).contains(cause), "{}", statuses(&world));
+    }
+}
+
+#[test]
+fn an_unknown_field_in_a_tcp_route_refuses_its_connections() {
+    for (value, is_forwarded) in [(json!(false), true), (json!(true), false)] {
+        let rule = json!({"backendRefs": [{"name": "db", "port": 80}], "novel": value});
+        let route =
+            stored(Kind::TcpRoute, "default", "db", &json!({"parentRefs": [{"name": "edge"}], "rules": [rule]}));
+        let listeners = json!([{"name": "db", "protocol": "TCP", "port": 5432}]);
+        let world = World::new(gateway(listeners).into_iter().chain([service("db"), slice("db", "192.0.2.1"), route]));
+
+        let trace = world.engine.trace(&gateway_key(), &Request { port: 5432, ..Request::default() });
+        let has_backend = match trace.map(|trace| trace.handling) {
+            Some(Handling::Forwarded { backends, .. }) => backends.iter().any(|it| it.ready_endpoints > 0),
+            _ => false,
+        };
+        assert_eq!(has_backend, is_forwarded);
+        assert_eq!(statuses(&world).contains("spec.rules[0].novel"), !is_forwarded);
+    }
 }

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use portico_routing::exposure::{self, Exposure, GatewayObjects};
-use portico_routing::{GATEWAY_GROUP, Kind, api};
+use portico_routing::{GATEWAY_GROUP, Kind};
 use portico_runtime::{Cache, Key, Queue, Source, api_resource, lock};
 
 use super::Context;
-use crate::json::convert;
 use crate::objects::{Gateway, RouteOutline};
 
 const KINDS_WITH_HOSTNAMES: [Kind; 3] = [Kind::HttpRoute, Kind::GrpcRoute, Kind::TlsRoute];
@@ -103,8 +102,8 @@ impl Context {
         let of_class = of_class.map(|it| Key::new(it.namespace.as_deref().unwrap_or_default(), &it.name));
         let own = gateway.api.spec.infrastructure.parameters_ref.as_ref();
         let own = own.map(|reference| Key::new(&gateway.key.namespace, &reference.name));
-        let stored = [of_class, own].into_iter().flatten().filter_map(|key| self.parameters.get(&key));
-        let parameters: Vec<_> = stored.filter_map(|stored| as_routing_reads(&stored)).collect();
+        let parameters: Vec<_> =
+            [of_class, own].into_iter().flatten().filter_map(|key| self.parameters.get(&key)).collect();
 
         let sets = self.listener_sets_of(gateway);
         let mut namespaces = BTreeMap::new();
@@ -117,7 +116,7 @@ impl Context {
         then(&GatewayObjects {
             gateway: &gateway.api,
             class: class.as_ref().map(|class| &class.spec),
-            parameters: parameters.iter().collect(),
+            parameters: parameters.iter().map(|stored| &stored.api).collect(),
             sets: sets.iter().map(AsRef::as_ref).collect(),
             routes: routes.iter().map(|outline| (outline.kind, &outline.route)).collect(),
             claims: claims.iter().map(|claim| &claim.spec).collect(),
@@ -125,9 +124,4 @@ impl Context {
             namespace_labels: &|name| Some(&namespaces.get(name)?.as_ref()?.metadata.labels),
         })
     }
-}
-
-fn as_routing_reads(stored: &portico_crds::GatewayParameters) -> Option<api::GatewayParameters> {
-    let metadata = convert(&stored.metadata).ok()?;
-    Some(api::GatewayParameters { metadata, spec: stored.spec.clone(), unreadable: None })
 }

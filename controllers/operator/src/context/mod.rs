@@ -29,6 +29,7 @@ use self::exposure::Routes;
 use self::owned::OwnedKinds;
 use crate::objects::nodes::{Node, ProxyNodes};
 use crate::objects::service::ServiceWarning;
+use crate::objects::stored::{self, Parameters};
 use crate::objects::{Class, Definition, GATEWAY, GATEWAY_CLASS, Gateway, LISTENER_SET};
 use crate::parameters::ClusterFacts;
 use crate::settings::Settings;
@@ -49,7 +50,7 @@ pub struct Context {
     pub gateways: Cache<Gateway>,
     pub listener_sets: Cache<ListenerSet>,
     pub namespaces: Cache<Namespace>,
-    pub parameters: Cache<GatewayParameters>,
+    pub parameters: Cache<Parameters>,
     pub nodes: Cache<Node>,
     pub owned: OwnedKinds,
     pub(crate) control_planes: Cache<ControlPlane>,
@@ -80,9 +81,9 @@ impl Context {
             openshift: openshift::Config::watch(runtime),
             classes: Cache::watch_with(runtime, Source::new(GATEWAY_CLASS.clone()), Class::reduce),
             gateways: Cache::watch_with(runtime, Source::new(GATEWAY.clone()), Gateway::reduce),
-            listener_sets: Cache::watch(runtime, Source::new(LISTENER_SET.clone())),
+            listener_sets: Cache::watch_with(runtime, Source::new(LISTENER_SET.clone()), stored::listener_set),
             namespaces: Cache::watch(runtime, Source::of::<core::Namespace>().metadata_only()),
-            parameters: Cache::watch(runtime, Source::of::<GatewayParameters>()),
+            parameters: Cache::watch_with(runtime, Source::of::<GatewayParameters>(), Parameters::reduce),
             nodes: Cache::watch_with(runtime, Source::of::<core::Node>(), Node::reduce),
             owned: OwnedKinds::watch(runtime, &writer, &settings.installation.controller_name),
             control_planes: Cache::watch(runtime, Source::of::<ControlPlane>()),

@@ -2,6 +2,7 @@
 
 use portico_crds::GatewayParametersSpec;
 use portico_routing::FieldError;
+use portico_routing::api::GatewayParameters;
 use portico_runtime::Key;
 
 use super::Context;
@@ -21,7 +22,7 @@ impl Context {
         of_class(&class.spec, &|key| self.stored_parameters(key))
     }
 
-    fn stored_parameters(&self, key: &Key) -> Option<GatewayParametersSpec> {
-        self.parameters.get(key).map(|found| found.spec.clone())
+    fn stored_parameters(&self, key: &Key) -> Option<GatewayParameters> {
+        self.parameters.get(key).map(|found| found.api.clone())
     }
 }

@@ -7,7 +7,7 @@ use portico_crds::{Condition, ConditionType, GatewayParameters, GatewayParameter
 use portico_runtime::{Key, Queue, Requeue, conditions};
 
 use crate::context::Context;
-use crate::parameters::check;
+use crate::parameters::check_stored;
 
 /// Reports on the parameters that this installation's classes and Gateways use.
 pub fn start(context: &Arc<Context>) {
@@ -29,14 +29,13 @@ async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Requeue> {
     if !is_used(&context, &key) {
         return Ok(None);
     }
-    let accepted = match check(&parameters.spec) {
+    let accepted = match check_stored(&parameters.api) {
         Ok(()) => Condition::new(ConditionType::Accepted, true, Reason::Accepted, "The parameters are valid"),
         Err(error) => Condition::new(ConditionType::Accepted, false, Reason::Invalid, error.to_string()),
     };
-    let stored = parameters.status.clone().unwrap_or_default();
-    let conditions = conditions::merge(&stored.conditions, [accepted], parameters.metadata.generation);
+    let conditions = conditions::merge(&parameters.status.conditions, [accepted], parameters.api.metadata.generation);
     let status = GatewayParametersStatus { conditions };
-    if status != stored {
+    if status != parameters.status {
         context.writer.apply_status(&ApiResource::erase::<GatewayParameters>(&()), &key, &status).await?;
     }
     Ok(None)

@@ -5,6 +5,7 @@ pub mod nodes;
 pub mod patch;
 pub mod placement;
 pub mod service;
+pub mod stored;
 pub mod workload;
 
 use std::sync::LazyLock;

@@ -10,7 +10,7 @@ use portico_crds::{
     ProxyParameters, Reason, ServiceParameters, ServiceType, WorkloadKind,
 };
 use portico_routing::FieldError;
-use portico_routing::api::{GatewayClassSpec, Target};
+use portico_routing::api::{GatewayClassSpec, GatewayParameters, Target};
 use portico_routing::status::Problem;
 use portico_runtime::Key;
 use portico_xds::bootstrap::STATUS_PORT;
@@ -62,7 +62,7 @@ pub enum Scaling {
 }
 
 /// Finds GatewayParameters by their place.
-pub(crate) type Lookup<'a> = &'a dyn Fn(&Key) -> Option<GatewayParametersSpec>;
+pub(crate) type Lookup<'a> = &'a dyn Fn(&Key) -> Option<GatewayParameters>;
 
 pub(crate) fn of_gateway(
     gateway: &Gateway,
@@ -99,8 +99,16 @@ fn find(target: Target<'_>, namespace: &str, lookup: Lookup<'_>) -> Result<Gatew
     }
     let key = Key::new(namespace, target.name);
     let found = lookup(&key).ok_or_else(|| FieldError::new(format!("GatewayParameters {key} does not exist")))?;
-    check(&found).map_err(|error| FieldError::new(format!("GatewayParameters {key}: {error}")))?;
-    Ok(found)
+    check_stored(&found).map_err(|error| FieldError::new(format!("GatewayParameters {key}: {error}")))?;
+    Ok(found.spec)
+}
+
+/// A field that is not understood might narrow who reaches the Gateway, so nothing is built without it.
+pub fn check_stored(parameters: &GatewayParameters) -> Result<(), FieldError> {
+    match parameters.unreadable.as_ref().or(parameters.unknown_field.as_ref()) {
+        Some(cause) => Err(FieldError::new(cause.as_str())),
+        None => check(&parameters.spec),
+    }
 }
 
 /// Lays a Gateway's `own` parameters over its class's, as far as the class allows.

@@ -2,8 +2,9 @@
 
 use portico_operator::dns::gateway::hostnames::hostnames;
 use portico_operator::objects::RouteOutline;
+use portico_operator::objects::stored::Parameters;
 use portico_routing::Kind;
-use portico_routing::api::{Gateway, GatewayParameters, ListenerSet};
+use portico_routing::api::{Gateway, ListenerSet};
 use portico_routing::exposure::{Exposure, GatewayObjects, expose};
 
 use crate::dns::yaml;
@@ -11,11 +12,12 @@ use crate::dns::yaml;
 /// `spec` is that of the class's parameters.
 fn exposure(gateway: &Gateway, spec: &str, sets: &[ListenerSet], routes: &[RouteOutline]) -> Exposure {
     let reference = "{group: portico.dev, kind: GatewayParameters, name: class, namespace: shop}";
-    let parameters: GatewayParameters = yaml(&format!("{{metadata: {{name: class, namespace: shop}}, spec: {spec}}}"));
+    let stored = yaml(&format!("{{metadata: {{name: class, namespace: shop}}, spec: {spec}}}"));
+    let parameters = Parameters::reduce(stored).unwrap();
     expose(&GatewayObjects {
         gateway,
         class: Some(&yaml(&format!("{{controllerName: portico, parametersRef: {reference}}}"))),
-        parameters: vec![&parameters],
+        parameters: vec![&parameters.api],
         sets: sets.iter().collect(),
         routes: routes.iter().map(|outline| (outline.kind, &outline.route)).collect(),
         claims: Vec::new(),
@@ -159,4 +161,26 @@ fn a_default_gateway_does_not_publish_in_the_name_of_a_namespace_that_never_chos
     let exposure = exposure(&shared_gateway(), "{hostnames: {ownership: Exclusive}}", &[], &routes);
     let found = hostnames(&exposure, "shop", &yaml("{routeHostnames: true}"));
     assert_eq!(found["pay.test"].holder.as_deref(), Some("shop"));
+}
+
+#[test]
+fn an_unknown_rule_of_admission_opens_no_port_for_a_tenant() {
+    let gateway = yaml(
+        "
+metadata: {name: web, namespace: shop}
+spec:
+  gatewayClassName: portico
+  allowedListeners: {namespaces: {from: All}}
+  listeners: [{name: any, protocol: HTTP, port: 80}]",
+    );
+    let sets = [yaml(
+        "
+metadata: {name: set, namespace: blog}
+spec:
+  parentRef: {name: web, namespace: shop}
+  listeners: [{name: own, protocol: HTTP, port: 8080, hostname: blog.example.com}]",
+    )];
+    for (spec, ports) in [("{hostnames: {}}", 2), ("{hostnames: {novel: 1}}", 1), ("{listenerSets: {novel: 1}}", 1)] {
+        assert_eq!(exposure(&gateway, spec, &sets, &[]).ports.len(), ports, "{spec}");
+    }
 }

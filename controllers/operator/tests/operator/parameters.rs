@@ -1,8 +1,9 @@
 //! Combining and checking GatewayParameters.
 
 use portico_operator::desired::pod;
+use portico_operator::objects::stored::Parameters;
 use portico_operator::objects::{Gateway, GatewayStatus};
-use portico_operator::parameters::{ClusterFacts, Resolved, Scaling, check, resolve};
+use portico_operator::parameters::{ClusterFacts, Resolved, Scaling, check, check_stored, resolve};
 use portico_runtime::Key;
 use serde_json::{Value, from_value, json};
 
@@ -152,5 +153,26 @@ fn cluster_routability_gives_a_cluster_ip_whatever_the_class_exposes() {
     for addresses in [json!([{"routability": "example.com/vpc"}]), json!([{"routability": "Cluster"}, {}])] {
         let problem = portico_routing::listeners::unsupported_address(&with_addresses(addresses).api).unwrap();
         assert!(problem.message().contains("routability"), "{problem:?}");
+    }
+}
+
+#[test]
+fn stored_parameters_with_a_field_that_is_not_understood_are_invalid() {
+    let verdict = |spec: &Value| {
+        let object = json!({"metadata": {"name": "web", "namespace": "shop"}, "spec": spec});
+        check_stored(&Parameters::reduce(from_value(object).unwrap()).unwrap().api).map_err(|error| error.to_string())
+    };
+    for (spec, cause) in [
+        (json!({"novel": 1}), "spec.novel"),
+        (json!({"service": {"novel": 1}}), "spec.service.novel"),
+        (json!({"loadBalancer": {"novel": ["10.0.0.0/8"]}}), "spec.loadBalancer.novel"),
+        (json!({"allowedOverrides": {"novel": true}}), "spec.allowedOverrides.novel"),
+        (json!({"hostnames": {"novel": true}}), "spec.hostnames.novel"),
+        (json!({"loadBalancer": {"scope": "Regional"}}), "Regional"),
+    ] {
+        assert!(verdict(&spec).is_err_and(|error| error.contains(cause)), "{spec}");
+    }
+    for spec in [json!({"service": {"novel": false}}), json!({"telemetry": {"novel": 1}})] {
+        assert_eq!(verdict(&spec), Ok(()), "{spec}");
     }
 }
