@@ -94,9 +94,9 @@ impl DnsStatus {
         let (listeners, metadata, statuses): (&[Listener], _, _) = match (engine.get(id), status) {
             (Some(Object::Gateway(it)), Shape::Listeners(status)) => (&it.spec.listeners, &it.metadata, status),
             (Some(Object::ListenerSet(it)), Shape::Listeners(status)) => (&it.spec.listeners, &it.metadata, status),
-            (Some(Object::Route(kind, route)), Shape::Parents(parents)) => {
+            (Some(Object::Route(_, route)), Shape::Parents(parents)) => {
                 for parent in parents {
-                    if let Some(readiness) = self.of_route(engine, gateways, *kind, route, parent) {
+                    if let Some(readiness) = self.of_route(engine, gateways, id, route, parent) {
                         parent.conditions.push(condition(readiness, &route.metadata));
                     }
                 }
@@ -106,7 +106,9 @@ impl DnsStatus {
         };
         let Some((gateway, uid)) = gateway_of(engine, gateways, id) else { return };
         for (listener, status) in listeners.iter().zip(&mut statuses.listeners) {
-            if let Some(hostname) = &listener.hostname
+            // The record of a name that a ListenerSet was refused is that of whoever has the name.
+            if (id.kind == Kind::Gateway || is_accepted(&status.conditions))
+                && let Some(hostname) = &listener.hostname
                 && let Some(readiness) = self.of_hostname(gateway, uid, id.kind, metadata, hostname)
             {
                 status.conditions.push(condition(readiness, metadata));
@@ -118,21 +120,28 @@ impl DnsStatus {
         &self,
         engine: &Engine,
         gateways: &Gateways,
-        kind: Kind,
+        id: &ObjectId,
         route: &Route,
         parent: &Entry,
     ) -> Option<Readiness> {
-        if !Condition::find(&parent.conditions, ConditionType::Accepted).is_some_and(Condition::is_true) {
+        if !is_accepted(&parent.conditions) {
             return None;
         }
+        let has_lost_names =
+            Condition::find(&parent.conditions, ConditionType::Conflicted).is_some_and(Condition::is_true);
         let target = parent.reference().target();
         let parent = ObjectId::new(target.known_kind()?, target.key(&route.metadata.namespace));
         let (gateway, uid) = gateway_of(engine, gateways, &parent)?;
         let mut each = Vec::new();
         for hostname in route.spec.hostnames.iter().map(Text::as_str) {
+            if has_lost_names && !engine.is_attached_under(id, &gateway.metadata.key(), hostname) {
+                continue;
+            }
             // The Gateway reports on the names of its own listeners.
             if !gateway.spec.listeners.iter().any(|listener| listener.hostname.as_deref() == Some(hostname)) {
-                each.extend(self.of_hostname(gateway, uid, kind, &route.metadata, hostname).map(|it| (hostname, it)));
+                each.extend(
+                    self.of_hostname(gateway, uid, id.kind, &route.metadata, hostname).map(|it| (hostname, it)),
+                );
             }
         }
         route_dns_ready(&each)
@@ -165,6 +174,10 @@ impl DnsStatus {
         let is_excluded = [&gateway.metadata, source].iter().any(|it| it.annotations.excludes_from_dns(name));
         (is_fault && !is_excluded).then_some(readiness)
     }
+}
+
+fn is_accepted(conditions: &[Condition]) -> bool {
+    Condition::find(conditions, ConditionType::Accepted).is_some_and(Condition::is_true)
 }
 
 fn condition(readiness: Readiness, about: &Metadata) -> Condition {

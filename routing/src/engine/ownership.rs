@@ -22,6 +22,12 @@ impl Engine {
         Some((state.holders.held(), state.compiled.rules.release_after_seconds()))
     }
 
+    /// Whether the route is attached to the Gateway under exactly this hostname, and so was not refused it.
+    pub fn is_attached_under(&self, route: &ObjectId, gateway: &Key, hostname: &str) -> bool {
+        let mut attachments = self.routes.get(route).into_iter().flat_map(|state| &state.binding.attachments);
+        attachments.any(|it| it.gateway == *gateway && it.hostnames.iter().any(|name| **name == *hostname))
+    }
+
     /// The hostnames of a Gateway's accepted listeners, and of those of its ListenerSets.
     pub fn listener_hostnames<'a>(&'a self, gateway: &Key) -> impl Iterator<Item = &'a Hostname> + use<'a> {
         let active_listeners =

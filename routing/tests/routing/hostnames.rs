@@ -1,7 +1,7 @@
 //! Which namespace may serve a hostname.
 
 use portico_crds::Reason;
-use portico_routing::Kind;
+use portico_routing::{Kind, ObjectId};
 
 use crate::support::*;
 
@@ -28,6 +28,15 @@ fn under_exclusive_ownership_the_first_namespace_holds_every_path() {
     let world = world(EXCLUSIVE, [route("red/shop", "shop.test").older(), checkout("blue/shop")]);
     assert_eq!(world.get("shop.test/checkout"), "red/shop");
     assert_eq!(world.failures(Kind::HttpRoute, "blue/shop"), [Reason::HostnameTaken]);
+}
+
+#[test]
+fn a_route_is_not_attached_under_the_one_name_that_it_was_refused() {
+    let both = route_with("blue/both", &format!("hostnames: [shop.test, blog.test], {TO_BACKEND}"));
+    let world = world(EXCLUSIVE, [route("red/shop", "shop.test").older(), both]);
+    let id = ObjectId::new(Kind::HttpRoute, key("blue/both"));
+    let is_attached = |name| world.engine.is_attached_under(&id, &key(GATEWAY), name);
+    assert_eq!(["shop.test", "blog.test"].map(is_attached), [false, true]);
 }
 
 #[test]

@@ -100,6 +100,30 @@ async fn a_tenants_trouble_shows_on_its_own_object_and_not_on_the_gateway() {
 
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
+async fn a_tenant_that_is_refused_a_name_says_nothing_of_the_owners_record() {
+    let test = start("refused").await;
+    let name = "pay.$NS.example.com";
+    share(&test).await;
+    let reserved = json!([{"hostname": test.expand(name), "namespaces": [test.expand("$NS-shop")]}]);
+    test.patch("GatewayParameters", "shared", json!({"spec": {"hostnames": {"reserved": reserved}}})).await;
+    listener_set(&test, "shop", name).await;
+    test.wait_condition_at("ListenerSet", "$NS-shop/set", LISTENER, "DNSReady=True").await;
+
+    listener_set(&test, "blog", name).await;
+    test.wait_condition_at("ListenerSet", "$NS-blog/set", LISTENER, "Accepted=False/HostnameReserved").await;
+
+    let refused = test.get("ListenerSet", "$NS-blog/set").await;
+    assert!(condition(&refused["status"]["listeners"][0], "DNSReady").is_null(), "{refused}");
+
+    // The route's other name is that of the Gateway's own listener, on which the Gateway reports.
+    route(&test, "blog", "www", &format!("{name}, '*.apps.$NS.example.com'")).await;
+    test.wait_condition_at("HTTPRoute", "$NS-blog/www", ROUTE, "Conflicted=True").await;
+    let partly_refused = test.get("HTTPRoute", "$NS-blog/www").await;
+    assert!(condition(&partly_refused["status"]["parents"][0], "DNSReady").is_null(), "{partly_refused}");
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
 async fn a_hostname_is_left_out_of_dns_by_its_own_namespace_or_by_the_gateway() {
     let test = start("optout").await;
     let (shop, customer, set) = ("shop.$NS.example.com", "www.$NS.example.net", "set.$NS.example.com");
