@@ -31,6 +31,10 @@ async fn even_an_admin_of_every_namespace_writes_no_class_control_plane_zone_rec
             assert!(!may(&format!("{verb} {kind}")), "{verb} {kind}");
         }
     }
+    for verb in ["create", "update", "patch", "delete"] {
+        assert!(!may(&format!("{verb} hostnameclaims")), "{verb} hostnameclaims");
+        assert!(!may(&format!("{verb} dnsrecords --subresource status")), "{verb} dnsrecords/status");
+    }
 }
 
 #[tokio::test]

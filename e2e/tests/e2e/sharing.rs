@@ -162,6 +162,37 @@ async fn a_holder_outlasts_a_restart_its_route_and_the_parameters_until_it_is_re
 
 #[tokio::test]
 #[ignore = "needs the dev cluster"]
+async fn a_namespace_keeps_1024_hostnames_that_it_no_longer_uses() {
+    const ROUTES: usize = 65;
+    const HOSTNAMES_EACH: usize = 16;
+    let test = Test::start("hoard").await;
+    test.defer("delete namespace $NS-shop --wait=false");
+    test.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-shop}}").await;
+    let infrastructure = test.parameters("own", json!({"hostnames": {"ownership": "Exclusive"}})).await;
+    let listener =
+        json!({"name": "http", "protocol": "HTTP", "port": 80, "allowedRoutes": {"namespaces": {"from": "All"}}});
+    test.gateway("shared", json!({"listeners": [listener], "infrastructure": infrastructure})).await;
+    let wait_used_and_unused = async |wanted: [usize; 2]| {
+        let counts = async || {
+            let claims = test.list("HostnameClaim", "").await;
+            let used = claims.iter().filter(|claim| claim["spec"]["unusedSince"].is_null()).count();
+            check([used, claims.len() - used], |counts| *counts == wanted)
+        };
+        eventually(&format!("{wanted:?} used and unused claims"), counts).await;
+    };
+
+    for number in 0..ROUTES {
+        let hostnames = Vec::from_iter((0..HOSTNAMES_EACH).map(|index| format!("h{index}.r{number}.test")));
+        test.apply(&route("shop", &format!("r{number}"), "$NS/shared", &hostnames.join(", "))).await;
+    }
+    wait_used_and_unused([ROUTES * HOSTNAMES_EACH, 0]).await;
+
+    kubectl(&test.expand("delete httproutes --all --namespace $NS-shop --wait=false"), "").unwrap();
+    wait_used_and_unused([0, 1024]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
 async fn a_policy_from_a_newer_crd_fails_closed_and_one_that_sees_no_client_warns() {
     let test = Test::start_alone("skew").await;
     let address = test.serving_gateway("web", json!({})).await;

@@ -192,6 +192,29 @@ async fn a_secret_that_is_not_read_yet_leaves_the_old_one_in_force_and_delays_no
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs the dev cluster"]
+async fn endpoints_and_other_secrets_arrive_while_the_read_of_a_secret_hangs() {
+    let (test, _portico, front) = Test::start_behind_front("hung-read").await;
+    let address = test.serving_gateway("web", json!({})).await;
+    let canary = Canary::start(&test, &address).await;
+    let (stall, reads) = refuse_reads(&front, "hung", Verdict::Stall);
+    users(&test, "hung", ALICE).await;
+    users(&test, "users", ALICE).await;
+
+    protect(&test, "HTTPRoute", "slow", "hung").await;
+    test.route("slow", "web", "/slow", "app").await;
+    eventually("the read", async || check(reads.load(Relaxed), |count| *count > 0)).await;
+    canary.see_endpoints_change().await;
+    protect(&test, "HTTPRoute", "quick", "users").await;
+    test.route("quick", "web", "/quick", "app").await;
+    wait_served(&url(&address, 80, "/quick"), "401").await;
+    wait_served(&url(&address, 80, "/slow"), "500").await;
+
+    drop(stall);
+    wait_served(&url(&address, 80, "/slow"), "401").await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs the dev cluster"]
 async fn endpoints_change_while_a_call_to_the_extension_server_hangs() {
     let (test, portico) = Test::start_with_own_portico("hung-call").await;
     let (hangs, hung) = (tokio::sync::watch::Sender::new(false), Arc::new(AtomicUsize::new(0)));

@@ -1,5 +1,8 @@
 //! Requests that the proxy and a backend, or the proxy before it, could read in different ways.
 
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+
 use super::*;
 
 async fn start(security: Value, clients: Value) -> Run {
@@ -17,6 +20,25 @@ async fn two_hosts_in_one_request_get_400() {
         }
     }
     assert_eq!(run.get("[::1]:80", "/").await.answer(), "app");
+}
+
+#[tokio::test]
+async fn over_http2_a_host_header_cannot_contradict_the_authority() {
+    let routes =
+        [route("staff", &["staff.test"], [rule("/", "app")]), route("public", &["www.test"], [rule("/", "app")])];
+    let login = on_route("SecurityPolicy", "login", "staff", basic_auth());
+    let run = Run::start(&[plain_gateway(), list(routes), login, users(), backend("app").await]).await;
+    let send = async |authority: &str, host: &str| {
+        let stream = TokioIo::new(TcpStream::connect(run.port(HTTP)).await.unwrap());
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+        tokio::spawn(connection);
+        Connection::Http2(sender).send(http::Request::get(format!("http://{authority}/")).header("host", host)).await
+    };
+
+    assert_eq!(send("staff.test", "www.test").await.answer(), "401");
+    let reply = send("www.test", "staff.test").await;
+    assert_eq!(reply.answer(), "app");
+    assert!(!reply.seen.to_string().contains("staff.test"), "{}", reply.seen);
 }
 
 #[tokio::test]

@@ -37,6 +37,27 @@ async fn a_cluster_arrives_before_the_route_that_uses_it_and_leaves_a_while_afte
 }
 
 #[tokio::test]
+async fn the_oldest_retired_cluster_goes_early_once_there_are_more_than_500() {
+    let dir = tempfile::tempdir().unwrap();
+    let ((hub, socket), mut world) = (serve(dir.path()), blue_and_green());
+    hub.publish(gateway_key(), Some(world.snapshot()));
+    let mut proxy = Script::start(&socket).await;
+
+    // Each round retires one cluster, and an early removal would come in place of the next cluster.
+    for round in 0..501 {
+        let (backend, cluster) = (format!("s{round}"), format!("service/default/s{round}/80"));
+        world.apply([service(&backend), route("a", "a.example.com", &backend)]);
+        hub.publish(gateway_key(), Some(world.snapshot()));
+        proxy.expect(Cluster, &[&cluster]).await;
+        proxy.ask(Endpoints, &[&cluster]);
+        proxy.expect(Endpoints, &[&cluster]).await;
+        proxy.expect(Routes, &[TABLE]).await;
+    }
+
+    proxy.expect(Cluster, &[&format!("-{BLUE}")]).await;
+}
+
+#[tokio::test]
 async fn a_reconnecting_proxy_gets_only_what_it_missed_in_the_same_order() {
     let dir = tempfile::tempdir().unwrap();
     let ((hub, socket), mut world) = (serve_with(dir.path(), short_grace()), blue_and_green());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use portico_routing::api::Object;
 use portico_routing::{Key, Kind, ObjectId};
-use portico_xds::ResourceType::{Cluster, Endpoints, Routes, Scope};
+use portico_xds::ResourceType::{Cluster, Endpoints, Filters, Listener, Routes, Scope};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -159,13 +159,17 @@ fn route_id() -> ObjectId {
     ObjectId::new(Kind::HttpRoute, Key::new("default", "site"))
 }
 
-fn assert_tied(world: &World, size: usize, case: &Value) {
-    let case: String = case.to_string().chars().take(120).collect();
+fn assert_all_accepted(world: &World, case: &str) {
     for status in
         world.statuses.values().filter(|status| status["parents"].is_array() || status["ancestors"].is_array())
     {
         assert!(!status.to_string().contains("False"), "{case}: {status}");
     }
+}
+
+fn assert_tied(world: &World, size: usize, case: &Value) {
+    let case: String = case.to_string().chars().take(120).collect();
+    assert_all_accepted(world, &case);
     let snapshot = world.snapshot();
     let resources = [Scope, Routes, Cluster, Endpoints].into_iter().flat_map(|kind| snapshot.resources(kind));
     let encoded: u64 = resources.map(|(_, body)| body.value.len() as u64).sum();
@@ -194,10 +198,118 @@ fn every_feature_weighs_at_least_what_is_encoded_and_not_far_more() {
     }
 }
 
+/// Every feature of a ClientPolicy.
+fn client_features() -> Vec<Value> {
+    vec![
+        json!({"proxyProtocol": "Required"}),
+        json!({"forwardedFor": {"trustedRanges": many(16, |index| json!(format!("10.{index}.0.0/16")))}}),
+        json!({"tls": {"minVersion": "1.2", "ciphers": portico_routing::model::TLS_CIPHERS}}),
+        json!({"hsts": {"includeSubdomains": true}}),
+        json!({"http2": {"maxConcurrentStreams": 10}}),
+        json!({"http3": true}),
+        json!({"maxConnections": 10}),
+        json!({"timeouts": {"idle": "1s", "request": "1s"}}),
+        json!({"paths": {"parameters": "Redirect"}}),
+        json!({"headers": {"remove": words(16)}}),
+    ]
+}
+
+/// Adds a route of this kind to a Gateway that has none. All that grows with it, listeners and filters included, must be
+/// within its weight.
+fn assert_growth_is_weighed(listener: &Value, kind: Kind, rule: &Value, others: &[Object], case: &str) {
+    let encoded = |world: &World| -> u64 {
+        let snapshot = world.snapshot();
+        let kinds = [Listener, Filters, Scope, Routes, Cluster, Endpoints];
+        kinds.into_iter().flat_map(|kind| snapshot.resources(kind)).map(|(_, body)| body.value.len() as u64).sum()
+    };
+    let mut world = world(4);
+    world.apply(gateway(json!([listener])));
+    world.apply([manifest(Kind::Secret, "tls", certificate("*.example.com"))]);
+    world.apply(others.iter().cloned());
+    let before = encoded(&world);
+
+    let has_hostnames = !matches!(kind, Kind::TcpRoute | Kind::UdpRoute);
+    let hostnames = many(if has_hostnames { 16 } else { 0 }, |index| json!(format!("h{index}.example.com")));
+    let spec = json!({"parentRefs": [{"name": "edge"}], "hostnames": hostnames, "rules": [rule]});
+    world.apply([object(kind, "site", spec)]);
+
+    assert_all_accepted(&world, case);
+    let estimate = world.engine.route_bytes(&ObjectId::new(kind, route_id().key)).unwrap();
+    let growth = encoded(&world) - before;
+    assert!(growth > 0 && estimate >= growth, "{estimate} for {growth} bytes of a {kind} with {case}");
+}
+
+fn secure_listener(protocol: &str) -> Value {
+    json!({"name": "secure", "protocol": protocol, "port": 443, "tls": {"certificateRefs": [{"name": "tls"}]}})
+}
+
+fn on_gateway(kind: Kind, feature: &Value) -> Object {
+    let mut spec = feature.clone();
+    spec["targetRefs"] = json!([{"kind": "Gateway", "name": "edge"}]);
+    object(kind, "policy", spec)
+}
+
+fn backend_tls() -> [Object; 2] {
+    let authority = certificate("ca.example.com")["stringData"]["ca.crt"].as_str().unwrap().to_owned();
+    let name = |index| json!({"type": "URI", "uri": format!("spiffe://example.com/{}", word(16, index))});
+    let validation = json!({
+        "hostname": "app.example.com",
+        "caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "authority"}],
+        "subjectAltNames": many(5, name),
+    });
+    let targets = ["app", "crowd"].map(|name| json!({"group": "", "kind": "Service", "name": name}));
+    [
+        manifest(Kind::ConfigMap, "authority", json!({"data": {"ca.crt": authority.repeat(64)}})),
+        object(Kind::BackendTlsPolicy, "tls", json!({"targetRefs": targets, "validation": validation})),
+    ]
+}
+
+#[test]
+fn a_route_weighs_what_its_listener_and_its_backends_policies_add_to_it() {
+    let matches = many(MATCHES, |index| json!({"headers": [{"name": "x-part", "value": index.to_string()}]}));
+    let rule = json!({"matches": matches, "backendRefs": [server()]});
+    let https = secure_listener("HTTPS");
+    let auth = json!({"protocol": "HTTP", "backendRef": server(), "http": {"allowedResponseHeaders": words(16)}});
+    let mut guarded = https.clone();
+    guarded["filters"] = json!({"requests": [{"type": "ExternalAuth", "externalAuth": auth}]});
+
+    for kind in [Kind::HttpRoute, Kind::GrpcRoute] {
+        for feature in client_features() {
+            let policy = on_gateway(Kind::ClientPolicy, &feature);
+            assert_growth_is_weighed(&https, kind, &rule, &[policy], &feature.to_string());
+        }
+        assert_growth_is_weighed(&guarded, kind, &rule, &[], "a listener's ExternalAuth");
+        assert_growth_is_weighed(&https, kind, &rule, &backend_tls(), "a BackendTLSPolicy");
+    }
+}
+
+#[test]
+fn a_connection_route_weighs_what_it_adds_to_its_listener() {
+    let rule = json!({"backendRefs": [server(), {"name": "crowd", "port": 80}]});
+    let tcp = json!({"name": "tcp", "protocol": "TCP", "port": 443});
+    let passthrough = json!({"name": "tls", "protocol": "TLS", "port": 443, "tls": {"mode": "Passthrough"}});
+    let terminating = secure_listener("TLS");
+    let ranges = json!({"ipFilter": {"deny": many(256, |index| json!(format!("10.0.{index}.0/24")))}});
+
+    for (listener, kind) in [(&tcp, Kind::TcpRoute), (&passthrough, Kind::TlsRoute), (&terminating, Kind::TlsRoute)] {
+        assert_growth_is_weighed(listener, kind, &rule, &[], "no policy");
+        assert_growth_is_weighed(listener, kind, &rule, &[on_gateway(Kind::SecurityPolicy, &ranges)], "an ipFilter");
+    }
+    assert_growth_is_weighed(&terminating, Kind::TlsRoute, &rule, &backend_tls(), "a BackendTLSPolicy");
+    for feature in client_features() {
+        let policy = on_gateway(Kind::ClientPolicy, &feature);
+        assert_growth_is_weighed(&terminating, Kind::TlsRoute, &rule, &[policy], &feature.to_string());
+    }
+
+    let udp = json!({"name": "udp", "protocol": "UDP", "port": 53});
+    let resolver = object(Kind::Service, "app", json!({"ports": [{"port": 80, "protocol": "UDP"}]}));
+    assert_growth_is_weighed(&udp, Kind::UdpRoute, &json!({"backendRefs": [server()]}), &[resolver], "no policy");
+}
+
 /// A policy that disables an unknown feature is told all those of its kind.
 #[test]
 fn no_feature_is_missing_from_that_test() {
-    for kind in [Kind::SecurityPolicy, Kind::TrafficPolicy] {
+    for kind in [Kind::SecurityPolicy, Kind::TrafficPolicy, Kind::ClientPolicy] {
         let mut world = world(1);
         let spec = json!({"targetRefs": [{"kind": "Gateway", "name": "edge"}], "disable": ["?"]});
         world.apply([object(kind, "policy", spec)]);
@@ -205,7 +317,8 @@ fn no_feature_is_missing_from_that_test() {
         let message = status["ancestors"][0]["conditions"][0]["message"].as_str().unwrap();
         let known: BTreeSet<&str> = message.split_once("only ").unwrap().1.split(", ").collect();
 
-        let tested = features(1);
+        let mut tested = features(1);
+        tested.extend(client_features().into_iter().map(|spec| (Kind::ClientPolicy, spec)));
         let is_tested = |name: &&str| {
             let pointer = format!("/{}", name.replace('.', "/"));
             tested.iter().any(|(other, spec)| *other == kind && spec.pointer(&pointer).is_some())

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use clap::Parser;
+use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ApiResource;
 use kube::{Resource, ResourceExt};
@@ -13,11 +14,11 @@ use portico_operator::desired::control_plane::{self, ControlPlanePods};
 use portico_operator::desired::proxy::pods::ProxyPod;
 use portico_operator::desired::proxy::workload::{self, DesiredWorkload};
 use portico_operator::desired::{installation_labels, pod, proxy, rate_limit, stamp};
-use portico_operator::objects::GATEWAY;
 use portico_operator::objects::live::APPLIED_HASH;
-use portico_operator::parameters::{ClusterFacts, Scaling, resolve};
+use portico_operator::objects::{GATEWAY, Gateway};
+use portico_operator::parameters::{ClusterFacts, Resolved, Scaling, resolve};
 use portico_operator::{OPENSHIFT_CONTROLLER_NAME, Settings};
-use portico_routing::listeners::Protocol;
+use portico_routing::listeners::{Port, Protocol};
 use portico_runtime::Key;
 use portico_runtime::apply::owner_reference;
 use serde::Serialize;
@@ -43,17 +44,11 @@ fn settings() -> Settings {
     Command::parse_from(["operator", "--image=portico:1"]).settings
 }
 
-/// The hashes of a Gateway's ServiceAccount, Service and workload, then of its autoscaler and budget if it has them.
-fn proxy_hashes(namespace: &str, parameters: &str) -> Vec<String> {
-    let mut gateway = gateway(json!({}));
-    gateway.key = Key::new(namespace, "web");
-    gateway.placement.revision = Some("default".to_owned());
-    let parameters = resolve(&gateway, &yaml(parameters), &Default::default(), &ClusterFacts::default()).unwrap();
-    let ports = BTreeSet::from([Protocol::Http.port(80)]);
+fn pod_spec(gateway: &Gateway, parameters: &Resolved, ports: &BTreeSet<Port>) -> PodSpec {
     let pod = ProxyPod {
-        gateway: &gateway,
-        parameters: &parameters,
-        ports: &ports,
+        gateway,
+        parameters,
+        ports,
         service_account: "web-portico",
         secret: "web-portico-xds",
         xds_host: &control_plane::xds_host("default", "portico-system"),
@@ -61,13 +56,23 @@ fn proxy_hashes(namespace: &str, parameters: &str) -> Vec<String> {
         envoy_image: "envoy:1",
         image_pull_policy: "IfNotPresent",
     };
+    pod.spec()
+}
+
+/// The hashes of a Gateway's ServiceAccount, Service and workload, then of its autoscaler and budget if it has them.
+fn proxy_hashes(namespace: &str, parameters: &str) -> Vec<String> {
+    let mut gateway = gateway(json!({}));
+    gateway.key = Key::new(namespace, "web");
+    gateway.placement.revision = Some("default".to_owned());
+    let parameters = resolve(&gateway, &yaml(parameters), &Default::default(), &ClusterFacts::default()).unwrap();
+    let ports = BTreeSet::from([Protocol::Http.port(80)]);
     let owner = owner_reference(&GATEWAY, "web", &gateway.uid);
     let selector = proxy::selector(&gateway.uid);
 
     let mut hashes = vec![
         hash(proxy::service_account(&gateway), &owner),
         hash(proxy::service::build(&gateway, &parameters, &ports).unwrap().object, &owner),
-        match workload::build(&gateway, &parameters, &selector, pod.spec()) {
+        match workload::build(&gateway, &parameters, &selector, pod_spec(&gateway, &parameters, &ports)) {
             DesiredWorkload::Deployment(deployment) => hash(*deployment, &owner),
             DesiredWorkload::DaemonSet(daemon_set) => hash(*daemon_set, &owner),
         },
@@ -84,6 +89,17 @@ fn proxy_hashes(namespace: &str, parameters: &str) -> Vec<String> {
 #[test]
 fn a_default_proxy_keeps_its_hashes() {
     assert_eq!(proxy_hashes("default", "{}"), ["831471907e", "e5ee27dfba", "32110096bb", "e68653579e", "41013ea97e"]);
+}
+
+#[test]
+fn a_proxy_without_a_memory_limit_is_bound_to_2_gib_or_twice_its_request() {
+    let gateway = gateway(json!({}));
+    for (request, bound) in [("512Mi", 2_u64 << 30), ("3Gi", 6 << 30)] {
+        let spec = yaml(&format!("proxy: {{resources: {{requests: {{memory: {request}}}}}}}"));
+        let parameters = resolve(&gateway, &spec, &Default::default(), &ClusterFacts::default()).unwrap();
+        let pod = json!(pod_spec(&gateway, &parameters, &BTreeSet::new())).to_string();
+        assert!(pod.contains(&bound.to_string()), "{request}: {pod}");
+    }
 }
 
 #[test]
