@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use portico_routing::exposure::{self, Exposure, GatewayObjects};
-use portico_routing::{GATEWAY_GROUP, Kind, api};
+use portico_routing::{GATEWAY_GROUP, Kind};
 use portico_runtime::{Cache, Key, Queue, Source, api_resource, lock};
 
 use super::Context;
-use crate::json::convert;
 use crate::objects::{Gateway, RouteOutline};
 
 const KINDS_WITH_HOSTNAMES: [Kind; 3] = [Kind::HttpRoute, Kind::GrpcRoute, Kind::TlsRoute];
@@ -99,8 +98,7 @@ impl Context {
         then: impl FnOnce(&GatewayObjects<'_>) -> T,
     ) -> T {
         let class = self.classes.get(&Key::cluster(gateway.class_name()));
-        let stored = self.parameters_of(gateway, class.as_deref());
-        let parameters: Vec<_> = stored.iter().filter_map(|stored| as_routing_reads(stored)).collect();
+        let parameters = self.parameters_of(gateway, class.as_deref());
 
         let sets = self.listener_sets_of(gateway);
         let mut namespaces = BTreeMap::new();
@@ -113,7 +111,7 @@ impl Context {
         then(&GatewayObjects {
             gateway: &gateway.api,
             class: class.as_ref().map(|class| &class.spec),
-            parameters: parameters.iter().collect(),
+            parameters: parameters.iter().map(|stored| &stored.api).collect(),
             sets: sets.iter().map(AsRef::as_ref).collect(),
             routes: routes.iter().map(|outline| (outline.kind, &outline.route)).collect(),
             claims: claims.iter().map(|claim| &claim.spec).collect(),
@@ -121,9 +119,4 @@ impl Context {
             namespace_labels: &|name| Some(&namespaces.get(name)?.as_ref()?.metadata.labels),
         })
     }
-}
-
-fn as_routing_reads(stored: &portico_crds::GatewayParameters) -> Option<api::GatewayParameters> {
-    let metadata = convert(&stored.metadata).ok()?;
-    Some(api::GatewayParameters { metadata, spec: stored.spec.clone(), unreadable: None })
 }

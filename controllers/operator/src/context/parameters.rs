@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use portico_crds::{GatewayParameters, GatewayParametersSpec};
+use portico_crds::GatewayParametersSpec;
 use portico_routing::FieldError;
+use portico_routing::api::GatewayParameters;
 use portico_runtime::Key;
 
 use super::Context;
+use crate::objects::stored::Parameters;
 use crate::objects::{Class, Gateway};
 use crate::parameters::{Resolved, of_class, of_gateway};
 
@@ -24,7 +26,7 @@ impl Context {
     }
 
     /// The class's GatewayParameters and then the Gateway's, as far as they exist.
-    pub(super) fn parameters_of(&self, gateway: &Gateway, class: Option<&Class>) -> Vec<Arc<GatewayParameters>> {
+    pub(super) fn parameters_of(&self, gateway: &Gateway, class: Option<&Class>) -> Vec<Arc<Parameters>> {
         let of_class = class.and_then(|class| class.spec.parameters_ref.as_ref());
         let of_class = of_class.map(|it| Key::new(it.namespace.as_deref().unwrap_or_default(), &it.name));
         let own = gateway.api.spec.infrastructure.parameters_ref.as_ref();
@@ -32,7 +34,7 @@ impl Context {
         [of_class, own].into_iter().flatten().filter_map(|key| self.parameters.get(&key)).collect()
     }
 
-    fn stored_parameters(&self, key: &Key) -> Option<GatewayParametersSpec> {
-        self.parameters.get(key).map(|found| found.spec.clone())
+    fn stored_parameters(&self, key: &Key) -> Option<GatewayParameters> {
+        self.parameters.get(key).map(|found| found.api.clone())
     }
 }

@@ -37,8 +37,8 @@ impl Context {
             versions.push(Version { resource: &GATEWAY_CLASS, key, uid, generation: class.generation });
         }
         for parameters in self.parameters_of(gateway, class.as_deref()) {
-            let metadata = &parameters.metadata;
-            let (key, uid) = (Key::of(metadata), metadata.uid.clone());
+            let metadata = &parameters.api.metadata;
+            let (key, uid) = (Key::new(&metadata.namespace, &metadata.name), metadata.uid.as_deref().map(str::to_owned));
             versions.push(Version { resource: &GATEWAY_PARAMETERS, key, uid, generation: metadata.generation });
         }
         Versions(versions)
