@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
@@ -349,4 +350,46 @@ impl Pairs<'_> {
             self.opened.push(what.to_owned());
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs the dev cluster"]
+async fn changes_get_through_while_edits_never_stop_and_one_watch_stays_behind() {
+    let (test, _portico, front) = Test::start_behind_front("convoy").await;
+    test.backend("app").await;
+    test.gateway("web", json!({})).await;
+    let address = test.wait_programmed("web").await;
+    for secret in ["users-0", "users-1"] {
+        users(&test, secret, ALICE).await;
+    }
+    protect(&test, "HTTPRoute", "admin", "users-0").await;
+    test.route("admin", "web", "/admin", "app").await;
+    wait_served(&url(&address, 80, "/admin"), "401").await;
+
+    let _behind = on_watch(&front, "securitypolicies", Verdict::Delay(Duration::from_secs(2)));
+    let edit = async |round: usize| {
+        let policy = json!({"spec": {"basicAuth": {"secretRef": {"name": format!("users-{}", round % 2)}}}});
+        test.patch("SecurityPolicy", "admin", policy).await;
+        let matches = ["/admin".to_owned(), format!("/{round}")].map(|path| json!({"path": {"value": path}}));
+        let rules = json!([{"matches": matches, "backendRefs": [{"name": "app", "port": 8080}]}]);
+        test.patch("HTTPRoute", "admin", json!({"spec": {"rules": rules}})).await;
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    };
+    let keep_editing = async {
+        for round in 1.. {
+            edit(round).await;
+        }
+    };
+    let observer = Observer::start(&url(&address, 80, "/admin"));
+    let add_routes = async {
+        for name in ["first", "second"] {
+            test.route(name, "web", &format!("/{name}"), "app").await;
+            wait_served(&url(&address, 80, &format!("/{name}")), "app").await;
+        }
+    };
+    tokio::select! {
+        () = add_routes => {}
+        () = keep_editing => unreachable!(),
+    }
+    assert_eq!(observer.finish().await, ["401"]);
 }

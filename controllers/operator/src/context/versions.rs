@@ -38,7 +38,8 @@ impl Context {
         }
         for parameters in self.parameters_of(gateway, class.as_deref()) {
             let metadata = &parameters.api.metadata;
-            let (key, uid) = (Key::new(&metadata.namespace, &metadata.name), metadata.uid.as_deref().map(str::to_owned));
+            let (key, uid) =
+                (Key::new(&metadata.namespace, &metadata.name), metadata.uid.as_deref().map(str::to_owned));
             versions.push(Version { resource: &GATEWAY_PARAMETERS, key, uid, generation: metadata.generation });
         }
         Versions(versions)

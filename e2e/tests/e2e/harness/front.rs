@@ -6,9 +6,11 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use base64::prelude::*;
+use futures::StreamExt;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::{Method, Request, Response, header};
@@ -19,6 +21,8 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{Test, check, eventually, kubectl, node_ip};
+
+const CHUNKS_UNDER_WAY: usize = 1024;
 
 #[derive(Clone)]
 pub struct Call {
@@ -47,6 +51,8 @@ pub enum Verdict {
     Stall,
     /// Closes the connection. A watch has expired by the time that it can resume.
     Close,
+    /// Delivers each part of an answer this much later.
+    Delay(Duration),
 }
 
 type Judge = Arc<dyn Fn(&Call) -> Option<Verdict> + Send + Sync>;
@@ -183,8 +189,8 @@ impl Front {
         }
         match self.verdict(&call).await {
             Some(Verdict::Refuse(code)) => return reply(code, failure(code)),
-            Some(_) => anyhow::bail!("closed"),
-            None => {}
+            Some(Verdict::Close | Verdict::Stall) => anyhow::bail!("closed"),
+            Some(Verdict::Delay(_)) | None => {}
         }
         let is_read = call.method == Method::GET;
         if is_read && self.0.expired.lock().unwrap().remove(&(pod, call.path.clone())) && is_watch {
@@ -197,11 +203,24 @@ impl Front {
         if let Some(content_type) = answer.headers().get(header::CONTENT_TYPE) {
             response = response.header(header::CONTENT_TYPE, content_type);
         }
+        let (front, delayed) = (self.clone(), call.clone());
         let chunks = futures::stream::try_unfold((self, call, answer), |(front, call, mut answer)| async move {
             let chunk = front.next_chunk(&call, &mut answer).await?;
             io::Result::Ok(chunk.map(|chunk| (chunk, (front, call, answer))))
         });
-        Ok(response.body(Body::from_stream(chunks))?)
+        let chunks = chunks.map(move |chunk| {
+            let wait = front.delay(&delayed).map(tokio::time::sleep);
+            async move {
+                futures::future::OptionFuture::from(wait).await;
+                chunk
+            }
+        });
+        Ok(response.body(Body::from_stream(chunks.buffered(CHUNKS_UNDER_WAY)))?)
+    }
+
+    fn delay(&self, call: &Call) -> Option<Duration> {
+        let rules = self.0.rules.borrow();
+        rules.values().find_map(|judge| if let Verdict::Delay(delay) = judge(call)? { Some(delay) } else { None })
     }
 
     async fn next_chunk(&self, call: &Call, answer: &mut reqwest::Response) -> io::Result<Option<Bytes>> {

@@ -42,18 +42,60 @@ fn cause_trouble(simulation: &mut Simulation) {
     }
 }
 
-#[tokio::test]
-async fn fuzz_no_schedule_opens_a_route_that_was_never_open() {
+/// Adds one protected route and removes another, each in the order that never leaves it without its policy.
+fn come_and_go(simulation: &mut Simulation, step: u8) {
+    let (coming, going) = (step / 4 % 2, (step / 4 + 1) % 2);
+    match step % 4 {
+        0 => simulation.write(route_policy(coming), Some(Spec::Protection { target: route(coming) })),
+        1 => simulation.write(route(coming), Some(Spec::Route { parent: gateway(0) })),
+        2 => simulation.write(route(going), None),
+        _ => simulation.write(route_policy(going), None),
+    }
+}
+
+fn assert_nothing_opens(schedules: u64, mut edit: impl FnMut(&mut Simulation, u8)) {
     let mut credentials = credentials();
-    for fuzzer in portico_fuzz::cases(30) {
+    for fuzzer in portico_fuzz::cases(schedules) {
         let mut simulation = Simulation::new(fuzzer.random.get_seed());
-        for _ in 0..150 {
-            write_at_random(&mut simulation);
+        for step in 0..150 {
+            edit(&mut simulation, step);
             cause_trouble(&mut simulation);
             simulation.step(&mut credentials);
         }
         simulation.settle(&mut credentials);
     }
+}
+
+#[tokio::test]
+async fn fuzz_no_route_opens_while_everything_is_edited() {
+    assert_nothing_opens(20, |simulation, _| write_at_random(simulation));
+}
+
+#[tokio::test]
+async fn fuzz_no_route_opens_while_routes_come_and_go_with_their_policies() {
+    assert_nothing_opens(40, come_and_go);
+}
+
+#[tokio::test]
+async fn a_route_waits_for_its_deletion_when_two_edits_of_a_policy_around_its_life_arrive_at_once() {
+    const STALLED: Duration = Duration::from_secs(3600);
+    let (mut simulation, mut credentials) = (Simulation::new(0), credentials());
+    let protection = |number| Some(Spec::Protection { target: route(number) });
+    simulation.write(route_policy(0), protection(1));
+    simulation.settle(&mut credentials);
+
+    simulation.lags = [(Kind::SecurityPolicy, STALLED)].into();
+    simulation.write(route_policy(0), protection(0));
+    simulation.write(route(0), Some(Spec::Route { parent: gateway(0) }));
+    simulation.step(&mut credentials);
+
+    simulation.lags = [(Kind::HttpRoute, STALLED)].into();
+    simulation.write(route(0), None);
+    simulation.write(route_policy(0), protection(1));
+    for _ in 0..20 {
+        simulation.step(&mut credentials);
+    }
+    simulation.settle(&mut credentials);
 }
 
 /// Each watch in turn stays one second behind for 15 s of simulated time.
@@ -76,15 +118,7 @@ fn assert_changes_get_through(seed: u64, mut edit: impl FnMut(&mut Simulation, u
 
 #[tokio::test]
 async fn changes_get_through_while_routes_come_and_go_with_their_policies_and_a_watch_stays_behind() {
-    assert_changes_get_through(0, |simulation, step| {
-        let (coming, going) = (step / 4 % 2, (step / 4 + 1) % 2);
-        match step % 4 {
-            0 => simulation.write(route_policy(coming), Some(Spec::Protection { target: route(coming) })),
-            1 => simulation.write(route(coming), Some(Spec::Route { parent: gateway(0) })),
-            2 => simulation.write(route(going), None),
-            _ => simulation.write(route_policy(going), None),
-        }
-    });
+    assert_changes_get_through(0, come_and_go);
 }
 
 #[tokio::test]
