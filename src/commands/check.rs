@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use portico_diagnose::offline::{self, Finding, Verdict};
+use portico_diagnose::offline::{self, CheckResult, Finding};
 use portico_routing::Kind;
 use serde_json::json;
 
@@ -31,8 +31,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         workspace.render(&mut args.input.renderer()?).await;
     }
     let findings = workspace.findings();
-    let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
-    let (fine, failed, skipped) = (count(Verdict::Fine), count(Verdict::Failed), count(Verdict::Skipped));
+    let count = |result| findings.iter().filter(|finding| finding.result == result).count();
+    let (fine, failed, skipped) = (count(CheckResult::Fine), count(CheckResult::Failed), count(CheckResult::Skipped));
 
     if let Some(format) = args.output {
         let items = findings.iter().map(Finding::to_json).collect::<Result<Vec<_>, _>>()?;

@@ -13,7 +13,7 @@ use super::Workspace;
 use crate::input::{Manifest, printable};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Verdict {
+pub enum CheckResult {
     Fine,
     Failed,
     /// It is another controller's, or nothing of Portico's uses it.
@@ -24,7 +24,7 @@ pub enum Verdict {
 pub struct Finding<'a> {
     manifest: &'a Manifest,
     status: Option<Status>,
-    pub verdict: Verdict,
+    pub result: CheckResult,
     id: &'a ObjectId,
     details: Vec<String>,
 }
@@ -50,15 +50,15 @@ impl Workspace {
         details.extend(manifest.violations.iter().map(|cause| format!("an API server would refuse {cause}")));
         let status = self.status(id);
         let conditions = status.as_ref().map(Status::conditions).unwrap_or_default();
-        let verdict = if !details.is_empty() || conditions.iter().any(|condition| condition.is_failure()) {
-            Verdict::Failed
+        let result = if !details.is_empty() || conditions.iter().any(|condition| condition.is_failure()) {
+            CheckResult::Failed
         } else if conditions.is_empty() {
-            Verdict::Skipped
+            CheckResult::Skipped
         } else {
-            Verdict::Fine
+            CheckResult::Fine
         };
         details.extend(status.iter().flat_map(describe));
-        Some(Finding { manifest, status, verdict, id, details })
+        Some(Finding { manifest, status, result, id, details })
     }
 
     /// `None` for kinds without a status.
@@ -156,10 +156,10 @@ impl Finding<'_> {
 
 impl fmt::Display for Finding<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.verdict {
-            Verdict::Fine => writeln!(f, "ok       {}", self.id)?,
-            Verdict::Skipped => writeln!(f, "skipped  {}: it concerns no Gateway of Portico's", self.id)?,
-            Verdict::Failed => writeln!(f, "FAILED   {} ({})", self.id, printable(&self.manifest.place))?,
+        match self.result {
+            CheckResult::Fine => writeln!(f, "ok       {}", self.id)?,
+            CheckResult::Skipped => writeln!(f, "skipped  {}: it concerns no Gateway of Portico's", self.id)?,
+            CheckResult::Failed => writeln!(f, "FAILED   {} ({})", self.id, printable(&self.manifest.place))?,
         }
         self.details.iter().try_for_each(|detail| writeln!(f, "           {}", printable(detail)))
     }
@@ -167,5 +167,5 @@ impl fmt::Display for Finding<'_> {
 
 /// The failed ones alone, for commands whose output is something else.
 pub fn failures(findings: &[Finding<'_>]) -> String {
-    findings.iter().filter(|finding| finding.verdict == Verdict::Failed).map(Finding::to_string).collect()
+    findings.iter().filter(|finding| finding.result == CheckResult::Failed).map(Finding::to_string).collect()
 }

@@ -4,7 +4,7 @@ mod claims;
 mod findings;
 mod parameters;
 
-pub use findings::{Finding, Verdict, failures};
+pub use findings::{CheckResult, Finding, failures};
 use portico_control_plane::render::{ExtensionFlags, Renderer};
 use portico_routing::api::{GatewayClass, GatewayClassSpec, Metadata, Object};
 use portico_routing::{Engine, ObjectId};

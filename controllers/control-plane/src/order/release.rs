@@ -24,7 +24,7 @@ const DELETION_PATIENCE: Duration = Duration::from_secs(2);
 const ROUND_LIFETIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Verdict {
+enum Decision {
     Wait,
     /// Its round has failed.
     Retry,
@@ -67,10 +67,10 @@ impl Order {
             return Released::default();
         }
         let next_round = self.plan(engine, now);
-        let mut verdicts = self.judge_all(engine, credentials, now);
-        let blockers = self.hold_back_dependants(&mut verdicts, now);
+        let mut decisions = self.judge_all(engine, credentials, now);
+        let blockers = self.hold_back_dependants(&mut decisions, now);
         self.review_start(&blockers, now);
-        let released = self.carry_out(engine, verdicts, now);
+        let released = self.carry_out(engine, decisions, now);
 
         let start = if let Start::Confirming(check) = &self.start { check.as_ref() } else { None };
         let checks = self.held.values().flatten().filter_map(Change::check).chain(start);
@@ -109,13 +109,13 @@ impl Order {
         }
     }
 
-    /// One verdict for each held change, in their order.
-    fn judge_all(&mut self, engine: &Engine, credentials: &mut Credentials, now: Instant) -> Vec<Verdict> {
-        let mut verdicts = self.confirm_all(now);
+    /// One decision for each held change, in their order.
+    fn judge_all(&mut self, engine: &Engine, credentials: &mut Credentials, now: Instant) -> Vec<Decision> {
+        let mut decisions = self.confirm_all(now);
         let (held, view, controller_names) = (&self.held, &self.view, self.controller_names.as_slice());
         let objects = Objects { engine, held, view, controller_names };
         let (mut wanted, mut prefetches) = (HashSet::new(), Vec::new());
-        for ((id, change), verdict) in each(&self.held).zip(&mut verdicts) {
+        for ((id, change), decision) in each(&self.held).zip(&mut decisions) {
             let mut prefetch = change.prefetch.clone();
             if let Some(object) = &change.object
                 && !change.is_unplanned()
@@ -135,10 +135,10 @@ impl Order {
                         is_fresh &= credentials.ensure_read_since(password, check.began);
                     }
                 }
-                *verdict = match *verdict {
-                    Verdict::Apply if is_patient && !(is_read && is_fresh) => Verdict::Wait,
-                    Verdict::Apply if !is_read && change.check().is_some() => Verdict::StandIn,
-                    Verdict::Apply if !is_read => Verdict::Wait,
+                *decision = match *decision {
+                    Decision::Apply if is_patient && !(is_read && is_fresh) => Decision::Wait,
+                    Decision::Apply if !is_read && change.check().is_some() => Decision::StandIn,
+                    Decision::Apply if !is_read => Decision::Wait,
                     other => other,
                 };
             }
@@ -149,81 +149,83 @@ impl Order {
         for (change, prefetch) in self.held.values_mut().flatten().zip(prefetches) {
             change.prefetch = prefetch;
         }
-        verdicts
+        decisions
     }
 
-    /// The verdicts as far as the rounds decide them.
-    fn confirm_all(&mut self, now: Instant) -> Vec<Verdict> {
+    /// The decisions as far as the rounds decide them.
+    fn confirm_all(&mut self, now: Instant) -> Vec<Decision> {
         let mut rounds = std::mem::take(&mut self.rounds);
-        let verdicts = each(&self.held).map(|(id, change)| match &change.stage {
-            Stage::Unversioned(_) | Stage::Waiting => Verdict::Wait,
-            Stage::StandingIn => Verdict::Apply,
+        let decisions = each(&self.held).map(|(id, change)| match &change.stage {
+            Stage::Unversioned(_) | Stage::Waiting => Decision::Wait,
+            Stage::StandingIn => Decision::Apply,
             Stage::Checking(check) => {
-                let Some(round) = check.round.and_then(|number| rounds.get_mut(&number)) else { return Verdict::Apply };
+                let Some(round) = check.round.and_then(|number| rounds.get_mut(&number)) else {
+                    return Decision::Apply;
+                };
                 if id.kind.is_guard() && change.object.is_none() {
                     match self.judge_deletion(id, change, round) {
-                        Verdict::Apply => {}
+                        Decision::Apply => {}
                         other => return other,
                     }
                 }
                 self.confirm(check, round, now)
             }
         });
-        let verdicts = verdicts.collect();
+        let decisions = decisions.collect();
         self.rounds = rounds;
-        verdicts
+        decisions
     }
 
-    fn confirm(&self, check: &Check, round: &mut Round, now: Instant) -> Verdict {
+    fn confirm(&self, check: &Check, round: &mut Round, now: Instant) -> Decision {
         let mut behind = None;
         for scope in &check.needs.confirmed {
             match round.progress(&self.view, scope) {
                 Progress::Confirmed => {}
                 Progress::Pending => behind = Some(scope.kind()),
-                Progress::Failed => return Verdict::Retry,
+                Progress::Failed => return Decision::Retry,
             }
         }
         match behind {
-            None => Verdict::Apply,
+            None => Decision::Apply,
             Some(kind) if !round.is_asking() && now - round.last_answer > ROUND_LIFETIME => {
                 round.given_up_for.get_or_insert(kind);
-                Verdict::Retry
+                Decision::Retry
             }
-            Some(_) => Verdict::Wait,
+            Some(_) => Decision::Wait,
         }
     }
 
-    fn judge_deletion(&self, id: &ObjectId, change: &Change, round: &Round) -> Verdict {
+    fn judge_deletion(&self, id: &ObjectId, change: &Change, round: &Round) -> Decision {
         if !self.view.is_served(id.kind) {
-            return Verdict::Keep(Cause::DefinitionDeleted);
+            return Decision::Keep(Cause::DefinitionDeleted);
         }
         for question in round::questions_about_deletion(id) {
             match (round.answer(&question), &question) {
                 (Some(Answer::Live(uid)), Question::Definition(_)) if *uid != change.definition => {
-                    return Verdict::Keep(Cause::DefinitionDeleted);
+                    return Decision::Keep(Cause::DefinitionDeleted);
                 }
-                (Some(Answer::Live(None)), _) => return Verdict::Keep(Cause::NamespaceDeleted),
+                (Some(Answer::Live(None)), _) => return Decision::Keep(Cause::NamespaceDeleted),
                 (Some(Answer::Live(Some(_))), _) => {}
-                (Some(_), _) => return Verdict::Retry,
-                (None, _) => return Verdict::Wait,
+                (Some(_), _) => return Decision::Retry,
+                (None, _) => return Decision::Wait,
             }
         }
-        Verdict::Apply
+        Decision::Apply
     }
 
     /// Changes that wait only for each other go together.
-    fn hold_back_dependants(&self, verdicts: &mut [Verdict], now: Instant) -> Blockers {
-        let must_wait = |verdict: Verdict| matches!(verdict, Verdict::Wait | Verdict::Retry);
+    fn hold_back_dependants(&self, decisions: &mut [Decision], now: Instant) -> Blockers {
+        let must_wait = |decision: Decision| matches!(decision, Decision::Wait | Decision::Retry);
         let mut blockers = Blockers::default();
-        for ((id, change), verdict) in each(&self.held).zip(&*verdicts) {
-            if must_wait(*verdict) && !matches!(change.stage, Stage::StandingIn) {
+        for ((id, change), decision) in each(&self.held).zip(&*decisions) {
+            if must_wait(*decision) && !matches!(change.stage, Stage::StandingIn) {
                 blockers.insert(id, change, now);
             }
         }
         // A stand-in still uses the Secret that its object has turned away from.
         let mut standing_in = HashSet::new();
-        for ((id, change), verdict) in each(&self.held).zip(&*verdicts) {
-            if *verdict == Verdict::StandIn || (matches!(change.stage, Stage::StandingIn) && must_wait(*verdict)) {
+        for ((id, change), decision) in each(&self.held).zip(&*decisions) {
+            if *decision == Decision::StandIn || (matches!(change.stage, Stage::StandingIn) && must_wait(*decision)) {
                 standing_in.insert(Scope::Object(id.clone()));
             }
         }
@@ -233,9 +235,9 @@ impl Order {
         };
         let mut is_stable = false;
         while !std::mem::replace(&mut is_stable, true) {
-            for ((id, change), verdict) in each(&self.held).zip(&mut *verdicts) {
-                if !must_wait(*verdict) && (blockers.hold_up(change) || is_in_use(id, change)) {
-                    *verdict = Verdict::Wait;
+            for ((id, change), decision) in each(&self.held).zip(&mut *decisions) {
+                if !must_wait(*decision) && (blockers.hold_up(change) || is_in_use(id, change)) {
+                    *decision = Decision::Wait;
                     blockers.insert(id, change, now);
                     is_stable = false;
                 }
@@ -250,42 +252,42 @@ impl Order {
             return;
         };
         match self.confirm(check, &mut round, now) {
-            Verdict::Apply if !blockers.precede(check) => self.start = Start::Done,
-            Verdict::Retry => self.start = Start::Unversioned,
+            Decision::Apply if !blockers.precede(check) => self.start = Start::Done,
+            Decision::Retry => self.start = Start::Unversioned,
             _ => {}
         }
         self.rounds.insert(number, round);
     }
 
-    fn carry_out(&mut self, engine: &Engine, verdicts: Vec<Verdict>, now: Instant) -> Released {
-        let mut verdicts = verdicts.into_iter();
+    fn carry_out(&mut self, engine: &Engine, decisions: Vec<Decision>, now: Instant) -> Released {
+        let mut decisions = decisions.into_iter();
         let (mut released, mut first_arrival) = (Vec::new(), None);
         for (id, changes) in &mut self.held {
             let mut last_ready = None;
-            for (index, (change, verdict)) in changes.iter_mut().zip(&mut verdicts).enumerate() {
-                match verdict {
-                    Verdict::Wait => {}
+            for (index, (change, decision)) in changes.iter_mut().zip(&mut decisions).enumerate() {
+                match decision {
+                    Decision::Wait => {}
                     // The round may have failed because its version was compacted.
-                    Verdict::Retry => (change.stage, change.latest) = (Stage::Unversioned(now), None),
-                    _ => last_ready = Some((index, verdict)),
+                    Decision::Retry => (change.stage, change.latest) = (Stage::Unversioned(now), None),
+                    _ => last_ready = Some((index, decision)),
                 }
             }
-            if let Some((index, verdict)) = last_ready {
+            if let Some((index, decision)) = last_ready {
                 let mut superseded = changes.drain(..=index).collect::<Vec<_>>();
                 let Some(mut change) = superseded.pop() else { continue };
                 if let Some(check) = change.check().filter(|check| check.round.is_some()) {
                     *self.released.entry(id, 0) = change.latest.unwrap_or(check.version);
                 }
                 first_arrival = first_arrival.into_iter().chain([change.arrived]).min();
-                match (verdict, &change.object) {
-                    (Verdict::Keep(cause), _) => {
+                match (decision, &change.object) {
+                    (Decision::Keep(cause), _) => {
                         let last_state = superseded.into_iter().rev().find_map(|earlier| earlier.object);
                         if changes.is_empty() && (last_state.is_some() || engine.get(id).is_some()) {
                             self.kept.insert(id.clone(), cause);
                         }
                         released.push((id.clone(), last_state.or_else(|| engine.get(id).cloned())));
                     }
-                    (Verdict::StandIn, Some(object)) => {
+                    (Decision::StandIn, Some(object)) => {
                         tracing::warn!(object = %id, "it waits for a Secret or ConfigMap that cannot be read yet");
                         let stand_in = prefetch::stand_in(engine.get(id), object);
                         if stand_in != change.object {
