@@ -3,6 +3,7 @@
 pub mod apply;
 mod cache;
 mod cache_group;
+mod client;
 pub mod conditions;
 mod connection;
 mod contact;
@@ -24,6 +25,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 pub use cache::Cache;
 pub use cache_group::CacheGroup;
+pub use client::connect;
 pub use connection::ClusterFlags;
 pub use contact::{Contact, Reach};
 pub use events::{Events, reference};
@@ -103,15 +105,17 @@ impl Runtime {
     pub async fn start(role: &'static str, flags: &RuntimeFlags) -> anyhow::Result<Self> {
         flags.log.install();
         let terminated = termination().context("cannot handle signals")?;
-        let client = Client::try_default().await.context("cannot find a cluster: set KUBECONFIG or run in a Pod")?;
+        let config = kube::Config::infer().await.context("cannot find a cluster: set KUBECONFIG or run in a Pod")?;
+        let client = connect(config).context("cannot use the cluster's configuration")?;
         let runtime = Self::with_client(client, role, flags).await?;
         let shutdown = runtime.shutdown();
         tokio::spawn(terminated.map(move |()| shutdown.cancel()));
         Ok(runtime)
     }
 
-    /// Leaves logs and signals to the caller.
-    pub async fn with_client(client: Client, role: &'static str, flags: &RuntimeFlags) -> anyhow::Result<Self> {
+    /// Takes a client from [`connect`], and leaves logs and signals to the caller.
+    pub async fn with_client(direct: Client, role: &'static str, flags: &RuntimeFlags) -> anyhow::Result<Self> {
+        let client = client::with_retries(direct.clone())?;
         let listener = listen(flags.health_address).await?;
         let identity = flags.pod_name.clone().unwrap_or_else(|| format!("{role}-{:08x}", fastrand::u32(..)));
         let version = env!("CARGO_PKG_VERSION");
@@ -146,7 +150,7 @@ impl Runtime {
         runtime.spawn("events", publish_events);
         let reachable = Gauge::<i64>::default();
         runtime.register("api_server_reachable", "Whether the API server answers this replica", reachable.clone());
-        runtime.spawn("contact", runtime.contact().clone().keep(runtime.client(), reachable));
+        runtime.spawn("contact", runtime.contact().clone().keep(direct, reachable));
         Ok(runtime)
     }
 

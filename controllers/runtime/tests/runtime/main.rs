@@ -10,4 +10,5 @@ mod leader;
 mod queue;
 mod support;
 mod tasks;
+mod throttling;
 mod watch;
