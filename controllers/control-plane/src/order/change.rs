@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use portico_routing::api::Object;
-use portico_routing::{Engine, ObjectId};
+use portico_routing::{Engine, Key, ObjectId};
 use portico_runtime::watch::{Raw, Version};
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::needs::Needs;
 use super::prefetch::Prefetch;
-use super::view::View;
+use super::view::{Scope, View};
 
 pub struct Change {
     /// `None` for a deletion.
@@ -143,6 +143,19 @@ impl<'a> Objects<'a> {
     pub fn versions(self, id: &ObjectId) -> impl Iterator<Item = &'a Object> + use<'a> {
         let held = self.held.get(id).into_iter().flatten().filter_map(|change| change.object.as_ref());
         self.engine.get(id).into_iter().chain(held)
+    }
+
+    /// With those whose deletion still waits, which the view no longer has.
+    pub fn ids(self, scope: &Scope) -> BTreeSet<ObjectId> {
+        let from_first = self.held.range(ObjectId::new(scope.kind(), Key::new("", ""))..).map(|(id, _)| id);
+        let of_kind = from_first.take_while(|id| id.kind == scope.kind());
+        let held = of_kind.filter(|id| Scope::Object((*id).clone()).with_wider().any(|around| around == *scope));
+        self.view.ids(scope).chain(held.cloned()).collect()
+    }
+
+    /// A route that is in force and also has a change comes twice.
+    pub fn routes(self) -> impl Iterator<Item = &'a ObjectId> {
+        self.engine.ids().chain(self.held.keys()).filter(|id| id.kind.is_route())
     }
 
     pub fn newest(self, id: &ObjectId) -> Option<&'a Object> {

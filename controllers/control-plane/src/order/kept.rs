@@ -6,7 +6,7 @@ use portico_routing::api::{Object, PolicySpec};
 use portico_routing::model::Feature;
 use portico_routing::{Engine, ObjectId};
 
-use super::needs::namespace_id;
+use super::needs::{namespace_id, targets_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
@@ -62,11 +62,7 @@ impl Kept {
 }
 
 fn targets<'a>(engine: &'a Engine, policy: &ObjectId) -> Vec<(ObjectId, Option<&'a str>)> {
-    match engine.get(policy) {
-        Some(Object::Policy(policy)) => policy.targets().collect(),
-        Some(Object::BackendTlsPolicy(policy)) => policy.targets().collect(),
-        _ => Vec::new(),
-    }
+    engine.get(policy).map(targets_of).unwrap_or_default()
 }
 
 /// `None` stands for the policy as a whole. Several SecurityPolicies on one target add up, and may come back one by one.

@@ -8,6 +8,7 @@
 //!
 //! [`Order`] does no I/O and reads no clock, so that tests can try thousands of schedules.
 
+mod backends;
 mod change;
 mod kept;
 mod late;

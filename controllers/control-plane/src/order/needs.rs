@@ -1,12 +1,13 @@
 //! Which other objects must be up to date before a change may take effect.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use portico_routing::api::{AllowedNamespaces, Listener, Object};
 use portico_routing::kind::Role;
 use portico_routing::{Key, Kind, ObjectId};
 
+use super::backends::backends_of;
 use super::change::{Change, Objects};
 use super::view::Scope;
 use crate::requests::is_name;
@@ -39,6 +40,12 @@ impl Needs {
         }
     }
 
+    /// What decides whether, and how, a backend in that namespace is reached from another.
+    fn confirm_foreign(&mut self, namespace: &str) {
+        let kinds = Kind::all_where(|kind| [Role::Grant, Role::BackendPolicy].contains(&kind.role()));
+        self.confirm_namespace(kinds, namespace);
+    }
+
     /// For a change that only adds a restriction, and so must not wait for the API server.
     pub fn of_new_policy(id: &ObjectId, change: &Change) -> Self {
         let namespaces = change.summary.foreign_namespaces.iter();
@@ -53,6 +60,8 @@ struct Attachment {
     parent: ObjectId,
     route_kind: Kind,
     namespace: String,
+    /// The other namespaces in which they have backends.
+    backend_namespaces: BTreeSet<String>,
 }
 
 pub struct Planner<'a> {
@@ -60,11 +69,17 @@ pub struct Planner<'a> {
     /// Those of all routes. A change of one route does without.
     attachments: OnceCell<BTreeSet<Attachment>>,
     default_gateways: OnceCell<Vec<ObjectId>>,
+    routes_by_backend: OnceCell<BTreeMap<Key, Vec<ObjectId>>>,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(objects: Objects<'a>) -> Self {
-        Self { objects, attachments: OnceCell::new(), default_gateways: OnceCell::new() }
+        Self {
+            objects,
+            attachments: OnceCell::new(),
+            default_gateways: OnceCell::new(),
+            routes_by_backend: OnceCell::new(),
+        }
     }
 
     pub fn needs(&self, id: &ObjectId, change: &Change) -> Needs {
@@ -113,10 +128,7 @@ impl<'a> Planner<'a> {
         }
         if id.kind != Kind::ReferenceGrant {
             for namespace in foreign_namespaces {
-                needs.confirm_namespace(
-                    Kind::all_where(|kind| [Role::Grant, Role::BackendPolicy].contains(&kind.role())),
-                    namespace,
-                );
+                needs.confirm_foreign(namespace);
             }
         }
         needs
@@ -124,15 +136,12 @@ impl<'a> Planner<'a> {
 
     fn around_targets(&self, policy: &ObjectId, needs: &mut Needs) {
         let mut targets = BTreeSet::new();
-        for object in self.objects.versions(policy) {
-            match object {
-                Object::Policy(policy) => targets.extend(policy.targets().map(|(target, _)| target)),
-                Object::BackendTlsPolicy(policy) => {
-                    for (backend, _) in policy.targets() {
-                        targets.extend(self.objects.engine.readers(&backend).into_iter().cloned());
-                    }
-                }
-                _ => {}
+        for (target, _) in self.objects.versions(policy).flat_map(targets_of) {
+            if policy.kind.role() == Role::BackendPolicy {
+                targets.extend(self.objects.engine.readers(&target).into_iter().cloned());
+                targets.extend(self.routes_to(&target.key).cloned());
+            } else {
+                targets.insert(target);
             }
         }
         for target in &targets {
@@ -144,6 +153,19 @@ impl<'a> Planner<'a> {
                 needs.confirm_object(target);
             }
         }
+    }
+
+    fn routes_to(&self, backend: &Key) -> impl Iterator<Item = &ObjectId> + use<'_> {
+        let by_backend = self.routes_by_backend.get_or_init(|| {
+            let mut by_backend: BTreeMap<Key, Vec<ObjectId>> = BTreeMap::new();
+            for route in self.objects.routes() {
+                for backend in backends_of(self.objects, route) {
+                    by_backend.entry(backend).or_default().push(route.clone());
+                }
+            }
+            by_backend
+        });
+        by_backend.get(backend).into_iter().flatten()
     }
 
     fn around_route(&self, route: &ObjectId, needs: &mut Needs) {
@@ -162,7 +184,7 @@ impl<'a> Planner<'a> {
         self.guards_of_parent(parent, needs);
         let is_below = |other: &ObjectId| other == parent || self.gateways_of(other).contains(parent);
         if parent.kind == Kind::Gateway {
-            for set in self.objects.view.ids(&Scope::Cluster(Kind::ListenerSet)).filter(is_below) {
+            for set in self.objects.ids(&Scope::Cluster(Kind::ListenerSet)).into_iter().filter(is_below) {
                 self.guards_of_parent(&set, needs);
             }
         }
@@ -176,15 +198,14 @@ impl<'a> Planner<'a> {
     fn around_namespace(&self, namespace: &str, needs: &mut Needs) {
         let selects_here = |it: &Attachment| it.namespace == namespace && self.has_selector(&it.parent);
         self.around_routes(selects_here, needs);
-        for set in self.objects.view.ids(&Scope::Namespace(Kind::ListenerSet, namespace.to_owned())) {
+        for set in self.objects.ids(&Scope::Namespace(Kind::ListenerSet, namespace.to_owned())) {
             self.around_parent(&set, needs);
         }
     }
 
     fn around_routes(&self, is_concerned: impl Fn(&Attachment) -> bool, needs: &mut Needs) {
         let all = self.attachments.get_or_init(|| {
-            let ids = self.objects.engine.ids().chain(self.objects.held.keys());
-            let all: BTreeSet<_> = ids.filter(|id| id.kind.is_route()).flat_map(|id| self.asked_for(id)).collect();
+            let all: BTreeSet<_> = self.objects.routes().flat_map(|id| self.asked_for(id)).collect();
             all.into_iter().filter(|attachment| self.is_ours(&attachment.parent)).collect()
         });
         for attachment in all.iter().filter(|attachment| is_concerned(attachment)) {
@@ -198,6 +219,9 @@ impl<'a> Planner<'a> {
         // A ClientPolicy applies to listeners only.
         let kinds = Kind::all_where(|kind| kind.is_policy() && kind != Kind::ClientPolicy);
         needs.confirm_namespace(kinds, &attachment.namespace);
+        for namespace in &attachment.backend_namespaces {
+            needs.confirm_foreign(namespace);
+        }
         if self.has_selector(&attachment.parent) {
             needs.confirm_object(&namespace_id(&attachment.namespace));
         }
@@ -235,12 +259,20 @@ impl<'a> Planner<'a> {
                 parents.extend_from_slice(self.default_gateways());
             }
         }
-        let attachment = |parent| Attachment { parent, route_kind: id.kind, namespace: namespace.to_owned() };
+        let backends = backends_of(self.objects, id);
+        let foreign = backends.iter().map(Key::namespace).filter(|other| *other != namespace);
+        let backend_namespaces: BTreeSet<String> = foreign.map(str::to_owned).collect();
+        let attachment = |parent| Attachment {
+            parent,
+            route_kind: id.kind,
+            namespace: namespace.to_owned(),
+            backend_namespaces: backend_namespaces.clone(),
+        };
         parents.into_iter().map(attachment).collect()
     }
 
     fn gateways(&self) -> impl Iterator<Item = ObjectId> + use<> {
-        Vec::from_iter(self.objects.view.ids(&Scope::Cluster(Kind::Gateway))).into_iter()
+        self.objects.ids(&Scope::Cluster(Kind::Gateway)).into_iter()
     }
 
     fn default_gateways(&self) -> &[ObjectId] {
@@ -276,6 +308,27 @@ impl<'a> Planner<'a> {
 
 pub fn namespace_id(name: &str) -> ObjectId {
     ObjectId::new(Kind::Namespace, Key::global(name))
+}
+
+/// What a policy applies to, each with its section.
+pub fn targets_of(object: &Object) -> Vec<(ObjectId, Option<&str>)> {
+    match object {
+        Object::Policy(policy) => policy.targets().collect(),
+        Object::BackendTlsPolicy(policy) => policy.targets().collect(),
+        Object::GatewayClass(_)
+        | Object::Gateway(_)
+        | Object::ListenerSet(_)
+        | Object::Route(..)
+        | Object::ReferenceGrant(_)
+        | Object::GatewayParameters(_)
+        | Object::HostnameClaim(_)
+        | Object::EnvoyPatchPolicy(_)
+        | Object::CustomFilter(_)
+        | Object::Namespace(_)
+        | Object::Service(..)
+        | Object::EndpointSlice(_)
+        | Object::Credentials(..) => Vec::new(),
+    }
 }
 
 /// The Gateway that the object is, or that it asks to join.

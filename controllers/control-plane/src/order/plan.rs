@@ -178,6 +178,13 @@ impl Order {
     fn go_back_to(&mut self, version: Version) {
         (self.version, self.listed_version) = (version, version);
         self.released = Versions::default();
+        // A watch that waits for a version of the old future hears nothing, and looks current.
+        for kind in Kind::all_where(is_ordered) {
+            if let Some(resource) = self.view.of(kind).and_then(|view| view.resource.clone()) {
+                self.listing(kind, Some(resource));
+                self.requests.push(Request::ListAnew(kind));
+            }
+        }
         for change in self.held.values_mut().flatten() {
             change.earliest = change.earliest.min(version);
             change.latest = change.latest.map(|latest| latest.min(version));

@@ -70,14 +70,14 @@ fn references(
 
 /// An object that was deleted and made again may be another team's, and inherits nothing.
 pub fn is_same_object(old: &Object, new: &Object) -> bool {
-    let created = |object: &Object| match object {
-        Object::Gateway(it) => it.metadata.creation_timestamp.clone(),
-        Object::ListenerSet(it) => it.metadata.creation_timestamp.clone(),
-        Object::BackendTlsPolicy(it) => it.metadata.creation_timestamp.clone(),
-        Object::Policy(it) => it.metadata.creation_timestamp.clone(),
+    let uid = |object: &Object| match object {
+        Object::Gateway(it) => it.metadata.uid.clone(),
+        Object::ListenerSet(it) => it.metadata.uid.clone(),
+        Object::BackendTlsPolicy(it) => it.metadata.uid.clone(),
+        Object::Policy(it) => it.metadata.uid.clone(),
         _ => None,
     };
-    created(old) == created(new)
+    uid(old) == uid(new)
 }
 
 /// What to serve while some of the references of `new` cannot be read. `None` leaves the engine as it is.

@@ -18,7 +18,7 @@ pub enum Request {
         round: u64,
     },
     CurrentVersion,
-    /// The kind's watch has stayed behind for too long.
+    /// The kind's watch has stayed behind for too long, or etcd was restored.
     ListAnew(Kind),
 }
 

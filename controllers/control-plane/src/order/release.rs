@@ -1,6 +1,6 @@
 //! Decides which of the waiting changes may take effect.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use portico_routing::{Engine, Kind, ObjectId};
@@ -11,7 +11,6 @@ use super::change::{Change, Check, Held, Objects, Stage, merge_unplanned};
 use super::kept::Cause;
 use super::question::{Answer, Question, Request};
 use super::round::{self, Progress, Round};
-use super::versions::Versions;
 use super::view::Scope;
 use super::{Order, Released, Start, TICK, prefetch};
 use crate::credentials::Credentials;
@@ -33,25 +32,28 @@ enum Decision {
     Keep(Cause),
 }
 
-/// For each object that has a change which must wait, the earliest version of such a change.
+/// The changes that must wait.
 #[derive(Default)]
 struct Blockers {
-    earliest: Versions,
+    /// For each scope that has such a change, the earliest version of one.
+    earliest: HashMap<Scope, Version>,
     /// The first arrival among those that deletions still wait for.
     recent: Option<Instant>,
 }
 
 impl Blockers {
     fn insert(&mut self, id: &ObjectId, change: &Change, now: Instant) {
-        let earliest = self.earliest.entry(id, change.earliest);
-        *earliest = change.earliest.min(*earliest);
+        for scope in Scope::Object(id.clone()).with_wider() {
+            let earliest = self.earliest.entry(scope).or_insert(change.earliest);
+            *earliest = change.earliest.min(*earliest);
+        }
         if change.object.is_some() && now - change.arrived < DELETION_PATIENCE {
             self.recent = Some(self.recent.map_or(change.arrived, |first| first.min(change.arrived)));
         }
     }
 
     fn precede(&self, check: &Check) -> bool {
-        check.needs.scopes().any(|scope| self.earliest.within(scope).any(|earliest| earliest <= check.version))
+        check.needs.scopes().any(|scope| self.earliest.get(scope).is_some_and(|earliest| *earliest <= check.version))
     }
 
     fn hold_up(&self, change: &Change) -> bool {
@@ -276,7 +278,7 @@ impl Order {
                 let mut superseded = changes.drain(..=index).collect::<Vec<_>>();
                 let Some(mut change) = superseded.pop() else { continue };
                 if let Some(check) = change.check().filter(|check| check.round.is_some()) {
-                    *self.released.entry(id, 0) = change.latest.unwrap_or(check.version);
+                    self.released.insert(id, change.latest.unwrap_or(check.version));
                 }
                 first_arrival = first_arrival.into_iter().chain([change.arrived]).min();
                 match (decision, &change.object) {

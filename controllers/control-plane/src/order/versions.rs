@@ -11,9 +11,8 @@ use super::view::Scope;
 pub struct Versions(HashMap<Kind, BTreeMap<Key, Version>>);
 
 impl Versions {
-    /// The object's version, which is `initial` if it had none.
-    pub fn entry(&mut self, id: &ObjectId, initial: Version) -> &mut Version {
-        self.0.entry(id.kind).or_default().entry(id.key.clone()).or_insert(initial)
+    pub fn insert(&mut self, id: &ObjectId, version: Version) {
+        self.0.entry(id.kind).or_default().insert(id.key.clone(), version);
     }
 
     pub fn within<'a>(&'a self, scope: &'a Scope) -> impl Iterator<Item = Version> + 'a {

@@ -52,6 +52,15 @@ impl History {
         self.writes.push(Write { version, time, id, stored });
     }
 
+    /// Goes back to a backup. Later writes get the same versions again.
+    pub fn restore(&mut self, version: Version) {
+        self.writes.retain(|write| write.version <= version);
+        self.objects.clear();
+        for write in &self.writes {
+            set(&mut self.objects, &write.id, write.stored.as_ref().map(|stored| stored.spec.clone()));
+        }
+    }
+
     /// The last write of each object that existed at `version`.
     pub fn list(&self, kind: Kind, version: Version) -> BTreeMap<Key, &Write> {
         let writes = self.writes.iter().filter(|write| write.id.kind == kind && write.version <= version);

@@ -4,6 +4,7 @@
 
 mod history;
 mod scene;
+mod schedules;
 mod simulation;
 
 use std::time::Duration;
@@ -14,7 +15,15 @@ use portico_routing::Kind;
 use self::scene::{Spec, gateway, route, route_policy};
 use self::simulation::{STEP, Simulation};
 
-const WATCHED: [Kind; 5] = [Kind::HttpRoute, Kind::SecurityPolicy, Kind::Gateway, Kind::ListenerSet, Kind::Namespace];
+const WATCHED: [Kind; 7] = [
+    Kind::HttpRoute,
+    Kind::SecurityPolicy,
+    Kind::Gateway,
+    Kind::ListenerSet,
+    Kind::Namespace,
+    Kind::ReferenceGrant,
+    Kind::BackendTlsPolicy,
+];
 
 /// Nothing in the scene refers to a Secret, so the client is never used.
 fn credentials() -> Credentials {
@@ -47,7 +56,7 @@ fn come_and_go(simulation: &mut Simulation, step: u8) {
     let (coming, going) = (step / 4 % 2, (step / 4 + 1) % 2);
     match step % 4 {
         0 => simulation.write(route_policy(coming), Some(Spec::Protection { target: route(coming) })),
-        1 => simulation.write(route(coming), Some(Spec::Route { parent: gateway(0) })),
+        1 => simulation.write(route(coming), Some(Spec::Route { parent: Some(gateway(0)), has_backend: false })),
         2 => simulation.write(route(going), None),
         _ => simulation.write(route_policy(going), None),
     }
@@ -74,28 +83,6 @@ async fn fuzz_no_route_opens_while_everything_is_edited() {
 #[tokio::test]
 async fn fuzz_no_route_opens_while_routes_come_and_go_with_their_policies() {
     assert_nothing_opens(40, come_and_go);
-}
-
-#[tokio::test]
-async fn a_route_waits_for_its_deletion_when_two_edits_of_a_policy_around_its_life_arrive_at_once() {
-    const STALLED: Duration = Duration::from_secs(3600);
-    let (mut simulation, mut credentials) = (Simulation::new(0), credentials());
-    let protection = |number| Some(Spec::Protection { target: route(number) });
-    simulation.write(route_policy(0), protection(1));
-    simulation.settle(&mut credentials);
-
-    simulation.lags = [(Kind::SecurityPolicy, STALLED)].into();
-    simulation.write(route_policy(0), protection(0));
-    simulation.write(route(0), Some(Spec::Route { parent: gateway(0) }));
-    simulation.step(&mut credentials);
-
-    simulation.lags = [(Kind::HttpRoute, STALLED)].into();
-    simulation.write(route(0), None);
-    simulation.write(route_policy(0), protection(1));
-    for _ in 0..20 {
-        simulation.step(&mut credentials);
-    }
-    simulation.settle(&mut credentials);
 }
 
 /// Each watch in turn stays one second behind for 15 s of simulated time.

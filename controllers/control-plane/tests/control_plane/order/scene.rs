@@ -21,8 +21,13 @@ pub enum Spec {
         gateway: ObjectId,
     },
     Route {
-        parent: ObjectId,
+        /// `None` asks for the default Gateway.
+        parent: Option<ObjectId>,
+        /// It is in another namespace, so it takes a grant. It must only be reached over TLS.
+        has_backend: bool,
     },
+    Grant,
+    BackendTls,
     Protection {
         target: ObjectId,
     },
@@ -49,6 +54,22 @@ pub fn gateway(number: u8) -> ObjectId {
     id(Kind::Gateway, "infra", number)
 }
 
+pub fn default_gateway() -> ObjectId {
+    gateway(1)
+}
+
+pub fn class() -> ObjectId {
+    id(Kind::GatewayClass, "", "portico")
+}
+
+pub fn grant() -> ObjectId {
+    id(Kind::ReferenceGrant, "backends", "team")
+}
+
+pub fn backend_tls() -> ObjectId {
+    id(Kind::BackendTlsPolicy, "backends", "app")
+}
+
 pub fn route(number: u8) -> ObjectId {
     id(Kind::HttpRoute, "team", number)
 }
@@ -67,7 +88,7 @@ fn team() -> ObjectId {
 
 pub fn first_objects() -> Objects {
     Objects::from([
-        (id(Kind::GatewayClass, "", "portico"), Spec::Class),
+        (class(), Spec::Class),
         (id(Kind::Namespace, "", "infra"), Spec::Namespace { is_admitted: false }),
         (team(), Spec::Namespace { is_admitted: true }),
         (gateway(0), Spec::Gateway { admits: Admits::All }),
@@ -77,7 +98,7 @@ pub fn first_objects() -> Objects {
 /// `None` is a deletion. Routes and their policies change most often.
 pub fn random_edit(random: &mut Rng) -> (ObjectId, Option<Spec>) {
     let (number, other) = (random.u8(..2), random.u8(..2));
-    let (id, spec) = match random.u8(..20) {
+    let (id, spec) = match random.u8(..24) {
         0 => return (team(), Some(Spec::Namespace { is_admitted: random.bool() })),
         1..3 => {
             let admits = random.choice([Admits::Same, Admits::All, Admits::Selector]).unwrap();
@@ -87,27 +108,36 @@ pub fn random_edit(random: &mut Rng) -> (ObjectId, Option<Spec>) {
         4..6 => (id(Kind::SecurityPolicy, "infra", number), Spec::Protection { target: gateway(other) }),
         6 => (route_policy(number), Spec::Exemption { target: route(other) }),
         7..13 => (route_policy(number), Spec::Protection { target: route(other) }),
-        13..15 => (route(number), Spec::Route { parent: listener_set() }),
-        _ => (route(number), Spec::Route { parent: gateway(other) }),
+        13..15 => (grant(), Spec::Grant),
+        15..17 => (backend_tls(), Spec::BackendTls),
+        17 => (route(number), Spec::Route { parent: None, has_backend: random.bool() }),
+        18..20 => (route(number), Spec::Route { parent: Some(listener_set()), has_backend: random.bool() }),
+        _ => (route(number), Spec::Route { parent: Some(gateway(other)), has_backend: random.bool() }),
     };
     (id, (random.u8(..3) > 0).then_some(spec))
 }
 
-/// A route that is served without protection.
+/// A route that is served without protection, or that reaches its backend without TLS.
 pub fn open_route(objects: &Objects) -> Option<&ObjectId> {
     let has = |wanted: Spec| objects.values().any(|spec| *spec == wanted);
     objects.keys().find(|route| {
-        let Some(gateway) = serving_gateway(objects, route) else { return false };
+        let Spec::Route { parent, has_backend } = &objects[route] else { return false };
+        let Some(gateway) = serving_gateway(objects, parent.clone().unwrap_or_else(default_gateway)) else {
+            return false;
+        };
+        if *has_backend && !has(Spec::Grant) {
+            return false;
+        }
         let target = || (*route).clone();
-        let inherits = has(Spec::Protection { target: gateway.clone() }) && !has(Spec::Exemption { target: target() });
-        !inherits && !has(Spec::Protection { target: target() })
+        let inherits = has(Spec::Protection { target: gateway }) && !has(Spec::Exemption { target: target() });
+        let is_protected = inherits || has(Spec::Protection { target: target() });
+        !is_protected || (*has_backend && !has(Spec::BackendTls))
     })
 }
 
-fn serving_gateway<'a>(objects: &'a Objects, route: &ObjectId) -> Option<&'a ObjectId> {
-    let Spec::Route { parent } = objects.get(route)? else { return None };
-    match objects.get(parent)? {
-        Spec::ListenerSet { gateway } if objects.contains_key(gateway) => Some(gateway),
+fn serving_gateway(objects: &Objects, parent: ObjectId) -> Option<ObjectId> {
+    match objects.get(&parent)? {
+        Spec::ListenerSet { gateway } if objects.contains_key(gateway) => Some(gateway.clone()),
         Spec::Gateway { admits: Admits::All } => Some(parent),
         Spec::Gateway { admits: Admits::Selector } if objects[&team()] == (Spec::Namespace { is_admitted: true }) => {
             Some(parent)
@@ -128,13 +158,29 @@ pub fn manifest(id: &ObjectId, spec: &Spec, version: u64) -> Value {
         Spec::Namespace { .. } => json!({}),
         Spec::Gateway { admits } => json!({
             "gatewayClassName": "portico",
+            "defaultScope": (*id == default_gateway()).then_some("All"),
             "listeners": listeners(*admits),
             "allowedListeners": {"namespaces": {"from": "Same"}},
         }),
         Spec::ListenerSet { gateway } => json!({"parentRef": reference(gateway), "listeners": listeners(Admits::All)}),
-        Spec::Route { parent } => {
-            json!({"parentRefs": [{"kind": parent.kind.name(), "namespace": "infra", "name": parent.key.name()}]})
+        Spec::Route { parent, has_backend } => {
+            let parent_ref =
+                |id: &ObjectId| json!({"kind": id.kind.name(), "namespace": "infra", "name": id.key.name()});
+            let backend_ref = has_backend.then(|| json!({"namespace": "backends", "name": "app", "port": 443}));
+            json!({
+                "parentRefs": Vec::from_iter(parent.as_ref().map(parent_ref)),
+                "useDefaultGateways": parent.is_none().then_some("All"),
+                "rules": [{"backendRefs": Vec::from_iter(backend_ref)}],
+            })
         }
+        Spec::Grant => json!({
+            "from": [{"group": Kind::HttpRoute.group(), "kind": "HTTPRoute", "namespace": "team"}],
+            "to": [{"group": "", "kind": "Service"}],
+        }),
+        Spec::BackendTls => json!({
+            "targetRefs": [{"group": "", "kind": "Service", "name": "app"}],
+            "validation": {"hostname": "app.example.com", "wellKnownCACertificates": "System"},
+        }),
         Spec::Protection { target } => json!({"targetRefs": [reference(target)], "ipFilter": {"deny": ["0.0.0.0/0"]}}),
         Spec::Exemption { target } => json!({"targetRefs": [reference(target)], "disable": ["ipFilter"]}),
     };

@@ -221,6 +221,7 @@ impl Simulation {
 
     fn answer(&self, question: &Question, version: Version) -> Answer {
         match question {
+            Question::List(_) if version > self.history.version() => Answer::Failed,
             Question::List(scope) if has_shared_versions(scope.kind()) => {
                 Answer::Listing(self.history.listing(scope, version))
             }
