@@ -1,5 +1,7 @@
 //! One Gateway for many teams, and what keeps each team's names and protection.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -165,6 +167,8 @@ async fn a_holder_outlasts_a_restart_its_route_and_the_parameters_until_it_is_re
 async fn a_namespace_keeps_1024_hostnames_that_it_no_longer_uses() {
     const ROUTES: usize = 65;
     const HOSTNAMES_EACH: usize = 16;
+    /// Listing this many claims at the usual pace would starve the operator.
+    const POLL_PERIOD: Duration = Duration::from_secs(2);
     let test = Test::start("hoard").await;
     test.defer("delete namespace $NS-shop --wait=false");
     test.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-shop}}").await;
@@ -173,7 +177,10 @@ async fn a_namespace_keeps_1024_hostnames_that_it_no_longer_uses() {
         json!({"name": "http", "protocol": "HTTP", "port": 80, "allowedRoutes": {"namespaces": {"from": "All"}}});
     test.gateway("shared", json!({"listeners": [listener], "infrastructure": infrastructure})).await;
     let wait_used_and_unused = async |wanted: [usize; 2]| {
+        let mut polls = tokio::time::interval(POLL_PERIOD);
+        polls.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let counts = async || {
+            polls.tick().await;
             let claims = test.list("HostnameClaim", "").await;
             let used = claims.iter().filter(|claim| claim["spec"]["unusedSince"].is_null()).count();
             check([used, claims.len() - used], |counts| *counts == wanted)

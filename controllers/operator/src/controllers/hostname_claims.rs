@@ -55,28 +55,24 @@ async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Requeue> {
     let Some(seconds) = exposure.release_after_seconds else { return Ok(None) };
     let (now, release_after) = (Timestamp::now(), SignedDuration::from_secs(seconds.into()));
 
-    claims.sort_by_key(|claim| Reverse(claim.spec.unused_since.as_ref().map_or(now, |since| since.0)));
-    let mut unused: BTreeMap<&str, usize> = BTreeMap::new();
-    let mut next_release: Requeue = None;
-    for claim in &claims {
-        let holding = exposure.holders.get(claim.spec.hostname.as_str());
-        let same_holder = holding.filter(|holding| *holding.namespace == claim.spec.holder);
-        let wanted = match same_holder {
-            Some(holding) if holding.is_used => claim.spec.renewed(true, now, release_after),
+    let usage = |claim: &HostnameClaimSpec| {
+        match exposure.holders.get(claim.hostname.as_str()).filter(|holding| *holding.namespace == claim.holder) {
+            Some(holding) if holding.is_used => Usage::Used,
             // A later namespace of the same name may be another team's.
-            Some(_) if context.namespaces.get(&Key::cluster(&claim.spec.holder)).is_some() => {
-                let count = unused.entry(&claim.spec.holder).or_default();
-                *count += 1;
-                if *count > MOST_UNUSED_CLAIMS { None } else { claim.spec.renewed(false, now, release_after) }
-            }
-            _ => None,
-        };
+            Some(_) if context.namespaces.get(&Key::cluster(&claim.holder)).is_some() => Usage::Unused,
+            _ => Usage::Lost,
+        }
+    };
+    let mut next_release: Requeue = None;
+    let mut updates = Vec::new();
+    for (claim, wanted) in renew(&claims, usage, now, release_after) {
         if let Some(since) = wanted.as_ref().and_then(|spec| spec.unused_since.as_ref()) {
             let left = Duration::try_from(release_after - now.duration_since(since.0)).unwrap_or_default();
             next_release = Some(next_release.map_or(left, |earlier| earlier.min(left)));
         }
-        update(&context, claim, wanted).await?;
+        updates.push(update(&context, claim, wanted));
     }
+    futures::stream::iter(updates).buffer_unordered(CONCURRENT_WRITES).try_collect::<()>().await?;
 
     let recorded: BTreeSet<&str> = claims.iter().map(|claim| claim.spec.hostname.as_str()).collect();
     let mut missing = Vec::new();
@@ -87,6 +83,43 @@ async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Requeue> {
     }
     futures::stream::iter(missing).buffer_unordered(CONCURRENT_WRITES).try_collect::<()>().await?;
     Ok(next_release)
+}
+
+/// What a claim's holder does with its hostname.
+#[derive(Clone, Copy)]
+pub enum Usage {
+    Used,
+    Unused,
+    /// The namespace is gone, or no longer holds the name.
+    Lost,
+}
+
+/// Each claim with the spec that it should have, or `None` if it is to be released.
+pub fn renew(
+    claims: &[Arc<HostnameClaim>],
+    usage: impl Fn(&HostnameClaimSpec) -> Usage,
+    now: Timestamp,
+    release_after: SignedDuration,
+) -> Vec<(&HostnameClaim, Option<HostnameClaimSpec>)> {
+    let mut claims: Vec<&HostnameClaim> = claims.iter().map(AsRef::as_ref).collect();
+    claims.sort_by_key(|claim| Reverse(claim.spec.unused_since.as_ref().map(|since| since.0)));
+    let mut unused: BTreeMap<&str, usize> = BTreeMap::new();
+    let mut renewed = Vec::new();
+    for claim in claims {
+        let wanted = match usage(&claim.spec) {
+            Usage::Used => claim.spec.renewed(true, now, release_after),
+            // Only a stored time ranks a claim alike in every pass, so that a cache that is behind releases no more.
+            Usage::Unused if claim.spec.unused_since.is_none() => claim.spec.renewed(false, now, release_after),
+            Usage::Unused => {
+                let count = unused.entry(&claim.spec.holder).or_default();
+                *count += 1;
+                if *count > MOST_UNUSED_CLAIMS { None } else { claim.spec.renewed(false, now, release_after) }
+            }
+            Usage::Lost => None,
+        };
+        renewed.push((claim, wanted));
+    }
+    renewed
 }
 
 fn orphans(claims: &[Arc<HostnameClaim>]) -> Vec<Orphan<'static>> {
@@ -110,8 +143,13 @@ async fn update(context: &Context, claim: &HostnameClaim, wanted: Option<Hostnam
         None => context.writer.delete(&HOSTNAME_CLAIM, &key, &claim.uid().unwrap_or_default()).await,
         Some(spec) if spec == claim.spec => Ok(()),
         Some(spec) => {
-            let patch = SpecPatch::new(ClaimUse { unused_since: spec.unused_since });
-            context.writer.merge(&HOSTNAME_CLAIM, &key, patch).await
+            // A cache that is behind must not stamp a claim again, which would change its rank.
+            let patch = SpecPatch::for_version(claim.resource_version(), ClaimUse { unused_since: spec.unused_since });
+            match context.writer.merge(&HOSTNAME_CLAIM, &key, patch).await {
+                // The watch is about to bring the newer version, and with it another pass.
+                Err(error) if apply::code(&error) == Some(409) => Ok(()),
+                result => result,
+            }
         }
     }
 }

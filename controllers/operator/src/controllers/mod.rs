@@ -4,7 +4,7 @@ pub mod address;
 pub mod class;
 pub mod control_plane;
 pub mod gateway_api;
-pub(crate) mod hostname_claims;
+pub mod hostname_claims;
 pub mod openshift;
 pub(crate) mod parameters;
 pub mod proxy;

@@ -20,6 +20,11 @@ impl<S> SpecPatch<S> {
         Self { metadata: None, spec }
     }
 
+    /// This patch fails with a conflict if the object is no longer at `resource_version`.
+    pub fn for_version(resource_version: Option<String>, spec: S) -> Self {
+        Self { metadata: Some(ObjectMeta { resource_version, ..Default::default() }), spec }
+    }
+
     /// An apply of this patch fails, instead of creating an object, if the object with this UID is gone.
     pub fn for_uid(uid: &str, spec: S) -> Self {
         Self { metadata: Some(ObjectMeta { uid: Some(uid.to_owned()), ..Default::default() }), spec }
