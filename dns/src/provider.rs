@@ -124,11 +124,18 @@ pub enum ErrorKind {
 pub struct ProviderError {
     pub kind: ErrorKind,
     pub message: String,
+    /// The path of the setting at fault, if one is. The message begins with it.
+    pub field: Option<String>,
 }
 
 impl ProviderError {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), field: None }
+    }
+
+    /// An error in the setting at `field`.
+    pub fn in_setting(field: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self { kind: ErrorKind::Settings, message: format!("{field}: {cause}"), field: Some(field.to_string()) }
     }
 }
 

@@ -100,6 +100,9 @@ async fn each_wrong_setting_is_named() {
     ] {
         assert!(error.kind == kind && error.message.contains(cause) && !error.message.contains(SECRET), "{error:?}");
     }
+    let error = failure(KEY_NAME, "hmac-md5", SECRET, "example.com").await;
+    assert_eq!(error.field.as_deref(), Some("algorithm"));
+    assert_eq!(error.message, "algorithm: hmac-md5 is not hmac-sha256, -sha384 or -sha512");
 }
 
 #[tokio::test]

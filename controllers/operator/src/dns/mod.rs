@@ -23,6 +23,8 @@ use self::objects::{Record, Zone};
 use self::providers::DNS_ZONE;
 pub use self::providers::ZONE_LABEL;
 use self::state::Dns;
+pub use self::zone::connect::options as zone_options;
+pub use self::zone::rebuild::Rebuild;
 pub use self::zone::{left_behind, preview};
 use crate::context::Context;
 
@@ -65,6 +67,7 @@ fn subscribe(shared: &Arc<Dns>) {
             (&old.uid, &old.gateway, old.has_finalizer, old.api.metadata.generation)
                 == (&new.uid, &new.gateway, new.has_finalizer, new.api.metadata.generation)
                 && old.published_for() == new.published_for()
+                && old.fault == new.fault
         });
         if is_status_only {
             return;

@@ -6,6 +6,7 @@ use portico_crds::{
     Condition, ConditionStatus, ConditionType, DNS_FINALIZER, DNSRecordStatus, Reason, RecordZoneStatus, ZoneReference,
 };
 use portico_dns::{ClaimState, ErrorKind, Intent, Name, ProviderError, RecordSet, Refusal};
+use portico_routing::FieldError;
 use portico_runtime::{Key, Requeue, conditions, lock, reference};
 
 use super::objects::{DNS_RECORD, Record, Zone};
@@ -74,6 +75,9 @@ fn condition_in_zone(dns: &Dns, zone: &Zone, record: &Record, earlier: &[Conditi
         Condition::new(ConditionType::Published, ConditionStatus::Unknown, reason, message)
     };
     let name = record.name.as_ref().ok()?;
+    if let Some(fault) = &record.fault {
+        return Some(invalid(fault));
+    }
     if !record.is_managed() {
         return Some(unknown(
             Reason::UnmanagedDNS,
@@ -92,7 +96,7 @@ fn condition_in_zone(dns: &Dns, zone: &Zone, record: &Record, earlier: &[Conditi
         ));
     }
     if !record.is_tenant_confirmed() {
-        let refusal = failed(Reason::InvalidRecord, "spec.publishedFor: only the operator can set it".to_owned());
+        let refusal = invalid(&FieldError::new("only the operator can set it").at("spec.publishedFor"));
         return record.gateway.is_none().then_some(refusal);
     }
     if let Some(denial) = dns.with_labels(record.tenant(), |labels| zone.denial(record, labels)) {
@@ -130,6 +134,10 @@ fn condition_in_zone(dns: &Dns, zone: &Zone, record: &Record, earlier: &[Conditi
     })
 }
 
+fn invalid(error: &FieldError) -> Condition {
+    Condition::new(ConditionType::Published, false, Reason::InvalidRecord, error.to_string())
+}
+
 fn gaps(dns: &Dns, zone: &Zone, record: &Record) -> String {
     let results = lock(&dns.results);
     let result = results.get(&zone.key).and_then(|results| results.get(&record.key));
@@ -151,12 +159,13 @@ fn failure(zone: &Zone, error: &ProviderError) -> String {
 
 /// The worst of the zones' conditions.
 fn overall(record: &Record, zones: &[RecordZoneStatus]) -> Condition {
+    if let Some(fault) = &record.fault {
+        return invalid(fault);
+    }
     let rank = |condition: &&Condition| (condition.status != ConditionStatus::False, condition.is_true());
     match (zones.iter().flat_map(|zone| &zone.conditions).min_by_key(rank), &record.name) {
         (Some(worst), _) => worst.clone(),
-        (None, Err(error)) => {
-            Condition::new(ConditionType::Published, false, Reason::InvalidRecord, format!("dnsName: {error}"))
-        }
+        (None, Err(error)) => invalid(&FieldError::new(error.to_string()).at("dnsName")),
         (None, Ok(name)) => {
             let visibility = format!("{:?}", record.api.spec.visibility).to_lowercase();
             let message = format!("No {visibility} DNSZone covers {name}. {}", manual_instructions(record));
@@ -167,9 +176,8 @@ fn overall(record: &Record, zones: &[RecordZoneStatus]) -> Condition {
 
 fn manual_instructions(record: &Record) -> String {
     let lines = match &record.name {
-        Ok(name) => {
-            RecordSet::new(name.clone(), record.record_type(), record.ttl(), &record.api.spec.targets).zone_file_lines()
-        }
+        Ok(name) => RecordSet::new(name.clone(), record.record_type.clone(), record.ttl(), &record.api.spec.targets)
+            .zone_file_lines(),
         Err(_) => Vec::new(),
     };
     format!("Create this by hand: {}", lines.join(", "))

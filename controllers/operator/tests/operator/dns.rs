@@ -7,7 +7,7 @@ use portico_common::dns_ready::listener_dns_ready;
 use portico_crds::{DNSRecord, DNSRecordSpec, DnsParameters, Visibility};
 use portico_dns::{Intent, OwnerId};
 use portico_operator::dns::gateway::hostnames::Hostname;
-use portico_operator::dns::gateway::records::RecordInputs;
+use portico_operator::dns::gateway::records::{RecordInputs, needs_current_parameters};
 use portico_operator::dns::gateway::visibility::visibilities;
 use portico_operator::dns::objects::{Record, Zone, Zones};
 use portico_operator::objects::{Address, GatewayStatus};
@@ -25,13 +25,22 @@ fn overlay<T: DeserializeOwned>(mut base: Value, changes: &str) -> T {
     serde_json::from_value(base).unwrap()
 }
 
-fn zone(name: &str, spec: &str) -> Arc<Zone> {
+pub fn zone(name: &str, spec: &str) -> Arc<Zone> {
     let provider = json!({"route53": {"hostedZoneID": name}});
     let base = json!({"domain": "example.com", "provider": provider, "allowedNamespaces": {"from": "All"}});
-    Arc::new(Zone::new(overlay(json!({"metadata": {"name": name}, "spec": base}), &format!("spec: {spec}"))))
+    let stored = overlay(json!({"metadata": {"name": name}, "spec": base}), &format!("spec: {spec}"));
+    Arc::new(Zone::read(stored).unwrap())
 }
 
 fn record(changes: &str) -> DNSRecord {
+    manifest(changes)
+}
+
+pub fn stored_record(changes: &str) -> Record {
+    Record::read(manifest(changes)).unwrap()
+}
+
+fn manifest<T: DeserializeOwned>(changes: &str) -> T {
     let metadata = json!({"name": "www", "namespace": "shop", "generation": 2, "finalizers": ["portico.dev/dns"]});
     let spec = json!({"dnsName": "www.example.com.", "recordType": "A", "targets": ["192.0.2.1"]});
     overlay(json!({"metadata": metadata, "spec": spec}), changes)
@@ -206,6 +215,26 @@ fn a_lost_address_a_broken_listener_and_invalid_parameters_remove_nothing() {
     );
     assert_eq!(desired(&[], true, Some("{}"), &[]), []);
     assert_eq!(desired(&["192.0.2.1"], false, Some("{}"), &[]), []);
+}
+
+#[test]
+fn outdated_parameters_hold_up_only_new_names_and_internal_addresses_under_public_ones() {
+    let (moved, private) = ("spec: {targets: [10.0.0.1]}", "spec: {visibility: Private}");
+    for (name, wanted, existing, is_internal, waits) in [
+        ("www", "{}", None, false, true),
+        ("www", private, None, true, true),
+        ("www", "{}", Some("spec: {dnsManagementPolicy: Unmanaged}"), false, true),
+        ("www", moved, Some("{}"), false, false),
+        ("www", moved, Some("{}"), true, true),
+        ("www", moved, Some(moved), true, false),
+        ("www", "spec: {visibility: Private, targets: [10.0.0.1]}", Some(private), true, false),
+        ("www-interim", "{}", None, false, false),
+        ("www-interim", moved, None, true, true),
+    ] {
+        let existing = existing.map(|changes| record(changes).spec);
+        let found = needs_current_parameters(name, &record(wanted).spec, existing.as_ref(), is_internal);
+        assert_eq!(found, waits, "{name} {wanted} {existing:?} {is_internal}");
+    }
 }
 
 #[test]

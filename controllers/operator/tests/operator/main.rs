@@ -4,9 +4,12 @@
 
 mod dns;
 mod dns_endpoints;
+mod dns_rebuild;
+mod dns_skew;
 mod features;
 mod gateway_api;
 mod generated;
+mod hostname_claims;
 mod hostnames;
 mod moves;
 mod openshift;

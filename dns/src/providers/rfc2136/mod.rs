@@ -33,24 +33,27 @@ pub struct Settings {
 }
 
 pub async fn connect(settings: &Settings, connection: &Connection) -> Result<Arc<dyn Provider>, ProviderError> {
-    let misconfigured = |message: String| ProviderError::new(ErrorKind::Settings, message);
     let algorithm = match settings.algorithm.to_ascii_lowercase().trim_end_matches('.') {
         "hmac-sha256" => TsigAlgorithm::HmacSha256,
         "hmac-sha384" => TsigAlgorithm::HmacSha384,
         "hmac-sha512" => TsigAlgorithm::HmacSha512,
-        other => return Err(misconfigured(format!("algorithm: {other} is not hmac-sha256, -sha384 or -sha512"))),
+        other => {
+            let cause = format!("{other} is not hmac-sha256, -sha384 or -sha512");
+            return Err(ProviderError::in_setting("algorithm", cause));
+        }
     };
     let encoded: String = connection.credentials.require(SECRET_KEY)?.split_whitespace().collect();
     let secret = BASE64_STANDARD.decode(encoded).map_err(|_| {
         let message = format!("the Secret's key {SECRET_KEY} is not Base64; give it as it stands in the key file");
         ProviderError::new(ErrorKind::Credentials, message)
     })?;
-    let key_name = name_to_wire(&Name::listed(&settings.key_name))
-        .ok_or_else(|| misconfigured(format!("keyName: {:?} is not a valid key name", settings.key_name)))?;
+    let key_name = name_to_wire(&Name::listed(&settings.key_name)).ok_or_else(|| {
+        ProviderError::in_setting("keyName", format!("{:?} is not a valid key name", settings.key_name))
+    })?;
     let signer = TSigner::new(secret, algorithm, key_name, CLOCK_SKEW_SECONDS)
-        .map_err(|error| misconfigured(format!("algorithm: {error}")))?;
+        .map_err(|error| ProviderError::in_setting("algorithm", error))?;
     let zone = name_to_wire(&connection.domain)
-        .ok_or_else(|| misconfigured(format!("domain: {} is not a valid name", connection.domain)))?;
+        .ok_or_else(|| ProviderError::in_setting("domain", format!("{} is not a valid name", connection.domain)))?;
     Ok(Arc::new(Rfc2136 { server: with_port(&settings.server), signer, zone, domain: connection.domain.clone() }))
 }
 

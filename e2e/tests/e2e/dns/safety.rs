@@ -189,3 +189,32 @@ async fn a_private_copy_of_a_public_zone_is_refused() {
     assert_eq!(test.lookup(WWW, "A"), NOTHING);
     test.delete("DNSZone", "$NS").await;
 }
+
+#[tokio::test]
+#[ignore = "needs the dev cluster"]
+async fn a_zone_from_a_newer_crd_is_left_as_it_is() {
+    let test = Test::start_alone("zone-skew").await;
+    test.patch("GatewayParameters", "class", json!({"spec": {"proxy": {"replicas": 0}}})).await;
+    test.bind_zone(json!({})).await;
+    test.dns_gateway("web", &[WWW], "192.0.2.1", json!({})).await;
+    test.wait_condition("Gateway", "web", "DNSReady=True").await;
+
+    let edit_schema = |change: Value| format!("patch crd dnszones.portico.dev --type json --patch {}", json!([change]));
+    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/deniedName";
+    kubectl(&edit_schema(json!({"op": "add", "path": field, "value": {"type": "string"}})), "").unwrap();
+    test.defer(&edit_schema(json!({"op": "remove", "path": field})));
+    let stored = async || {
+        test.patch("DNSZone", "$NS", json!({"spec": {"deniedName": "www"}})).await;
+        check(test.get("DNSZone", "$NS").await, |it| it["spec"]["deniedName"].is_string())
+    };
+    eventually("the API server to know the field", stored).await;
+    let message = test.wait_condition("DNSZone", "$NS", "Ready=False/InvalidSettings").await;
+    assert!(message.contains("spec.deniedName"), "{message}");
+
+    test.move_gateway("web", "192.0.2.2").await;
+    test.wait_record("web", "Published=False/ProviderError").await;
+    assert_eq!(test.lookup(WWW, "A"), ["192.0.2.1"]);
+
+    test.patch("DNSZone", "$NS", json!({"spec": {"deniedName": null}})).await;
+    test.wait_lookup(WWW, "A", &["192.0.2.2"]).await;
+}

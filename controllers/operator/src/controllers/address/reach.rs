@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use portico_crds::{Condition, ConditionType, HostAccess, LoadBalancerScope, Reason, ServiceType};
+use portico_routing::FieldError;
 use portico_runtime::Requeue;
 
 use super::sources::{NodeChoice, status_addresses};
@@ -93,7 +94,9 @@ impl<'a> Reachability<'a> {
         let addresses = self.service.current_addresses();
         let assigned = addresses.join(", ");
         let missing = self.plan.expected.iter().find(|wanted| !addresses.iter().any(|it| it.parse() == Ok(**wanted)));
-        let unusable = |cause: String| not_ready(Reason::AddressNotUsable, format!("spec.addresses: {cause}"));
+        let unusable = |cause: String| {
+            not_ready(Reason::AddressNotUsable, FieldError::new(cause).at("spec.addresses").to_string())
+        };
         Err(match (missing, failure::of(self.context, self.service)) {
             (None, _) if !addresses.is_empty() => {
                 return Ok((

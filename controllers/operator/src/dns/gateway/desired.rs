@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use portico_crds::{DNSRecordSpec, DnsParameters, ManagementPolicy};
+use portico_crds::{DNSRecordSpec, DnsParameters, ManagementPolicy, Visibility};
 use portico_runtime::Key;
 
 use super::hostnames::{Hostname, hostnames};
@@ -20,6 +20,8 @@ pub(super) struct Desired {
     pub records: Vec<(String, DNSRecordSpec)>,
     /// False too while the Gateway's parameters are invalid.
     pub is_managed: bool,
+    /// Whether the addresses are internal, whatever visibility the parameters ask for.
+    pub is_internal: bool,
 }
 
 /// The records of the Gateway, and of any earlier one of the same name.
@@ -58,7 +60,8 @@ pub(super) async fn desired(dns: &Dns, gateway: &Gateway, all: &[Arc<Record>]) -
     };
     tenants::assign_holders(dns, gateway, &hostnames, &own, &mut records);
     let is_managed = parameters.is_some_and(|it| it.management_policy != Some(ManagementPolicy::Unmanaged));
-    Some(Desired { hostnames, records, is_managed })
+    let is_internal = visibilities(&DnsParameters::default(), &service, &gateway.status) == [Visibility::Private];
+    Some(Desired { hostnames, records, is_managed, is_internal })
 }
 
 pub(super) fn belongs(record: &Record, gateway: &Gateway) -> bool {

@@ -21,9 +21,9 @@ use portico_runtime::{Key, Requeue, apply};
 use serde::Serialize;
 
 use self::desired::{Desired, belongs, desired, is_up_to_date, records_of};
-use self::records::record_names;
+use self::records::{needs_current_parameters, record_names};
 use self::status::{readiness, write_status};
-use super::objects::{DNS_RECORD, Record, parse};
+use super::objects::{DNS_RECORD, Record};
 use super::state::Dns;
 use super::state::release::{interim_name, interim_records};
 use crate::context::addresses::has_written;
@@ -77,19 +77,21 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
 
     let versions = context.versions(&gateway);
     // The Gateway's status is about to change, which leads back here.
-    let Some(Desired { hostnames, records: mut desired_records, is_managed }) = desired(&dns, &gateway, &all).await
+    let Some(Desired { hostnames, records: mut desired_records, is_managed, is_internal }) =
+        desired(&dns, &gateway, &all).await
     else {
         return Ok(None);
     };
     desired_records.extend(interim_records(&desired_records, &own));
 
     let existing: BTreeMap<_, _> = records.iter().map(|record| (record.key.name.as_str(), record)).collect();
-    // A name that outdated parameters sent to a public zone could not be made secret again.
-    let is_new = |(name, spec): &(String, DNSRecordSpec)| {
-        existing.get(name.as_str()).is_none_or(|it| it.api.spec.dns_management_policy != spec.dns_management_policy)
+    let needs_current = |(name, spec): &(String, DNSRecordSpec)| {
+        needs_current_parameters(name, spec, existing.get(name.as_str()).map(|it| &it.api.spec), is_internal)
     };
-    if is_managed && desired_records.iter().any(is_new) && !context.are_current(&gateway, &versions).await? {
-        return Ok(Some(CACHE_LAG));
+    let is_outdated =
+        is_managed && desired_records.iter().any(needs_current) && !context.are_current(&gateway, &versions).await?;
+    if is_outdated {
+        desired_records.retain(|record| !needs_current(record));
     }
     let mut failure = None;
     let mut has_changed = false;
@@ -108,6 +110,10 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
             }
         }
     }
+    // Deletions wait too, since a record's successor may be among those left out.
+    if is_outdated {
+        return failure.map_or(Ok(Some(CACHE_LAG)), Err);
+    }
     let wanted: BTreeSet<&str> = desired_records.iter().map(|(name, _)| name.as_str()).collect();
     let is_wanted = |record: &Record| belongs(record, &gateway) && wanted.contains(record.key.name.as_str());
     let has_interim = |record: &Record| {
@@ -117,7 +123,7 @@ pub(super) async fn reconcile(dns: Arc<Dns>, key: Key) -> anyhow::Result<Requeue
     let unwanted: Vec<_> = all.iter().filter(|record| !is_wanted(record) || has_interim(record)).cloned().collect();
     let staying = desired_records.iter().map(|(_, spec)| spec.dns_name.trim_end_matches('.')).collect();
     let requeue = handover::release(&dns, &key, &unwanted, &staying).await;
-    let obsolete = records.iter().filter(|record| !is_wanted(record));
+    let obsolete = records.iter().filter(|record| !is_wanted(record) && record.fault.is_none());
     let deletions = obsolete.map(|record| dns.writer.delete(&DNS_RECORD, &record.key, &record.uid));
     for result in concurrently(deletions.collect()).await {
         result?;
@@ -159,7 +165,7 @@ async fn ensure(dns: &Dns, gateway: &Gateway, name: &str, spec: &DNSRecordSpec) 
         // The cache may lag, and holds no other installation's records.
         None => {
             let found = dns.writer.api(&DNS_RECORD, &key).get_opt(name).await.map_err(failed)?;
-            found.and_then(parse::<DNSRecord>).map(|record| Arc::new(Record::new(record)))
+            found.and_then(Record::read).map(Arc::new)
         }
     };
     if let Some(live) = &live {
@@ -171,6 +177,10 @@ async fn ensure(dns: &Dns, gateway: &Gateway, name: &str, spec: &DNSRecordSpec) 
         }
         if !is_ours {
             bail!("DNSRecord {key} already exists and does not belong to this Gateway");
+        }
+        // An apply would remove the field that could not be read, and whatever it restricts.
+        if live.fault.is_some() {
+            return Ok(false);
         }
         if is_up_to_date(live, gateway, spec) {
             return Ok(true);

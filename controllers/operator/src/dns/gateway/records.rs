@@ -9,6 +9,7 @@ use portico_dns::Name;
 
 use super::hostnames::Hostname;
 use crate::dns::objects::{Record, Zones};
+use crate::dns::state::release::is_interim;
 use crate::objects::Address;
 
 /// The record types and targets for a Gateway's addresses: every IP, or else a CNAME to its first hostname.
@@ -23,6 +24,19 @@ fn targets(addresses: &[Address]) -> Vec<(DNSRecordType, Vec<String>)> {
     let family = |is_v4: bool| ips.iter().filter(|ip| ip.is_ipv4() == is_v4).map(IpAddr::to_string).collect::<Vec<_>>();
     let both = [(DNSRecordType::A, family(true)), (DNSRecordType::Aaaa, family(false))];
     both.into_iter().filter(|(_, targets)| !targets.is_empty()).collect()
+}
+
+/// Whether to write `spec` only once the parameters behind it are known to be current. A name or an internal address
+/// that outdated parameters sent to a public zone could not be made secret again.
+pub fn needs_current_parameters(
+    name: &str,
+    spec: &DNSRecordSpec,
+    existing: Option<&DNSRecordSpec>,
+    is_internal: bool,
+) -> bool {
+    let is_new = existing.is_none_or(|it| it.dns_management_policy != spec.dns_management_policy);
+    let has_new_targets = existing.is_none_or(|it| it.targets != spec.targets);
+    (is_new && !is_interim(name)) || (has_new_targets && is_internal && spec.visibility == Visibility::Public)
 }
 
 /// Everything that decides a Gateway's records.
@@ -85,7 +99,12 @@ impl RecordInputs<'_> {
             .existing
             .iter()
             .filter(|(name, record)| record_names(self.gateway_name, &record.api.spec)[0] == **name);
-        main.flat_map(|(_, record)| self.with_targets(&record.api.spec)).collect()
+        let follow = |record: &Record| {
+            // A second record would be made without the field that could not be read.
+            let addresses = if record.fault.is_some() { &[] } else { self.addresses };
+            Self { addresses, ..*self }.with_targets(&record.api.spec)
+        };
+        main.flat_map(|(_, record)| follow(record)).collect()
     }
 
     /// Points `template` at the Gateway's addresses. A Gateway that has lost them keeps the targets that it had.

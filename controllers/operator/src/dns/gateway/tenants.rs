@@ -75,13 +75,14 @@ pub(super) fn assign_holders(
     }
 }
 
-/// A record from before its Gateway's names were exclusive stays the Gateway's while a zone would refuse the holder.
+/// A record from before its Gateway's names were exclusive stays the Gateway's while a zone would refuse the holder,
+/// or has rules that cannot be read.
 fn stays_with_gateway(dns: &Dns, zones: &Zones, record: &Record, holder: &str) -> bool {
     if record.api.spec.published_for.is_some() {
         return false;
     }
     zones.of(record).iter().any(|zone| {
         let allows = |namespace: &str| dns.with_labels(namespace, |labels| zone.allows(labels));
-        allows(&record.key.namespace) && !allows(holder)
+        zone.fault.is_some() || (allows(&record.key.namespace) && !allows(holder))
     })
 }

@@ -2,12 +2,15 @@
 
 use std::sync::LazyLock;
 
-use kube::api::ApiResource;
+use kube::api::{ApiResource, DynamicObject};
 use portico_common::names;
 use portico_crds::{DEFAULT_RECORD_TTL, DNSRecord, DNSRecordType, ManagementPolicy};
 use portico_dns::{InvalidName, Name, RecordType};
+use portico_routing::FieldError;
 use portico_runtime::Key;
+use serde_json::json;
 
+use super::stored::{read_spec, read_status};
 use super::{created, has_finalizer};
 
 pub(crate) static DNS_RECORD: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<DNSRecord>(&()));
@@ -25,11 +28,27 @@ pub struct Record {
     /// The Gateway name among the labels of a generated record that has no controlling owner.
     pub orphan_of: Option<String>,
     pub has_finalizer: bool,
+    /// A field that is unknown or unreadable. The record then only holds its name, and its spec may have stand-ins.
+    pub fault: Option<FieldError>,
+    pub record_type: RecordType,
     /// The object, with only the metadata that status depends on.
     pub api: DNSRecord,
 }
 
 impl Record {
+    /// Reads a stored object, whose CRD may be newer than this release.
+    pub fn read(DynamicObject { metadata, data, .. }: DynamicObject) -> Option<Self> {
+        let required = json!({"dnsName": "", "recordType": "A", "targets": []});
+        let (spec, fault) = read_spec(&data["spec"], required).ok()?;
+        let mut record =
+            Self { fault, ..Self::new(DNSRecord { metadata, spec, status: read_status(&data["status"]) }) };
+        // A type that is not known here must still keep its own records in the zone.
+        if let Some(stored) = data["spec"]["recordType"].as_str() {
+            record.record_type = RecordType::parse(stored);
+        }
+        Some(record)
+    }
+
     pub fn new(mut api: DNSRecord) -> Self {
         let metadata = std::mem::take(&mut api.metadata);
         let label = |key: &str| metadata.labels.as_ref()?.get(key);
@@ -49,6 +68,12 @@ impl Record {
             labelled_for: if is_generated { label(names::GATEWAY_UID_LABEL).cloned() } else { None },
             orphan_of: if is_orphan { label(names::GATEWAY_NAME_LABEL).cloned() } else { None },
             has_finalizer: has_finalizer(&metadata),
+            fault: None,
+            record_type: match api.spec.record_type {
+                DNSRecordType::A => RecordType::A,
+                DNSRecordType::Aaaa => RecordType::Aaaa,
+                DNSRecordType::Cname => RecordType::Cname,
+            },
             api,
         }
     }
@@ -81,14 +106,6 @@ impl Record {
 
     pub fn is_managed(&self) -> bool {
         self.api.spec.dns_management_policy == ManagementPolicy::Managed
-    }
-
-    pub fn record_type(&self) -> RecordType {
-        match self.api.spec.record_type {
-            DNSRecordType::A => RecordType::A,
-            DNSRecordType::Aaaa => RecordType::Aaaa,
-            DNSRecordType::Cname => RecordType::Cname,
-        }
     }
 
     pub fn ttl(&self) -> u32 {

@@ -1,11 +1,18 @@
 //! A DNSZone, and what it makes of one DNSRecord.
 
 use kube::Client;
-use portico_crds::{DNSZone, DNSZoneSpec, DNSZoneStatus, DeletionPolicy, NamespacesFrom, Reason, Visibility};
+use kube::api::DynamicObject;
+use portico_crds::{
+    DNSZone, DNSZoneSpec, DNSZoneStatus, DeletionPolicy, NamespacesFrom, Reason, Visibility, ZoneProvider,
+};
 use portico_dns::{Claim, Intent, Name, OwnerId};
+use portico_routing::FieldError;
 use portico_routing::api::{LabelSelector, Labels};
 use portico_runtime::Key;
+use serde::Deserialize;
+use serde_json::json;
 
+use super::stored::{read_spec, read_status};
 use super::{Record, created, has_finalizer};
 use crate::dns::providers::{self, ProviderConfig, ZoneRef};
 use crate::json::convert;
@@ -22,6 +29,9 @@ pub struct Zone {
     /// The names at and below which it takes records.
     scopes: Vec<Name>,
     selector: Option<LabelSelector>,
+    /// A field that is unknown or unreadable. The zone then keeps its domain and is not written, and its spec may have
+    /// stand-ins.
+    pub fault: Option<FieldError>,
     pub spec: DNSZoneSpec,
     pub status: DNSZoneStatus,
 }
@@ -34,6 +44,17 @@ pub struct Denial {
 }
 
 impl Zone {
+    /// Reads a stored object, whose CRD may be newer than this release.
+    pub fn read(DynamicObject { metadata, data, .. }: DynamicObject) -> Option<Self> {
+        // With `All`, records report the zone's fault, and not a refusal that nobody asked for.
+        let required = json!({"domain": "", "provider": {}, "allowedNamespaces": {"from": "All"}});
+        let (spec, mut fault) = read_spec(&data["spec"], required).ok()?;
+        if ZoneProvider::deserialize(&data["spec"]["provider"]).is_ok_and(|known| known == ZoneProvider::default()) {
+            fault = Some(providers::unknown_provider());
+        }
+        Some(Self { fault, ..Self::new(DNSZone { metadata, spec, status: read_status(&data["status"]) }) })
+    }
+
     pub fn new(DNSZone { metadata, spec, status }: DNSZone) -> Self {
         let domain = Name::listed(&spec.domain);
         let scopes = match &spec.subdomains {
@@ -51,14 +72,15 @@ impl Zone {
             domain,
             scopes,
             selector: selector.ok().flatten(),
+            fault: None,
             spec,
             status: status.unwrap_or_default(),
         }
     }
 
-    /// Changes with the spec, and when the zone is made anew.
-    pub fn version(&self) -> (String, Option<i64>) {
-        (self.uid.clone(), self.generation)
+    /// Changes with the spec, and when the zone is made anew. A CRD's new default can bring a fault without either.
+    pub fn version(&self) -> (String, Option<i64>, Option<FieldError>) {
+        (self.uid.clone(), self.generation, self.fault.clone())
     }
 
     /// Each visibility has an owner ID of its own. Should a public and a private DNSZone reach one real zone after all,
@@ -125,9 +147,18 @@ impl Zone {
             && record.api.spec.deletion_policy != Some(DeletionPolicy::Retain)
     }
 
+    /// Whether a record that only holds its name may put that name back into a zone that was lost.
+    pub fn restores(&self, record: &Record, labels: Option<&Labels>) -> bool {
+        match self.intent(record, labels) {
+            Intent::Publish => true,
+            Intent::Release => record.is_tenant_confirmed() && self.denial(record, labels).is_none(),
+            Intent::Denied | Intent::Unmanaged => false,
+        }
+    }
+
     fn intent(&self, record: &Record, labels: Option<&Labels>) -> Intent {
         // Nothing is published before the finalizer is there to see to its removal.
-        if !record.is_managed() || !record.has_finalizer {
+        if !record.is_managed() || !record.has_finalizer || record.fault.is_some() {
             Intent::Unmanaged
         } else if record.is_deleting() {
             if self.cleans_up(record) { Intent::Release } else { Intent::Unmanaged }
@@ -148,7 +179,7 @@ impl Zone {
             id: record.key.name.clone(),
             created: record.created,
             name: record.name.clone().ok()?,
-            record_type: record.record_type(),
+            record_type: record.record_type.clone(),
             targets: record.api.spec.targets.clone(),
             ttl: record.ttl(),
             intent: self.intent(record, labels),

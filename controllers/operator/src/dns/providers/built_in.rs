@@ -12,10 +12,11 @@ use portico_common::names;
 use portico_crds::{BuiltInServiceType, BuiltInZone};
 use portico_dns::providers::stored::{Authority, StoredZone};
 use portico_dns::{Connection, ErrorKind, Name, Provider, ProviderError, RecordSet};
+use portico_routing::FieldError;
 use portico_runtime::Key;
 
 use super::store::ConfigMapStore;
-use super::{DNS_ZONE, ObjectState, Pass, ProviderConfig, Servers, ZONE_LABEL, ZoneRef, api_failure, misconfigured};
+use super::{DNS_ZONE, ObjectState, Pass, ProviderConfig, Servers, ZONE_LABEL, ZoneRef, api_failure, invalid};
 use crate::context::Context;
 use crate::context::owned::{self, Owner};
 use crate::desired::pod;
@@ -48,7 +49,8 @@ impl ProviderConfig for BuiltInZone {
         pass: Pass<'_>,
     ) -> Result<Option<Servers>, ProviderError> {
         let authority = authority(context, zone, self)?;
-        let servers = Servers {
+        let mut servers = Servers {
+            is_zone_complete: true,
             any_ready: has_ready_server(context, zone),
             are_located: !authority.addresses.is_empty()
                 || !authority.name_servers.iter().any(|name| name.is_within(zone.domain)),
@@ -62,6 +64,7 @@ impl ProviderConfig for BuiltInZone {
             }
             let stored = StoredZone::new(zone.domain.clone(), Arc::new(store));
             let is_written = stored.set_authority(&authority, pass.wanted_names).await?;
+            servers.is_zone_complete = is_written;
             state.authority = is_written.then_some(authority);
         }
         deploy_servers(context, zone, self).await?;
@@ -146,9 +149,8 @@ fn authority(context: &Context, zone: &ZoneRef<'_>, settings: &BuiltInZone) -> R
         }
         None => ingress.iter().filter_map(|point| point.ip.as_deref()).collect(),
     };
-    let parse = |text: &str| {
-        text.parse().map_err(|_| misconfigured(format!("spec.provider.builtIn: {text:?} is not an IP address")))
-    };
+    let refused = |cause: String| invalid(FieldError::new(cause).at("spec.provider.builtIn"));
+    let parse = |text: &str| text.parse().map_err(|_| refused(format!("{text:?} is not an IP address")));
     let addresses: BTreeSet<IpAddr> = addresses.into_iter().map(parse).collect::<Result<_, _>>()?;
     let name_servers = match ingress.iter().find_map(|point| point.hostname.as_deref()) {
         // A load balancer that has only a hostname is itself the name server's name.
@@ -156,7 +158,7 @@ fn authority(context: &Context, zone: &ZoneRef<'_>, settings: &BuiltInZone) -> R
         _ => settings.own_name_servers(zone.domain),
     };
     for server in &name_servers {
-        Name::parse(server.as_str()).map_err(|error| misconfigured(format!("spec.provider.builtIn: {error}")))?;
+        Name::parse(server.as_str()).map_err(|error| refused(error.to_string()))?;
     }
     Ok(Authority { name_servers, addresses })
 }

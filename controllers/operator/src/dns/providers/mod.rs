@@ -16,9 +16,10 @@ use kube::api::ApiResource;
 use portico_crds::DNSZone;
 use portico_dns::providers::stored::Authority;
 use portico_dns::{Connection, ErrorKind, Name, Provider, ProviderError};
+use portico_routing::FieldError;
 use portico_runtime::{Key, apply};
 
-pub(crate) use self::registry::config;
+pub(crate) use self::registry::{config, unknown_provider};
 use crate::context::Context;
 
 /// On every object that is generated for a zone.
@@ -88,7 +89,7 @@ pub(crate) struct ZoneRef<'a> {
 pub(crate) struct Pass<'a> {
     /// Whether the pass read or wrote the zone.
     pub was_accessed: bool,
-    /// The names that should have records. `None` until the zone has been read.
+    /// The names that should have records. `None` while they are not all known.
     pub wanted_names: Option<&'a BTreeSet<Name>>,
 }
 
@@ -102,6 +103,8 @@ pub(crate) struct ObjectState {
 /// The name servers that Portico runs for a zone.
 pub(crate) struct Servers {
     pub any_ready: bool,
+    /// False while a new or lost zone is being filled, and the servers do not answer from it yet.
+    pub is_zone_complete: bool,
     /// Whether resolvers could find the servers.
     pub are_located: bool,
     /// What the parent zone must hold, as lines of a zone file.
@@ -122,15 +125,22 @@ impl View {
     /// The error of a DNSZone that has the same view as an older DNSZone of the other visibility.
     pub fn conflict(&self, older: &Key) -> ProviderError {
         let Self { field, settings, .. } = self;
-        misconfigured(format!(
-            "{field}: the older DNSZone {older} writes the same zone with the other visibility; \
+        let cause = format!(
+            "the older DNSZone {older} writes the same zone with the other visibility; \
              each view needs its own {settings}"
-        ))
+        );
+        invalid(FieldError::new(cause).at(field))
     }
 }
 
 pub(crate) fn misconfigured(message: impl Into<String>) -> ProviderError {
     ProviderError::new(ErrorKind::Settings, message)
+}
+
+/// A mistake in the DNSZone.
+pub(crate) fn invalid(error: FieldError) -> ProviderError {
+    let field = Some(error.path.to_string()).filter(|path| !path.is_empty());
+    ProviderError { field, ..misconfigured(error.to_string()) }
 }
 
 pub(crate) fn api_failure(action: &str, error: &kube::Error) -> ProviderError {

@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use portico_crds::{AzureCloud, AzureZone, GoogleZone, IbmZone, Rfc2136Zone, Route53Zone, ZoneProvider};
 use portico_dns::providers::{azure, google, ibm, rfc2136, route53};
 use portico_dns::{Connection, Name, Provider, ProviderError};
+use portico_routing::FieldError;
 
-use super::{ProviderConfig, View, ZoneRef, misconfigured};
+use super::{ProviderConfig, View, ZoneRef, invalid};
 use crate::json::variant_name;
 
 type Connected = Result<Arc<dyn Provider>, ProviderError>;
@@ -28,10 +29,14 @@ pub(crate) fn config(provider: &ZoneProvider) -> &dyn ProviderConfig {
 /// A provider from a newer release's CRD.
 struct Unknown;
 
+pub(crate) fn unknown_provider() -> FieldError {
+    FieldError::new("it names no provider that this version of Portico knows").at("spec.provider")
+}
+
 #[async_trait]
 impl ProviderConfig for Unknown {
     async fn connect(&self, _: &ZoneRef<'_>, _: &Connection) -> Connected {
-        Err(misconfigured("spec.provider: it names no provider that this version of Portico knows"))
+        Err(invalid(unknown_provider()))
     }
 }
 
@@ -81,7 +86,8 @@ impl ProviderConfig for IbmZone {
 impl ProviderConfig for Rfc2136Zone {
     async fn connect(&self, _: &ZoneRef<'_>, connection: &Connection) -> Connected {
         if connection.credentials.is_empty() {
-            return Err(misconfigured("spec.credentialsSecretRef: RFC 2136 needs a Secret with the TSIG secret"));
+            let error = FieldError::new("RFC 2136 needs a Secret with the TSIG secret");
+            return Err(invalid(error.at("spec.credentialsSecretRef")));
         }
         let Self { server, key_name, algorithm } = self.clone();
         rfc2136::connect(&rfc2136::Settings { server, key_name, algorithm: variant_name(algorithm) }, connection).await

@@ -15,7 +15,7 @@ use portico_runtime::{Cache, CacheGroup, Key, Queue, Source, lock};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::objects::{Record, Zone, Zones, parse};
+use super::objects::{Record, Zone, Zones};
 use crate::context::Context;
 
 /// Where one version of a record stands in one zone.
@@ -69,10 +69,10 @@ impl Dns {
             context: context.clone(),
             writer: Writer::new(runtime.client(), context.settings.installation.qualify("portico-dns")),
             zones: Cache::watch_with(runtime, Source::of::<DNSZone>(), move |object| {
-                parse::<DNSZone>(object).filter(|zone| zone.spec.controller_name == for_zones).map(Zone::new)
+                Zone::read(object).filter(|zone| zone.spec.controller_name == for_zones)
             }),
             records: Cache::watch_with(runtime, Source::of::<DNSRecord>(), move |object| {
-                parse::<DNSRecord>(object).filter(|record| record.spec.controller_name == for_records).map(Record::new)
+                Record::read(object).filter(|record| record.api.spec.controller_name == for_records)
             }),
             caches: caches.clone(),
             results: Mutex::default(),

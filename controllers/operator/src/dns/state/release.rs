@@ -22,6 +22,10 @@ pub fn interim_name(name: &str) -> String {
     format!("{name}{INTERIM}")
 }
 
+pub fn is_interim(name: &str) -> bool {
+    name.ends_with(INTERIM)
+}
+
 /// The interim records that go with `desired`, given all of the Gateway's records.
 pub fn interim_records(desired: &[(String, DNSRecordSpec)], own: &[Arc<Record>]) -> Vec<(String, DNSRecordSpec)> {
     let by_name: BTreeMap<&str, &Record> = own.iter().map(|record| (record.key.name.as_str(), &**record)).collect();
@@ -35,8 +39,8 @@ pub fn interim_records(desired: &[(String, DNSRecordSpec)], own: &[Arc<Record>])
 impl Dns {
     /// Whether the record's claim is only to keep what is published.
     pub fn only_holds(&self, record: &Record, released: &Released) -> bool {
-        let is_interim = record.gateway.is_some() && record.key.name.ends_with(INTERIM);
-        (is_interim && !record.is_deleting()) || self.awaits_release(record, released)
+        let stands_in = record.gateway.is_some() && is_interim(&record.key.name);
+        (stands_in && !record.is_deleting()) || self.awaits_release(record, released)
     }
 
     /// Whether the record is being deleted, and its Gateway's controller has yet to agree.

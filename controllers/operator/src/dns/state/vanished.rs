@@ -24,7 +24,7 @@ impl Vanished {
     pub fn note(&self, record: &Record, zones: &Zones) {
         // A generated record is created with its finalizer.
         let is_new = Timestamp::now().as_second().saturating_sub(record.created) < MAX_AGE_SECONDS;
-        if record.is_deleting() || record.labelled_for.is_some() || !is_new {
+        if record.is_deleting() || record.labelled_for.is_some() || record.fault.is_some() || !is_new {
             return;
         }
         for zone in zones.of(record) {

@@ -42,8 +42,9 @@ impl ChildNames {
 
         let mut claims = Vec::new();
         for (record, claim) in below {
-            let is_back_in_child =
-                self.never_here.contains_key(&claim.name) && zones.of(&record).iter().any(|child| !child.spec.dry_run);
+            let is_back_in_child = self.never_here.contains_key(&claim.name)
+                && record.fault.is_none()
+                && zones.of(&record).iter().any(|child| !child.spec.dry_run && child.fault.is_none());
             let intent = if record.is_deleting() {
                 claim.intent
             } else if is_back_in_child && zone.cleans_up(&record) {

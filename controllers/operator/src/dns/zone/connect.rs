@@ -9,19 +9,24 @@ use portico_crds::{Visibility, WildcardPolicy};
 use portico_dns::{
     Connection, Credentials, ErrorKind, HttpSettings, Name, OwnerId, Provider, ProviderError, ZoneOptions,
 };
+use portico_routing::FieldError;
 use portico_runtime::Key;
 
 use crate::dns::objects::{Zone, Zones};
-use crate::dns::providers::misconfigured;
+use crate::dns::providers::invalid;
 
 /// The Namespace whose UID identifies a cluster.
 pub(super) const IDENTIFYING_NAMESPACE: &str = "kube-system";
 
-pub(super) fn options(zone: &Zone, zones: &Zones, default_owner: &OwnerId) -> Result<ZoneOptions, ProviderError> {
+pub fn options(zone: &Zone, zones: &Zones, default_owner: &OwnerId) -> Result<ZoneOptions, ProviderError> {
+    if let Some(fault) = &zone.fault {
+        return Err(invalid(fault.clone()));
+    }
     let spec = &zone.spec;
-    Name::parse(&spec.domain).map_err(|error| misconfigured(format!("spec.domain: {error}")))?;
+    Name::parse(&spec.domain).map_err(|error| invalid(FieldError::new(error.to_string()).at("spec.domain")))?;
     if let Some(subdomain) = zone.subdomain_outside_domain() {
-        return Err(misconfigured(format!("spec.subdomains: {subdomain} is not within {}", zone.domain)));
+        let error = FieldError::new(format!("{subdomain} is not within {}", zone.domain));
+        return Err(invalid(error.at("spec.subdomains")));
     }
     if let Some(older) = zones.conflicting(zone)
         && let Some(view) = zone.provider().view()
@@ -29,7 +34,7 @@ pub(super) fn options(zone: &Zone, zones: &Zones, default_owner: &OwnerId) -> Re
         return Err(view.conflict(older));
     }
     let owner = spec.owner_id.as_deref().map(OwnerId::parse).transpose();
-    let owner = owner.map_err(|error| misconfigured(format!("spec.ownerID: {error}")))?;
+    let owner = owner.map_err(|error| invalid(FieldError::new(error.to_string()).at("spec.ownerID")))?;
     let take_over = spec.take_over.iter().flatten().map(|entry| (Name::listed(&entry.name), entry.namespace.clone()));
     Ok(ZoneOptions {
         domain: zone.domain.clone(),

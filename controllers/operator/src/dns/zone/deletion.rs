@@ -68,7 +68,7 @@ fn must_wait(dns: &Dns, zone: &Zone, has_deletions: bool) -> bool {
 
 /// Whether the record's name is on its way out of the zone, and can get there.
 fn is_being_removed(dns: &Dns, zone: &Zone, record: &Record) -> bool {
-    if !zone.cleans_up(record) || !record.has_finalizer {
+    if !zone.cleans_up(record) || !record.has_finalizer || record.fault.is_some() {
         return false;
     }
     if !record.is_deleting() {

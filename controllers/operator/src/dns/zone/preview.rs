@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use kube::api::ListParams;
+use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
-use portico_crds::{DNSRecord, DNSZone};
 use portico_dns::{Claim, Credentials, Intent, OwnerId, ProviderError, Verdict};
 use serde::Serialize;
 
 use super::connect::{self, IDENTIFYING_NAMESPACE};
-use crate::dns::objects::{Record, Zone, Zones};
-use crate::dns::providers::api_failure;
+use crate::dns::objects::{DNS_RECORD, Record, Zone, Zones};
+use crate::dns::providers::{DNS_ZONE, api_failure};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,17 +37,20 @@ pub async fn preview(
     only: &[String],
 ) -> anyhow::Result<Vec<Preview>> {
     let all = ListParams::default();
-    let zones = Api::<DNSZone>::all(client.clone()).list(&all).await.context("cannot list DNSZones")?;
-    let records = Api::<DNSRecord>::all(client.clone()).list(&all).await.context("cannot list DNSRecords")?;
+    let zones = Api::<DynamicObject>::all_with(client.clone(), &DNS_ZONE);
+    let zones = zones.list(&all).await.context("cannot list DNSZones")?;
+    let records = Api::<DynamicObject>::all_with(client.clone(), &DNS_RECORD);
+    let records = records.list(&all).await.context("cannot list DNSRecords")?;
     let namespaces =
         Api::<Namespace>::all(client.clone()).list_metadata(&all).await.context("cannot list Namespaces")?;
     let namespaces: BTreeMap<String, _> = namespaces.into_iter().map(|it| (it.name_any(), it.metadata)).collect();
     let cluster = namespaces.get(IDENTIFYING_NAMESPACE).and_then(|metadata| metadata.uid.as_ref());
     let owner = OwnerId::derive(cluster.context("cannot identify the cluster")?, controller_name);
-    let zones = zones.into_iter().filter(|zone| zone.spec.controller_name == controller_name);
-    let zones = Zones(zones.map(Zone::new).map(Arc::new).collect());
-    let records = records.into_iter().filter(|record| record.spec.controller_name == controller_name);
-    let mut records: Vec<Record> = records.map(Record::new).collect();
+    let zones = zones.into_iter().filter_map(Zone::read).filter(|zone| zone.spec.controller_name == controller_name);
+    let zones = Zones(zones.map(Arc::new).collect());
+    let records = records.into_iter().filter_map(Record::read);
+    let mut records: Vec<Record> =
+        records.filter(|record| record.api.spec.controller_name == controller_name).collect();
     // The operator would add the finalizer first, and then publish.
     for record in records.iter_mut().filter(|record| !record.is_deleting()) {
         record.has_finalizer = true;
@@ -65,7 +67,9 @@ pub async fn preview(
         for record in records.iter().filter(|record| zones.is_selected(record, zone)) {
             let labels = namespaces.get(record.tenant()).and_then(|metadata| metadata.labels.as_ref());
             let Some(claim) = zone.claim(record, labels) else { continue };
-            if claim.intent == Intent::Denied
+            if let Some(fault) = &record.fault {
+                preview.refused.insert(record.key.to_string(), fault.to_string());
+            } else if claim.intent == Intent::Denied
                 && let Some(denial) = zone.denial(record, labels)
             {
                 preview.refused.insert(record.key.to_string(), denial.message);

@@ -15,6 +15,7 @@ use tracing::{info, warn};
 
 use super::child_zones::ChildNames;
 use super::connect;
+use super::rebuild::Rebuild;
 use super::status::zone_status;
 use crate::dns::objects::{Record, Zone};
 use crate::dns::providers::{DNS_ZONE, ObjectState, Pass, Servers};
@@ -36,6 +37,7 @@ pub(super) struct Worker {
     status: DNSZoneStatus,
     object_state: ObjectState,
     child_names: ChildNames,
+    rebuild: Rebuild,
 }
 
 impl Worker {
@@ -49,6 +51,7 @@ impl Worker {
             status,
             object_state: ObjectState::default(),
             child_names: ChildNames::default(),
+            rebuild: Rebuild::default(),
         }
     }
 
@@ -89,10 +92,15 @@ impl Worker {
             self.child_names.learn_from(&report);
             let mut due = Instant::now() + report.retry_after;
             let was_accessed = report.error.is_none() && report.calls.lists + report.calls.writes > 0;
-            let wanted_names = report.is_read.then_some(&report.wanted_names);
+            let wanted_names = self.rebuild.wanted_names(&report);
             let pass = Pass { was_accessed: was_accessed || objects_failed, wanted_names };
             let servers = self.reconcile_objects(pass).await;
             objects_failed = servers.is_err();
+            if let Ok(Some(servers)) = &servers
+                && self.rebuild.end_pass(servers.is_zone_complete)
+            {
+                due = Instant::now();
+            }
             if let Err(error) = &servers {
                 report.error.get_or_insert_with(|| error.clone());
             }
@@ -127,12 +135,21 @@ impl Worker {
         // Read before the records, so that whatever takes a released record's place is among them.
         let released = lock(&self.dns.released).clone();
         let with_claim = |record: Arc<Record>| self.dns.claim(&self.zone, &record, &released).map(|it| (record, it));
-        let (mut ours, mut below) = (Vec::new(), Vec::new());
+        let mut ours: Vec<(Arc<Record>, Claim)> = Vec::new();
+        let mut below = Vec::new();
         for record in self.dns.records.all() {
             if zones.is_selected(&record, &self.zone) {
                 ours.extend(with_claim(record));
             } else if zones.is_above(&record, &self.zone) {
                 below.extend(with_claim(record));
+            }
+        }
+        self.rebuild.begin_pass();
+        for (record, claim) in &mut ours {
+            if self.dns.only_holds(record, &released)
+                && self.dns.with_labels(record.tenant(), |labels| self.zone.restores(record, labels))
+            {
+                self.rebuild.restore(claim);
             }
         }
         ours.extend(self.child_names.claims(&self.zone, &zones, below));
