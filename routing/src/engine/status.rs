@@ -35,7 +35,14 @@ impl Engine {
             Object::BackendTlsPolicy(policy) => Some(Status::Policy { ancestors: self.policy_status(&id.key, policy) }),
             Object::Policy(policy) => Some(Status::Policy { ancestors: self.attached_status(id, policy) }),
             Object::EnvoyPatchPolicy(policy) => Some(Status::Policy { ancestors: self.patch_status(policy) }),
-            _ => None,
+            Object::ReferenceGrant(_)
+            | Object::GatewayParameters(_)
+            | Object::HostnameClaim(_)
+            | Object::CustomFilter(_)
+            | Object::Namespace(_)
+            | Object::Service(..)
+            | Object::EndpointSlice(_)
+            | Object::Credentials(..) => None,
         }
     }
 
