@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use portico_routing::hostname::{self, Hostname};
 use portico_routing::listeners::Port;
-use portico_routing::model::{Chain, Change, Secret, TableId};
+use portico_routing::model::{Chain, Change, ClusterId, Secret, TableId};
 use portico_routing::{Engine, Key};
 
 use crate::feature_use::FeatureUse;
@@ -32,6 +32,8 @@ struct GatewayConfig {
     /// Each port's wildcard virtual hosts, kept encoded so that an edit to one encodes no other.
     wildcard_hosts: BTreeMap<u16, BTreeMap<Hostname, Host>>,
     outdated_wildcards: BTreeSet<u16>,
+    /// Only those that differ from the name of their cluster.
+    endpoint_names: BTreeMap<ClusterId, String>,
     features: FeatureUse,
 }
 
@@ -143,15 +145,28 @@ impl GatewayConfig {
                 snapshot.set(ResourceType::Secret, &name(&id), body) | self.set_table(http::preload::name(&id), preload)
             }
             Change::Cluster(id, Some(spec)) => {
-                snapshot.set(ResourceType::Cluster, &name(&id), Some(cluster::encode(&id, &spec, options)))
+                let differs =
+                    snapshot.set(ResourceType::Cluster, &name(&id), Some(cluster::encode(&id, &spec, options)));
+                let (old, new) = (self.endpoints_name(&id), endpoints::distinct_name(&id, &spec));
+                match new {
+                    Some(new) => self.endpoint_names.insert(id.clone(), new),
+                    None => self.endpoint_names.remove(&id),
+                };
+                // Whatever changes a cluster's TLS settings also gives its endpoints anew.
+                if old != self.endpoints_name(&id) {
+                    self.snapshot.set(ResourceType::Endpoints, &old, None);
+                }
+                differs
             }
             Change::Cluster(id, None) => {
-                let name = name(id);
-                snapshot.set(ResourceType::Cluster, &name, None) | snapshot.set(ResourceType::Endpoints, &name, None)
+                let endpoints = self.endpoints_name(&id);
+                self.endpoint_names.remove(&id);
+                self.snapshot.set(ResourceType::Cluster, &name(id), None)
+                    | self.snapshot.set(ResourceType::Endpoints, &endpoints, None)
             }
             Change::Endpoints(id, list) => {
-                let name = own_name(snapshot.of(ResourceType::Cluster), &id.to_string());
-                snapshot.set(ResourceType::Endpoints, &name, Some(endpoints::encode(&id, &list)))
+                let name = self.endpoints_name(&id);
+                self.snapshot.set(ResourceType::Endpoints, &name, Some(endpoints::encode(&id, &name, &list)))
             }
             Change::Table(id, table) => {
                 let host = table.map(|table| http::table::encode_host(&id, &table));
@@ -162,6 +177,13 @@ impl GatewayConfig {
                     self.set_table(&id, host.map(|host| http::table::encode_exact(&id, &host)))
                 }
             }
+        }
+    }
+
+    fn endpoints_name(&self, id: &ClusterId) -> Arc<str> {
+        match self.endpoint_names.get(id) {
+            Some(distinct) => name(distinct),
+            None => own_name(self.snapshot.of(ResourceType::Cluster), &id.to_string()),
         }
     }
 

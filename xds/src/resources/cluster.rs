@@ -35,7 +35,8 @@ pub fn encode(id: &ClusterId, spec: &model::Cluster, options: &Options) -> Vec<u
         return cluster.encode_to_vec();
     }
     cluster.cluster_discovery_type = Some(cluster::ClusterDiscoveryType::Type(cluster::DiscoveryType::Eds.into()));
-    cluster.eds_cluster_config = Some(cluster::EdsClusterConfig { eds_config: proto::ads(), ..Default::default() });
+    let service_name = endpoints::distinct_name(id, spec).unwrap_or_default();
+    cluster.eds_cluster_config = Some(cluster::EdsClusterConfig { eds_config: proto::ads(), service_name });
     cluster.outlier_detection = settings.outlier_detection.as_ref().and_then(outlier_detection::build);
     if let Some(check) = &settings.health_check {
         health_check::apply(&mut cluster, id, spec.protocol, check);

@@ -1,6 +1,6 @@
 //! What one proxy holds and wants of one type of resource.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ pub(super) struct Subscription {
     /// A first response is due even if empty: the proxy waits for it.
     greeting_due: bool,
     /// For the types that a proxy asks for by name.
-    names: HashSet<Name>,
+    names: BTreeSet<Name>,
     /// The length of them all.
     pub name_bytes: usize,
     /// Those of them that the configuration lacked, so that their text is held for this proxy alone.
@@ -62,7 +62,7 @@ impl Subscription {
             kind,
             active: false,
             greeting_due: false,
-            names: HashSet::new(),
+            names: BTreeSet::new(),
             name_bytes: 0,
             unknown_names: BTreeSet::new(),
             unknown_name_bytes: 0,
@@ -104,6 +104,10 @@ impl Subscription {
 
     pub fn wants(&self, name: &str) -> bool {
         self.names.contains(name)
+    }
+
+    pub fn wanted_with_prefix(&self, prefix: &str) -> impl Iterator<Item = &Name> {
+        self.names.range(Name::from(prefix)..).take_while(move |name| name.starts_with(prefix))
     }
 
     pub fn is_answered(&self) -> bool {

@@ -19,6 +19,7 @@ mod readiness;
 mod rig;
 mod sticky;
 mod support;
+mod terminated;
 mod unreadable;
 mod warming;
 mod weights;

@@ -15,6 +15,7 @@ use prost::Message;
 use tokio::time::Instant;
 
 use super::{Delivery, Progress, Responses, Step};
+use crate::resources::endpoints::{DIGEST_MARK, cluster_of};
 use crate::server::request::Request;
 use crate::server::subscription::Name;
 use crate::snapshot::ResourceType::{Cluster, Endpoints, Listener, Secret};
@@ -33,7 +34,7 @@ pub(super) struct ClusterState {
     are_usable: bool,
     /// Whether the proxy's answer about clusters may be waiting for a probe.
     answer_may_hang: bool,
-    /// The new clusters that have a health check.
+    /// The endpoints of the new clusters that have a health check.
     warming: BTreeSet<Name>,
     first_probes: FirstProbes,
     /// Those of the newest snapshot that has been looked at.
@@ -102,7 +103,7 @@ impl Delivery {
         let seen = std::mem::replace(&mut self.clusters.newest_endpoints, newest.of(Endpoints).clone());
         for change in seen.diff(newest.of(Endpoints)) {
             if let DiffItem::Update { new: (name, endpoints), .. } = change
-                && self.target.of(Cluster).get(name) == newest.of(Cluster).get(name)
+                && self.target.of(Cluster).get(cluster_of(name)) == newest.of(Cluster).get(cluster_of(name))
             {
                 self.target.insert(Endpoints, name.clone(), endpoints.clone());
             }
@@ -131,14 +132,32 @@ impl Delivery {
             self.retired.remove(name);
             self.clusters.answer_may_hang |= self.has_health_check(name);
         }
-        self.owe_children(sent, Endpoints);
+        let endpoints = sent.into_iter().map(|cluster| self.endpoints_of(cluster)).collect();
+        self.owe_children(endpoints, Endpoints);
+    }
+
+    fn endpoints_of(&self, cluster: Name) -> Name {
+        let prefix = Name::from(format!("{cluster}{DIGEST_MARK}"));
+        match self.target.of(Endpoints).range(prefix.clone()..).next() {
+            Some((name, _)) if name.starts_with(&*prefix) => name.clone(),
+            _ => cluster,
+        }
+    }
+
+    /// Whether the proxy asks for the same cluster's endpoints under another name, as an older version of it does.
+    fn has_older_version(&self, endpoints: &str) -> bool {
+        let (wanted, cluster) = (self.of(Endpoints), cluster_of(endpoints));
+        let prefix = format!("{cluster}{DIGEST_MARK}");
+        (cluster != endpoints && wanted.wants(cluster))
+            || wanted.wanted_with_prefix(&prefix).any(|name| **name != *endpoints)
     }
 
     /// A proxy that has never had a cluster's endpoints has no version of it that serves.
     fn note_new_clusters(&mut self) {
         for name in take(&mut self.of_mut(Endpoints).never_received) {
             if matches!(self.clusters.first_probes, FirstProbes::Done | FirstProbes::Awaited)
-                && self.has_health_check(&name)
+                && self.has_health_check(cluster_of(&name))
+                && !self.has_older_version(&name)
             {
                 self.clusters.warming.insert(name);
                 self.clusters.first_probes = FirstProbes::Awaited;
@@ -148,8 +167,8 @@ impl Delivery {
 
     fn hurry_overdue_clusters(&mut self, out: &mut Responses) -> Step {
         if self.clusters.first_probes == FirstProbes::Overdue {
-            let names = Vec::from_iter(self.clusters.warming.iter().cloned());
-            let empty = names.iter().map(|name| (name.clone(), no_endpoints(name))).collect();
+            let names = Vec::from_iter(self.clusters.warming.iter().map(|name| Name::from(cluster_of(name))));
+            let empty = self.clusters.warming.iter().map(|name| (name.clone(), no_endpoints(name))).collect();
             let clusters = &mut self.subscriptions[Cluster as usize];
             clusters.send_removals(names.clone(), out);
             out.push(clusters.response(names, self.target.of(Cluster)));
@@ -182,12 +201,12 @@ impl Delivery {
         }
     }
 
-    fn has_health_check(&self, name: &Name) -> bool {
+    fn has_health_check(&self, name: &str) -> bool {
         let Some(cluster) = self.target.of(Cluster).get(name) else { return false };
         HealthChecks::decode(cluster.body()).is_ok_and(|cluster| !cluster.health_checks.is_empty())
     }
 }
 
-fn no_endpoints(cluster: &str) -> Resource {
-    Resource::new(ClusterLoadAssignment { cluster_name: cluster.into(), ..Default::default() }.encode_to_vec())
+fn no_endpoints(name: &str) -> Resource {
+    Resource::new(ClusterLoadAssignment { cluster_name: name.into(), ..Default::default() }.encode_to_vec())
 }

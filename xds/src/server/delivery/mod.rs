@@ -25,6 +25,7 @@ use self::retired::Retired;
 use self::tables::TableState;
 use super::request::Request;
 use super::subscription::{Name, Subscription};
+use crate::resources::endpoints;
 use crate::resources::http::features::{CHAIN, FeatureSet};
 use crate::snapshot::ResourceType::{self, Cluster, Filters, Listener, Routes, Scope, Secret};
 use crate::snapshot::{Resources, Snapshot};
@@ -233,15 +234,15 @@ impl Delivery {
     }
 
     /// A proxy that gets a cluster or a scope waits for its `child`, without asking again if it has asked before.
-    fn owe_children(&mut self, parents: Vec<Name>, child: ResourceType) {
+    fn owe_children(&mut self, names: Vec<Name>, child: ResourceType) {
         let children = self.target.of(child);
-        self.subscriptions[child as usize].owed.extend(parents.into_iter().filter(|name| children.contains_key(name)));
+        self.subscriptions[child as usize].owed.extend(names.into_iter().filter(|name| children.contains_key(name)));
     }
 
     /// Stops owing the children that the proxy is not going to ask for.
     fn forget_orphans(&mut self, parent: ResourceType, child: ResourceType) {
         if let Ok([parent, child]) = self.subscriptions.get_disjoint_mut([parent as usize, child as usize]) {
-            child.forget_unwanted(|name| self.patient && !parent.rejected.contains_key(name));
+            child.forget_unwanted(|name| self.patient && !parent.rejected.contains_key(endpoints::cluster_of(name)));
         }
     }
 
