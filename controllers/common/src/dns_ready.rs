@@ -1,11 +1,7 @@
 //! `DNSReady`, for a listener, a route and a Gateway.
 
-use portico_crds::{Condition, ConditionStatus, DNSRecord};
+use portico_crds::{Condition, ConditionStatus, ConditionType, DNSRecord, Reason};
 use portico_domain::Name;
-
-pub const DNS_READY: &str = "DNSReady";
-pub const PUBLISHED: &str = "Published";
-pub const UNMANAGED: &str = "UnmanagedDNS";
 
 const NAMES_IN_A_MESSAGE: usize = 5;
 
@@ -17,9 +13,19 @@ pub struct Readiness {
     pub message: String,
 }
 
+impl Readiness {
+    pub fn is_because(&self, reason: Reason) -> bool {
+        self.reason == reason.as_str()
+    }
+}
+
 /// Sums up those of a Gateway's `records` that are for `hostname`, with OpenShift's reasons.
 pub fn listener_dns_ready(hostname: &str, records: &[&DNSRecord]) -> Readiness {
-    let readiness = |status, reason, message: &str| Readiness { status, reason, message: message.to_owned() };
+    let readiness = |status, reason: Reason, message: &str| Readiness {
+        status,
+        reason: reason.as_str(),
+        message: message.to_owned(),
+    };
     let is_relevant = |record: &&&DNSRecord| {
         record.metadata.deletion_timestamp.is_none()
             && record.spec.dns_name.trim_end_matches('.').eq_ignore_ascii_case(hostname)
@@ -29,31 +35,31 @@ pub fn listener_dns_ready(hostname: &str, records: &[&DNSRecord]) -> Readiness {
     let conditions: Vec<Option<&Condition>> = records.into_iter().map(published).collect();
     let with_status = |status| conditions.iter().flatten().find(|condition| condition.status == status);
     if let Err(error) = Name::parse(hostname) {
-        readiness(ConditionStatus::False, "RecordNotFound", &error.to_string())
+        readiness(ConditionStatus::False, Reason::RecordNotFound, &error.to_string())
     } else if conditions.is_empty() {
         let message = format!(
             "{hostname} has no DNSRecord. One is made once the Gateway has an address; for a ListenerSet, only if \
              the Gateway's parameters set dns.listenerSetHostnames."
         );
-        readiness(ConditionStatus::False, "RecordNotFound", &message)
+        readiness(ConditionStatus::False, Reason::RecordNotFound, &message)
     } else if let Some(failed) = with_status(ConditionStatus::False) {
-        readiness(ConditionStatus::False, "FailedZones", &format!("{}: {}", failed.reason, failed.message))
+        readiness(ConditionStatus::False, Reason::FailedZones, &format!("{}: {}", failed.reason, failed.message))
     } else if conditions.contains(&None) {
-        readiness(ConditionStatus::Unknown, "UnknownZones", &format!("{hostname} is being published."))
+        readiness(ConditionStatus::Unknown, Reason::UnknownZones, &format!("{hostname} is being published."))
     } else if let Some(unknown) = with_status(ConditionStatus::Unknown) {
         readiness(
             ConditionStatus::Unknown,
-            if unknown.reason == UNMANAGED { UNMANAGED } else { "UnknownZones" },
+            if unknown.reason == Reason::UnmanagedDNS { Reason::UnmanagedDNS } else { Reason::UnknownZones },
             &unknown.message,
         )
     } else {
-        readiness(ConditionStatus::True, "NoFailedZones", &format!("{hostname} is published."))
+        readiness(ConditionStatus::True, Reason::NoFailedZones, &format!("{hostname} is published."))
     }
 }
 
 /// The record's `Published` condition, if it describes the present spec.
 fn published(record: &DNSRecord) -> Option<&Condition> {
-    let condition = Condition::find(&record.status.as_ref()?.conditions, PUBLISHED)?;
+    let condition = Condition::find(&record.status.as_ref()?.conditions, ConditionType::Published)?;
     (condition.observed_generation == record.metadata.generation).then_some(condition)
 }
 
@@ -83,9 +89,9 @@ pub fn gateway_dns_ready(hostnames: &[(&str, Readiness)], of_tenants: &[(&str, R
         if unready.len() > NAMES_IN_A_MESSAGE {
             lines.push(format!("And {} more; see the Gateway's DNSRecords.", unready.len() - NAMES_IN_A_MESSAGE));
         }
-        let is_unmanaged = unready.iter().all(|(_, readiness)| readiness.reason == UNMANAGED);
-        let reason = if is_unmanaged { UNMANAGED } else { "SomeListenersNotReady" };
-        return Condition::new(DNS_READY, status, reason, lines.join("\n"));
+        let is_unmanaged = unready.iter().all(|(_, readiness)| readiness.is_because(Reason::UnmanagedDNS));
+        let reason = if is_unmanaged { Reason::UnmanagedDNS } else { Reason::SomeListenersNotReady };
+        return Condition::new(ConditionType::DNSReady, status, reason, lines.join("\n"));
     }
     let message = if !of_tenants.is_empty() {
         let failed = of_tenants.iter().filter(|(_, readiness)| readiness.status == ConditionStatus::False).count();
@@ -98,5 +104,5 @@ pub fn gateway_dns_ready(hostnames: &[(&str, Readiness)], of_tenants: &[(&str, R
     } else {
         "Every hostname is published.".to_owned()
     };
-    Condition::new(DNS_READY, true, "AllListenersReady", message)
+    Condition::new(ConditionType::DNSReady, true, Reason::AllListenersReady, message)
 }

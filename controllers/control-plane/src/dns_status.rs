@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use portico_common::dns_ready::{Readiness, listener_dns_ready, route_dns_ready};
 use portico_common::names;
-use portico_crds::{Condition, ConditionType, DNSRecord};
+use portico_crds::{Condition, ConditionType, DNSRecord, Reason};
 use portico_routing::api::{Gateway, Listener, Metadata, Object, Route, Text};
 use portico_routing::{Engine, Key, Kind, ObjectId};
 use portico_runtime::{self as runtime, Cache, Runtime, Source, lock};
@@ -166,7 +166,7 @@ impl DnsStatus {
         };
         let records: Vec<_> = keys.iter().filter_map(|key| self.records.get(key)).filter(is_relevant).collect();
         let readiness = listener_dns_ready(name, &records.iter().map(AsRef::as_ref).collect::<Vec<&DNSRecord>>());
-        if readiness.reason != "RecordNotFound" {
+        if !readiness.is_because(Reason::RecordNotFound) {
             return Some(readiness);
         }
         // The names of ListenerSets and routes are published only on request, so a missing record is no fault there.

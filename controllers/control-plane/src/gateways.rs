@@ -83,17 +83,19 @@ impl Gateways {
 
     pub fn health(&self, key: &Key, rejections: Vec<Rejection>) -> Option<Health> {
         let facts = self.facts.get(key)?;
-        let failure = facts.load_balancer_failure.as_ref().map(|failure| (failure.reason.as_str(), &failure.message));
+        let failure =
+            facts.load_balancer_failure.as_ref().map(|failure| (Reason::parse(&failure.reason), &failure.message));
         let has_proxy =
             self.ready_slices.iter().any(|(slice, uid)| *uid == facts.uid && slice.namespace() == key.namespace());
         let waiting = match failure {
-            Some(("AddressNotUsable", message)) => Some(Problem::new(Reason::AddressNotUsable, message)),
-            Some(("NameCollision", message)) => Some(Problem::new(Reason::NameCollision, message)),
+            Some((Some(reason @ (Reason::AddressNotUsable | Reason::NameCollision)), message)) => {
+                Some(Problem::new(reason, message))
+            }
             Some((_, message)) if !facts.has_address => Some(Problem::new(Reason::AddressNotAssigned, message)),
             None if !facts.has_address => Some(Problem::new(Reason::AddressNotAssigned, "it has no address yet")),
             _ => (!has_proxy).then(|| Problem::new(Reason::NoResources, "none of its proxy Pods is ready")),
         };
-        let invalid = failure.filter(|(reason, _)| *reason == "InvalidParameters");
+        let invalid = failure.filter(|(reason, _)| *reason == Some(Reason::InvalidParameters));
         Some(Health {
             invalid: invalid.map(|(_, message)| Problem::new(Reason::InvalidParameters, message)),
             waiting,

@@ -113,10 +113,11 @@ impl<'a> Inquiry<'a> {
         }
 
         let is_node_port = behind_node_port(service.as_ref(), self.question.request.port).is_some();
+        let uses_node_ports = matches!(Reason::parse(&ready.reason), Some(Reason::NodePort | Reason::NodePortFallback));
         let finding = if !ready.is_true() {
             let failure = Finding::of_condition(ready);
             Some(if addresses.is_empty() { failure } else { failure.softened() })
-        } else if ready.reason.starts_with("NodePort") && !is_node_port {
+        } else if uses_node_ports && !is_node_port {
             Some(Finding::broken(Reason::NodePortNeeded, &ready.message))
         } else {
             None

@@ -32,7 +32,7 @@ gateways:
     spec: {gatewayClassName: portico, listeners: [{name: http, port: 80, protocol: HTTP}]}
     status:
       addresses: [{value: 192.0.2.1}]
-      conditions: [*accepted, {type: LoadBalancerReady, status: "True", reason: NodePortReady, message: use 30080}]
+      conditions: [*accepted, {type: LoadBalancerReady, status: "True", reason: NodePort, message: use 30080}]
       listeners: [{name: http, conditions: [{type: ResolvedRefs, status: "False", reason: Newer, message: unknown}]}]
   - metadata: {name: lost, namespace: shop, uid: uid-2, generation: 1}
     spec: {gatewayClassName: absent, listeners: []}
