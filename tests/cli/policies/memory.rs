@@ -14,6 +14,9 @@ use portico_xds::bootstrap::DEFAULT_MEMORY_BYTES;
 
 use super::*;
 
+/// As many as one HTTP/2 connection may have.
+const STREAMS: usize = 256;
+
 /// The most that the run's Envoy has had resident.
 fn peak_mib(run: &Run) -> usize {
     let parent = run.child.id();
@@ -61,19 +64,38 @@ async fn stall(run: &Run, streams: usize) -> Vec<hyper::Result<http::Response<In
     futures::future::join_all((0..streams).map(|_| sender.send_request(large()))).await
 }
 
-#[tokio::test]
-async fn a_client_that_reads_nothing_is_shed_at_the_bound_and_others_are_served() {
-    const BOUND_MIB: usize = 96;
-    const STREAMS: usize = 256;
+async fn run_with_bound(site: Value, bound_mib: usize) -> Run {
     let folder = tempfile::TempDir::new().unwrap();
     let small_envoy = folder.path().join("envoy");
-    let script = format!("#!/bin/bash\nexec envoy \"${{@//{DEFAULT_MEMORY_BYTES}/{}}}\"\n", BOUND_MIB << 20);
+    let script = format!("#!/bin/bash\nexec envoy \"${{@//{DEFAULT_MEMORY_BYTES}/{}}}\"\n", bound_mib << 20);
     // A file that this process had open for writing could be busy in another test's child.
     finish(std::process::Command::new("tee").arg(&small_envoy), script);
     std::fs::set_permissions(&small_envoy, std::fs::Permissions::from_mode(0o755)).unwrap();
-    let (site, open) = endless_site().await;
     let mut run = Run::spawn(&[site], own_address(), &["--envoy", small_envoy.to_str().unwrap()]);
     run.wait_for("Serving").await;
+    run
+}
+
+#[tokio::test]
+async fn three_connections_that_stall_all_their_streams_at_once_are_shed_within_the_bound() {
+    // The streams' full buffers take about 260 MiB. That is past where shedding begins, and fits however fast they fill.
+    const BOUND_MIB: usize = 320;
+    let (site, open) = endless_site().await;
+    let run = run_with_bound(site, BOUND_MIB).await;
+    let idle = peak_mib(&run);
+
+    let _stalled = tokio::join!(stall(&run, STREAMS), stall(&run, STREAMS), stall(&run, STREAMS));
+
+    eventually("some stalled streams are reset", async || Arc::strong_count(&open) <= 3 * STREAMS).await;
+    assert_eq!(run.get("exact.test", "/").await.answer(), "app");
+    assert!(peak_mib(&run) < idle + BOUND_MIB, "from {idle} to {} MiB", peak_mib(&run));
+}
+
+#[tokio::test]
+async fn a_client_that_reads_nothing_is_shed_at_the_bound_and_others_are_served() {
+    const BOUND_MIB: usize = 96;
+    let (site, open) = endless_site().await;
+    let run = run_with_bound(site, BOUND_MIB).await;
     let (idle, mut bystander) = (peak_mib(&run), Connection::plain(run.port(HTTP)).await);
 
     let mut stalled = Vec::new();
