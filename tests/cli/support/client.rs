@@ -92,9 +92,11 @@ impl Connection {
                     sender.send_request(request).await
                 }
                 Self::Http2(sender) => {
-                    let host = request.headers_mut().remove("host").unwrap();
-                    *request.uri_mut() =
-                        format!("https://{}{}", host.to_str().unwrap(), request.uri()).parse().unwrap();
+                    if request.uri().authority().is_none() {
+                        let host = request.headers_mut().remove("host").unwrap();
+                        *request.uri_mut() =
+                            format!("https://{}{}", host.to_str().unwrap(), request.uri()).parse().unwrap();
+                    }
                     sender.send_request(request).await
                 }
             }
