@@ -40,11 +40,18 @@ pub(super) fn find(
         listeners.any(|(listener, result)| listener.id == *id && result.refused.is_some())
     };
     let (mut taken, mut refused, mut is_whole) = (BTreeSet::new(), BTreeSet::new(), true);
+    let mut without_certificate = BTreeSet::new();
     for attachment in on_gateway().filter(is_selected) {
         for pattern in &attachment.hostnames {
-            let owner = gateway.compiled.owner(attachment.port, pattern).map(|(_, active)| &active.listener);
-            if on_gateway().any(|it| Some(&it.listener) == owner && it.hostnames.contains(pattern)) {
-                is_whole = false;
+            let owner = gateway.compiled.owner(attachment.port, pattern).map(|(_, active)| active);
+            if let Some(owner) = owner
+                && on_gateway().any(|it| it.listener == owner.listener && it.hostnames.contains(pattern))
+            {
+                if owner.lacks_certificate() {
+                    without_certificate.insert(owner.listener.to_string());
+                } else {
+                    is_whole = false;
+                }
             } else if !is_refused(&attachment.listener) {
                 taken.insert(format!("{pattern} on port {}", attachment.port.number));
             } else {
@@ -58,6 +65,11 @@ pub(super) fn find(
         Problem::new(Reason::HiddenByListener, message)
     } else if !refused.is_empty() {
         let message = format!("listener {} is not accepted; the status of {parent} has the cause", named(refused));
+        Problem::new(Reason::ListenerNotAccepted, message)
+    } else if is_whole && !without_certificate.is_empty() {
+        // A route that is served elsewhere stays quiet, or one missing Secret would rewrite thousands of statuses.
+        let listeners = named(without_certificate);
+        let message = format!("listener {listeners} has no usable certificate; its own status has the cause");
         Problem::new(Reason::ListenerNotAccepted, message)
     } else {
         return None;

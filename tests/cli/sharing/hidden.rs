@@ -36,6 +36,17 @@ fn a_route_on_a_refused_listener_is_not_green() {
     assert_contains(&checked.route("blog", "Programmed"), "False/ListenerNotAccepted");
 }
 
+#[test]
+fn a_route_whose_only_listener_has_no_certificate_is_not_green() {
+    let tls = json!({"certificateRefs": [{"name": "missing"}]});
+    let listener =
+        json!({"name": "own", "port": HTTPS, "protocol": "HTTPS", "hostname": "blog.example.com", "tls": tls});
+    let set = listener_set("blog", "set", listener);
+    let checked = check(&[gateway_with(json!({})), set, on_set("set", claim("blog", "blog", &[], "/"))]);
+    assert_contains(&checked.route("blog", "Programmed"), "False/ListenerNotAccepted");
+    assert_contains(&checked.route("blog", "Programmed"), "has no usable certificate");
+}
+
 #[tokio::test]
 async fn a_slip_in_a_protected_pattern_fails_no_path_of_another_team() {
     let mut blog = claim("blog", "blog", &["www.example.com"], "/");

@@ -142,6 +142,10 @@ pub struct ActiveListener {
 }
 
 impl ActiveListener {
+    pub fn lacks_certificate(&self) -> bool {
+        matches!(self.protocol, Protocol::Https | Protocol::TlsTerminate) && self.termination.is_none()
+    }
+
     pub fn serves_http3(&self) -> bool {
         self.policies.as_ref().is_some_and(|policies| policies.serves_http3())
     }
