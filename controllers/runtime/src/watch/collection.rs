@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::{ApiResource, GetParams, ListParams, VersionMatch, WatchEvent, WatchParams};
 use kube::core::Request;
 use kube::{Client, Resource};
+use portico_routing::{GATEWAY_GROUP, PORTICO_GROUP};
 use serde::Deserialize;
 
 use super::Raw;
@@ -27,6 +28,8 @@ pub struct Collection {
     client: Client,
     request: Request,
     metadata_only: bool,
+    /// Whether a CRD's schema decides which fields the objects come with.
+    pub(super) is_pruned: bool,
 }
 
 #[derive(Deserialize)]
@@ -61,11 +64,17 @@ pub fn list_params(page_size: u32, version: Option<Version>) -> ListParams {
 
 impl Collection {
     pub fn whole(client: Client, resource: &ApiResource, namespace: Option<&str>) -> Self {
-        Self { client, request: Request::new(Raw::url_path(resource, namespace)), metadata_only: false }
+        let is_pruned = [GATEWAY_GROUP, PORTICO_GROUP].contains(&resource.group.as_str());
+        Self { client, request: Request::new(Raw::url_path(resource, namespace)), metadata_only: false, is_pruned }
     }
 
     pub fn metadata(client: Client, resource: &ApiResource, namespace: Option<&str>) -> Self {
-        Self { client, request: Request::new(Raw::url_path(resource, namespace)), metadata_only: true }
+        Self {
+            client,
+            request: Request::new(Raw::url_path(resource, namespace)),
+            metadata_only: true,
+            is_pruned: false,
+        }
     }
 
     pub async fn page(&self, params: &ListParams) -> kube::Result<Page> {

@@ -14,12 +14,15 @@ use futures::StreamExt;
 use kube::api::{ListParams, WatchEvent};
 pub use raw::Raw;
 use tokio::sync::{broadcast, mpsc, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Runtime, apply};
 
 /// A watch that has been silent for longer has lost its connection, since the API server would have ended it.
 const LONGEST_SILENCE: Duration = Duration::from_secs(collection::WATCH_SECONDS as u64 + 5);
+/// After a CRD has changed, the API server ends its watches a second or so later. Until then they go by the old schema,
+/// and leave out any field that is new. Such a field might restrict access.
+const OLD_SCHEMA_LINGERS: Duration = Duration::from_secs(10);
 
 /// Chooses what a [`Watch`] lists, and takes what it finds. Any of these futures may be dropped before a new list.
 pub trait Handler: Send + 'static {
@@ -75,6 +78,12 @@ impl Watch {
     }
 }
 
+/// What follows a watch request that has ended without an error.
+enum Next {
+    Resume,
+    List,
+}
+
 struct Driver<H> {
     handler: H,
     restart: watch::Sender<()>,
@@ -115,7 +124,8 @@ impl<H: Handler> Driver<H> {
                 _ = restart.changed() => return Ok(()),
             };
             match result {
-                Ok(()) => {}
+                Ok(Next::Resume) => {}
+                Ok(Next::List) => return Ok(()),
                 // The kind is no longer served at this path, or the API server does not have that version.
                 Err(error) if matches!(apply::code(&error), Some(404 | 410 | 504)) => return Err(error.into()),
                 Err(error) => self.back_off(&error.into()).await,
@@ -142,13 +152,15 @@ impl<H: Handler> Driver<H> {
     }
 
     /// Follows one request to its end, and leaves in `version` where the next resumes.
-    async fn watch(&mut self, objects: &Collection, params: &ListParams, version: &mut String) -> kube::Result<()> {
+    async fn watch(&mut self, objects: &Collection, params: &ListParams, version: &mut String) -> kube::Result<Next> {
+        let (began, mut last_applied) = (Instant::now(), None);
         let mut events = objects.watch(params, version).await?;
         while let Ok(Some(event)) = timeout(LONGEST_SILENCE, events.next()).await {
             match event? {
                 WatchEvent::Added(raw) | WatchEvent::Modified(raw) => {
                     raw.version().clone_into(version);
                     self.handler.take(Event::Applied(raw)).await;
+                    last_applied = Some(Instant::now());
                 }
                 WatchEvent::Deleted(raw) => {
                     raw.version().clone_into(version);
@@ -160,7 +172,9 @@ impl<H: Handler> Driver<H> {
             self.handler.take(Event::Reached(parse_version(version))).await;
             self.reset_backoff();
         }
-        Ok(())
+        let has_ended_early = began.elapsed() < Duration::from_secs(collection::WATCH_SECONDS.into());
+        let may_lack_fields = objects.is_pruned && last_applied.is_some_and(|time| time.elapsed() < OLD_SCHEMA_LINGERS);
+        Ok(if has_ended_early && may_lack_fields { Next::List } else { Next::Resume })
     }
 
     async fn back_off(&mut self, error: &anyhow::Error) {
