@@ -83,6 +83,14 @@ fn pki(file: &str) -> PathBuf {
     PathBuf::from(std::env::var("KUBECONFIG").unwrap()).with_file_name("pki").join(file)
 }
 
+/// On busy cores, a test's own clients would otherwise starve the front, and every request to the API server would take a second.
+fn raise_priority_of_thread() {
+    let thread = std::fs::read_link("/proc/thread-self").unwrap();
+    let mut renice = std::process::Command::new("renice");
+    let output = renice.args(["-n", "-10", "-p"]).arg(thread.file_name().unwrap()).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
 impl Front {
     /// For the Pods of `$NS-system`.
     pub(super) async fn start(test: &Test) -> Self {
@@ -100,7 +108,10 @@ impl Front {
         }));
         // Not on the test's runtime: the operator still needs it while the test is cleaned up.
         let (runtime, serving) = (tokio::runtime::Builder::new_current_thread().enable_all().build(), front.clone());
-        std::thread::spawn(move || runtime.unwrap().block_on(serving.serve(listener)));
+        std::thread::spawn(move || {
+            raise_priority_of_thread();
+            runtime.unwrap().block_on(serving.serve(listener));
+        });
 
         let webhook = json!({
             "name": "front.example.com",
