@@ -29,7 +29,13 @@ pub async fn examine(scene: &Scene, sabotaged: bool) -> Findings {
     let leaked = until_nothing(patience, async || leaks(scene).await).await;
     let mut unconverged = until_nothing(patience, async || backlog(scene).await).await;
     until_nothing(patience, async || writes_during(scene, REST / 4).await).await;
-    let writes = writes_during(scene, REST).await;
+    // The retries of the first sabotaged repair may by now be further apart than the time watched.
+    let provoke_write = async {
+        if sabotaged {
+            scene.test.delete("PodDisruptionBudget", &scene.test.proxy_name("victim")).await;
+        }
+    };
+    let (writes, ()) = tokio::join!(biased; writes_during(scene, REST), provoke_write);
     drop(obstacle);
 
     // Processes that have seen no fault must find nothing to change.
