@@ -63,7 +63,7 @@ impl<'a> Contest<'a> {
             released.push(claim);
         }
         let staying: Vec<&Claim> = holders().map(|it| it.1).filter(|it| it.intent != Intent::Release).collect();
-        let goal = won.or_else(|| remainder(&site, &released, &staying));
+        let goal = won.or_else(|| remainder(&site, &released, &staying, |claim, set| self.renders(claim, set)));
 
         let (goal, changes, acquires) = match goal {
             Some(goal) => {
@@ -169,6 +169,12 @@ impl<'a> Contest<'a> {
         None
     }
 
+    /// Whether publishing `claim` would give exactly this set.
+    fn renders(&self, claim: &Claim, set: &RecordSet) -> bool {
+        let sets = claim.render(&self.options.domain, self.provider);
+        sets.is_ok_and(|sets| sets.iter().any(|it| it.record_type == set.record_type && it.data == set.data))
+    }
+
     /// Gives the name to the oldest claimant. `None` when it has nothing that can be published.
     fn award(&mut self, site: &Site<'_>, eligible: &[Entry<'_>], all: &[Entry<'_>]) -> Option<Goal> {
         let &(_, winner) = eligible.first()?;
@@ -245,17 +251,24 @@ fn is_kept_from(claim: &Claim, marker: &Marker, site: &Site<'_>, claims: &[Entry
 }
 
 /// What a name that nobody has won keeps, given the claims of the namespace for which it is marked.
-fn remainder(site: &Site<'_>, released: &[&Claim], staying: &[&Claim]) -> Option<Goal> {
+fn remainder(
+    site: &Site<'_>,
+    released: &[&Claim],
+    staying: &[&Claim],
+    renders: impl Fn(&Claim, &RecordSet) -> bool,
+) -> Option<Goal> {
     let marker = site.marker.as_ref()?;
     if released.is_empty() && staying.iter().any(|claim| claim.intent == Intent::Unmanaged) {
         return None;
     }
     let is_released = |set: &RecordSet| {
         released.iter().any(|gone| {
-            // A claim that had lost to an older one published nothing.
+            // A claim that had lost to an older one published nothing, and an older one may have handed over already.
+            let has_taken_over =
+                |claim: &Claim| claim.intent == Intent::Unmanaged && renders(claim, set) && !renders(gone, set);
             let keeps = |claim: &&Claim| match claim.has_claimant_of(gone) {
                 true => stands_for(claim, set),
-                false => claim.rank() < gone.rank(),
+                false => claim.rank() < gone.rank() || has_taken_over(claim),
             };
             !staying.iter().any(keeps)
         })

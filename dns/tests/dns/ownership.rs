@@ -123,6 +123,21 @@ async fn a_moved_name_has_exactly_the_current_addresses() {
 }
 
 #[tokio::test]
+async fn a_name_that_moves_back_outlasts_the_record_that_it_first_left() {
+    for (zone, mut portico) in zones(&[]) {
+        let old = claim("a/old", 1, "app.example.com A 192.0.2.1");
+        let new = claim("a/new", 2, "app.example.com A 192.0.2.2");
+        portico.pass(std::slice::from_ref(&old)).await;
+        portico.pass(&[with(Release, &old), new.clone()]).await;
+        assert_eq!(portico.pass(&[with(Release, &old), with(Unmanaged, &new)]).await[0], Absent);
+        assert_eq!(zone.records(), ["app.example.com A 192.0.2.2"]);
+
+        portico.pass(&[with(Release, &old), with(Release, &new)]).await;
+        assert_eq!(zone.records(), [""; 0]);
+    }
+}
+
+#[tokio::test]
 async fn two_installations_leave_each_other_alone_and_a_restore_resumes() {
     for (zone, mut one) in zones(&[]) {
         let mut two = Installation::new(zone.clone(), options("two"));
